@@ -1,0 +1,1 @@
+//! Internal to Unisono: reductions for CPUs and GPUs.

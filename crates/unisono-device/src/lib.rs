@@ -1,0 +1,1 @@
+//! Internal to Unisono: GPU runtimes, loaded at run time.

@@ -1,0 +1,1 @@
+//! Internal to Unisono: settings, planning and the executors.

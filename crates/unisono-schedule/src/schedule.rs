@@ -1,0 +1,189 @@
+//! The data structure that every algorithm is written in.
+
+use std::fmt;
+
+use unisono_types::{Collective, Rank};
+
+/// One of the two buffers that a caller passes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Buffer {
+    /// What the rank contributes. Never written under this name.
+    Input,
+    /// What the rank gets.
+    Output,
+}
+
+/// A part of a caller's buffer.
+///
+/// A buffer has one segment, or one for each rank, and each segment is cut into
+/// [`Outline::pieces`] chunks, so `index` is `segment * pieces + piece`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Chunk {
+    /// Which buffer.
+    pub buffer: Buffer,
+    /// Which chunk of it.
+    pub index: usize,
+}
+
+/// How a value is represented outside the caller's buffers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    /// One rank's own elements, not yet combined with anything.
+    Plain,
+    /// A partial result in the accumulator's type: nothing is rounded.
+    Wide,
+    /// A result, partial or final, rounded to the element type.
+    Rounded,
+}
+
+/// Where a step reads or writes, as seen from the rank that performs it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operand {
+    /// The caller's memory. Writing there rounds.
+    Chunk(Chunk),
+    /// One of the rank's private chunks, which fits any chunk in any form.
+    Scratch(usize, Form),
+    /// The next message from this rank (as a source) or to it (as a target).
+    Peer(Rank, Form),
+}
+
+/// Folds its sources from left to right, and gives the result to every target.
+///
+/// One source makes it a copy. A send never blocks, and the messages from one rank to another
+/// pair up with their receives in the order in which both are listed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Step {
+    /// What is read.
+    pub sources: Vec<Operand>,
+    /// What is written.
+    pub targets: Vec<Operand>,
+    /// A chunk of this rank that is as long as the data, since chunks may differ in length.
+    pub extent: Chunk,
+    /// The fold holds every rank's contribution for the first time; an average divides here.
+    pub completes: bool,
+    /// Steps of a lane happen in order. Lanes may overlap, as far as `after` allows.
+    pub lane: usize,
+    /// Earlier steps of this rank, in other lanes, that must finish first.
+    pub after: Vec<usize>,
+}
+
+impl Step {
+    /// The ranks it receives from, in order.
+    pub fn senders(&self) -> impl Iterator<Item = Rank> + '_ {
+        self.sources.iter().filter_map(Operand::peer)
+    }
+
+    /// The ranks it sends to, in order.
+    pub fn receivers(&self) -> impl Iterator<Item = Rank> + '_ {
+        self.targets.iter().filter_map(Operand::peer)
+    }
+}
+
+impl Operand {
+    /// The other rank, if it is a message.
+    pub fn peer(&self) -> Option<Rank> {
+        if let Self::Peer(rank, _) = *self { Some(rank) } else { None }
+    }
+
+    /// The chunk, if it is the caller's memory.
+    pub fn chunk(&self) -> Option<Chunk> {
+        if let Self::Chunk(chunk) = *self { Some(chunk) } else { None }
+    }
+}
+
+/// What every rank knows about a schedule without seeing the others' shares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outline {
+    /// The result it promises. In a `SendRecv`, rank 0 sends and rank 1 receives.
+    pub collective: Collective,
+    /// How many ranks take part.
+    pub ranks: usize,
+    /// 0 where there is no root.
+    pub root: Rank,
+    /// Chunks in each segment.
+    pub pieces: usize,
+    /// No rank's [`Share::slots`] is larger. Ranks derive the same tile size from it.
+    pub slots: usize,
+    /// No rank sends more messages than this to any one other.
+    pub messages_per_pair: usize,
+    /// Whether any operand is [`Form::Wide`].
+    pub wide: bool,
+}
+
+impl Outline {
+    /// How many segments `rank` has in `buffer`: 0, 1, or one for each rank.
+    pub fn segments(&self, rank: Rank, buffer: Buffer) -> usize {
+        use {Buffer::*, Collective::*};
+        let on_root = usize::from(rank == self.root);
+        match (self.collective, buffer) {
+            (SendRecv, Input) => usize::from(rank == 0),
+            (SendRecv, Output) => usize::from(rank == 1),
+            (Broadcast, Input) | (Reduce, Output) => on_root,
+            (Scatter, Input) | (Gather, Output) => on_root * self.ranks,
+            (ReduceScatter, Input) | (AllGather, Output) | (AllToAll, _) => self.ranks,
+            _ => 1,
+        }
+    }
+
+    /// The name under which `chunk` can be compared with others when `rank` calls in place.
+    ///
+    /// In place, the smaller buffer is the rank's own segment of the larger one.
+    pub fn in_place_name(&self, rank: Rank, chunk: Chunk) -> Chunk {
+        let inputs = self.segments(rank, Buffer::Input);
+        let outputs = self.segments(rank, Buffer::Output);
+        let larger = if inputs > outputs { Buffer::Input } else { Buffer::Output };
+        if chunk.buffer == larger {
+            return chunk;
+        }
+        let own_segment = if inputs == outputs { 0 } else { rank * self.pieces };
+        Chunk { buffer: larger, index: own_segment + chunk.index }
+    }
+}
+
+/// One rank's steps. Performing them in the order listed is always valid.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Share {
+    /// The steps.
+    pub steps: Vec<Step>,
+}
+
+impl Share {
+    /// One more than the highest scratch index.
+    pub fn scratch_chunks(&self) -> usize {
+        let operands = self.steps.iter().flat_map(|step| step.sources.iter().chain(&step.targets));
+        let ends = operands.map(|operand| match operand {
+            Operand::Scratch(index, _) => index + 1,
+            _ => 0,
+        });
+        ends.max().unwrap_or(0)
+    }
+
+    /// Chunks of staging memory it may need: its scratch, and one for each form that a step sends.
+    pub fn slots(&self) -> usize {
+        let sent_forms = |step: &Step| {
+            let sends = |form| {
+                step.targets.iter().any(|to| matches!(to, Operand::Peer(_, sent) if *sent == form))
+            };
+            [Form::Plain, Form::Wide, Form::Rounded].into_iter().filter(|&form| sends(form)).count()
+        };
+        self.scratch_chunks() + self.steps.iter().map(sent_forms).sum::<usize>()
+    }
+}
+
+/// A whole algorithm. It knows no element type, message size, transport or device.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Schedule {
+    /// What it does and needs.
+    pub outline: Outline,
+    /// Each rank's steps.
+    pub shares: Vec<Share>,
+}
+
+impl fmt::Display for Chunk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.buffer {
+            Buffer::Input => write!(f, "input chunk {}", self.index),
+            Buffer::Output => write!(f, "output chunk {}", self.index),
+        }
+    }
+}

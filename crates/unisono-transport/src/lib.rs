@@ -1,0 +1,1 @@
+//! Internal to Unisono: rendezvous, shared memory and host channels.

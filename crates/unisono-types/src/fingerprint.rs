@@ -1,0 +1,129 @@
+use std::fmt;
+
+use crate::{Collective, Counts, DataType, Operator, Rank};
+
+/// What all ranks must agree on about one call, apart from its place in their sequence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Signature {
+    /// The pattern.
+    pub collective: Collective,
+    /// Whether `count` is the whole story.
+    pub counts: Counts,
+    /// The element type; `U8` for plain data that is none of them.
+    pub data_type: DataType,
+    /// `Sum` where nothing is reduced.
+    pub operator: Operator,
+    /// 0 where there is no root.
+    pub root: Rank,
+    /// Elements in one segment. With variable counts, each transfer puts its own segment's here.
+    pub count: u64,
+}
+
+/// A [`Signature`] and a sequence number, packed without loss. Every transfer carries one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Fingerprint {
+    /// The sequence number in the upper half, and all but the count in the lower. Never 0.
+    pub call: u64,
+    /// The count.
+    pub count: u64,
+}
+
+impl Fingerprint {
+    /// The most ranks that the root's field can tell apart.
+    pub const MAX_RANKS: usize = 1 << 17;
+
+    /// The fingerprint of call number `sequence`.
+    #[inline]
+    pub fn new(signature: &Signature, sequence: u32) -> Self {
+        let fields = 1
+            | (signature.collective as u64) << 1
+            | (signature.counts as u64) << 5
+            | (signature.data_type as u64) << 7
+            | (signature.operator as u64) << 11
+            | (signature.root as u64) << 15;
+        Self { call: fields, count: signature.count }.numbered(sequence)
+    }
+
+    /// The same call at another place in the sequence.
+    #[inline]
+    pub fn numbered(self, sequence: u32) -> Self {
+        Self { call: u64::from(sequence) << 32 | u64::from(self.call as u32), ..self }
+    }
+
+    /// The call's number, which wraps.
+    #[inline]
+    pub fn sequence(self) -> u32 {
+        (self.call >> 32) as u32
+    }
+
+    /// The call, unless these bits are no fingerprint.
+    pub fn signature(self) -> Option<Signature> {
+        let field = |shift: u32, bits: u32| (self.call >> shift & ((1 << bits) - 1)) as usize;
+        (field(0, 1) == 1).then_some(Signature {
+            collective: *Collective::ALL.get(field(1, 4))?,
+            counts: *Counts::ALL.get(field(5, 2))?,
+            data_type: *DataType::ALL.get(field(7, 4))?,
+            operator: *Operator::ALL.get(field(11, 4))?,
+            root: field(15, 17),
+            count: self.count,
+        })
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { collective, data_type, count, .. } = self;
+        match self.counts {
+            Counts::Barrier => return f.write_str("barrier"),
+            Counts::Uniform => write!(f, "{collective}(count {count}, {data_type}")?,
+            Counts::Variable if *count == 0 => write!(f, "{collective}-v({data_type}")?,
+            Counts::Variable => {
+                write!(f, "{collective}-v(count {count} for this pair, {data_type}")?
+            }
+        }
+        if collective.reduces() {
+            write!(f, ", {}", self.operator)?;
+        }
+        if collective.has_root() {
+            write!(f, ", root {}", self.root)?;
+        }
+        f.write_str(")")
+    }
+}
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.signature() {
+            Some(signature) => write!(f, "call {}, {signature}", self.sequence()),
+            None => f.write_str("an unknown call"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_field_survives_packing() {
+        for &collective in Collective::ALL {
+            for &counts in Counts::ALL {
+                for &data_type in DataType::ALL {
+                    for &operator in Operator::ALL {
+                        let (root, count) = (Fingerprint::MAX_RANKS - 1, u64::MAX);
+                        let call =
+                            Signature { collective, counts, data_type, operator, root, count };
+                        let packed = Fingerprint::new(&call, u32::MAX);
+                        assert_eq!((packed.signature(), packed.sequence()), (Some(call), u32::MAX));
+                    }
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn blank_memory_is_no_call() {
+        assert_eq!(Fingerprint::default().signature(), None);
+    }
+}

@@ -1,0 +1,20 @@
+//! The vocabulary that all of Unisono shares. Internal: use the `unisono` crate.
+#![forbid(unsafe_code)]
+
+mod collective;
+mod element;
+mod error;
+mod fingerprint;
+mod names;
+mod op;
+
+pub use collective::{Collective, Counts};
+pub use element::{DataType, Element, F8E4M3, F8E5M2};
+pub use error::{Error, ErrorKind, Result};
+pub use fingerprint::{Fingerprint, Signature};
+pub use half::{bf16, f16};
+pub use names::parse_name;
+pub use op::{Op, Operator, Scalar};
+
+/// A member's number in its communicator, from 0.
+pub type Rank = usize;

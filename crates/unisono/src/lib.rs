@@ -1,0 +1,1 @@
+//! Collective communication for any mix of CPUs and GPUs.
