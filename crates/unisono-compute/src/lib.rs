@@ -1,1 +1,23 @@
 //! Internal to Unisono: reductions for CPUs and GPUs.
+//!
+//! One generic kernel (`kernel`) is compiled for each instruction set (`isa`) and element format
+//! (`format`). The plain scalar reference that they must all match is in `tests/fold/reference.rs`.
+
+mod copy;
+mod float_mode;
+mod format;
+mod isa;
+mod kernel;
+mod lane;
+mod minifloat;
+mod operand;
+mod reducer;
+mod simd;
+
+pub use copy::copy;
+pub use operand::{Source, Target};
+pub use reducer::Reducer;
+pub use simd::{Simd, cpu_features};
+
+/// CUDA C++ source of the same arithmetic, with the same bits, for NVRTC with `--fmad=false`.
+pub const GPU_ARITHMETIC: &str = include_str!("arithmetic.cuh");

@@ -1,9 +1,9 @@
 use std::any::TypeId;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Pod;
 use half::{bf16, f16};
 
-use crate::named_enum;
+use crate::{F8E4M3, F8E5M2, named_enum};
 
 named_enum! {
     /// The element types that can be reduced, numbered as in NCCL.
@@ -67,16 +67,6 @@ pub trait Element: Pod + Send + Sync + sealed::Sealed {
 mod sealed {
     pub trait Sealed {}
 }
-
-/// The bits of an [`DataType::F8E4M3`] number.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(transparent)]
-pub struct F8E4M3(u8);
-
-/// The bits of an [`DataType::F8E5M2`] number.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(transparent)]
-pub struct F8E5M2(u8);
 
 macro_rules! elements {
     ($($rust:ty => $name:ident),+) => {

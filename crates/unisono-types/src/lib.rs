@@ -5,13 +5,15 @@ mod collective;
 mod element;
 mod error;
 mod fingerprint;
+mod fp8;
 mod names;
 mod op;
 
 pub use collective::{Collective, Counts};
-pub use element::{DataType, Element, F8E4M3, F8E5M2};
+pub use element::{DataType, Element};
 pub use error::{Error, ErrorKind, Result};
 pub use fingerprint::{Fingerprint, Signature};
+pub use fp8::{F8E4M3, F8E5M2};
 pub use half::{bf16, f16};
 pub use names::parse_name;
 pub use op::{Op, Operator, Scalar};
