@@ -1,0 +1,87 @@
+//! All pairs, in one round: every rank sends straight to every rank that needs its data.
+//!
+//! A rank sends up to (n − 1) M bytes in all-reduce and broadcast, M in reduce and send-recv, M / n
+//! in gather, and (n − 1) M / n in the rest. Reductions are ordered.
+
+use std::iter::once;
+
+use unisono_types::Collective::{self, *};
+
+use super::Recipe;
+use crate::operands::{input, output, plain};
+use crate::rules::Needs;
+use crate::{Builder, Operand};
+
+pub(super) const RECIPE: Recipe = Recipe {
+    collectives: Collective::ALL,
+    pieces: |_, _| 1,
+    needs: |collective, ranks| Needs {
+        slots: if matches!(collective, Scatter | ReduceScatter | AllToAll) { ranks - 1 } else { 1 },
+        messages_per_pair: 1,
+        wide: false,
+    },
+    ordered_up_to: |_| usize::MAX,
+    write,
+};
+
+fn write(b: &mut Builder, collective: Collective) {
+    let (rank, root) = (b.rank(), b.root());
+    match collective {
+        SendRecv if rank == 0 => _ = b.send(input(0), 1),
+        SendRecv | Broadcast | Scatter if rank != root => _ = b.recv(root, output(0)),
+        Gather | Reduce if rank != root => _ = b.send(input(0), root),
+        Broadcast => _ = b.step([input(0)], once(output(0)).chain(b.peers().map(plain))),
+        Scatter => {
+            send_each_its_chunk(b);
+            b.copy(input(rank), output(0));
+        }
+        Gather => {
+            b.copy(input(0), output(rank));
+            receive_from_each(b, plain);
+        }
+        Reduce => fold_in_rank_order(b, input(0), [output(0)]),
+        AllReduce => {
+            b.step([input(0)], b.peers().map(plain));
+            fold_in_rank_order(b, input(0), [output(0)]);
+        }
+        AllGather => {
+            b.step([input(0)], once(output(rank)).chain(b.peers().map(plain)));
+            receive_from_each(b, plain);
+        }
+        ReduceScatter => {
+            send_each_its_chunk(b);
+            fold_in_rank_order(b, input(rank), [output(0)]);
+        }
+        AllToAll => {
+            send_each_its_chunk(b);
+            b.copy(input(rank), output(rank));
+            receive_from_each(b, plain);
+        }
+        _ => unreachable!("one-phase has steps for every collective"),
+    }
+}
+
+/// Sends input chunk p to each peer p.
+pub(super) fn send_each_its_chunk(b: &mut Builder) {
+    for peer in b.peers() {
+        b.send(input(peer), peer);
+    }
+}
+
+/// Receives output chunk p from each peer p.
+pub(super) fn receive_from_each(b: &mut Builder, message: fn(usize) -> Operand) {
+    for peer in b.peers().rev() {
+        b.copy(message(peer), output(peer));
+    }
+}
+
+/// Reduces `own` with one message from each peer.
+pub(super) fn fold_in_rank_order(
+    b: &mut Builder,
+    own: Operand,
+    targets: impl IntoIterator<Item = Operand>,
+) {
+    let rank = b.rank();
+    let sources = (0..b.ranks()).map(|from| if from == rank { own } else { plain(from) });
+    b.step(sources, targets).completes();
+}

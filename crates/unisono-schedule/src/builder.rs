@@ -1,0 +1,196 @@
+//! Writes a schedule from the point of view of one rank.
+
+use unisono_types::{Collective, Error, Rank, Result};
+
+use crate::conflicts::{Conflict, conflicts};
+use crate::rules::{Needs, check_outline, check_step};
+use crate::{Operand, Outline, Schedule, Share, Step};
+
+/// Collects one rank's steps. Every rank runs the same code, so none has to build the others'.
+///
+/// Mistakes are reported by [`finish`](Self::finish), so an algorithm needs no error handling.
+///
+/// ```
+/// use unisono_schedule::operands::{input, output, rounded, wide};
+/// use unisono_schedule::Schedule;
+/// use unisono_types::Collective;
+///
+/// let n = 5;
+/// let ring = Schedule::build(Collective::AllReduce, n, 0, n, |b| {
+///     let (previous, next) = (b.behind(1), b.ahead(1));
+///     b.copy(input(previous), wide(next));
+///     for hop in 2..n {
+///         b.step([wide(previous), input(b.behind(hop))], [wide(next)]);
+///     }
+///     let own = b.rank();
+///     b.step([wide(previous), input(own)], [output(own), rounded(next)]).completes();
+///     for hop in 1..n - 1 {
+///         b.step([rounded(previous)], [output(b.behind(hop)), rounded(next)]);
+///     }
+///     b.copy(rounded(previous), output(next));
+/// })?;
+/// assert_eq!(ring.outline.messages_per_pair, 2 * (n - 1));
+/// # Ok::<(), unisono_types::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Builder {
+    outline: Outline,
+    rank: Rank,
+    drafts: Vec<Draft>,
+}
+
+/// A step that was just added, and can still be refined.
+#[derive(Debug)]
+pub struct Draft {
+    sources: Vec<Operand>,
+    targets: Vec<Operand>,
+    sized_like: Option<Operand>,
+    completes: bool,
+    lane: usize,
+}
+
+impl Builder {
+    /// Starts the share of `rank`.
+    pub fn new(outline: &Outline, rank: Rank) -> Result<Self> {
+        check_outline(outline).map_err(Error::invalid_argument)?;
+        if rank >= outline.ranks {
+            let message = format!("rank {rank} is not one of the {} ranks", outline.ranks);
+            return Err(Error::invalid_argument(message));
+        }
+        Ok(Self { outline: *outline, rank, drafts: Vec::new() })
+    }
+
+    /// The rank whose steps these are.
+    pub fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    /// How many ranks take part.
+    pub fn ranks(&self) -> usize {
+        self.outline.ranks
+    }
+
+    /// The root, or 0 where there is none.
+    pub fn root(&self) -> Rank {
+        self.outline.root
+    }
+
+    /// The rank `distance` places after this one, around the ring of all ranks.
+    pub fn ahead(&self, distance: usize) -> Rank {
+        (self.rank + distance % self.ranks()) % self.ranks()
+    }
+
+    /// The rank `distance` places before this one, around the ring of all ranks.
+    pub fn behind(&self, distance: usize) -> Rank {
+        self.ahead(self.ranks() - distance % self.ranks())
+    }
+
+    /// The other ranks, starting with the next, so that ranks do not all send to the same one first.
+    ///
+    /// Reversed, it is the order in which their messages arrive.
+    pub fn peers(&self) -> impl DoubleEndedIterator<Item = Rank> + Clone + use<> {
+        (self.rank + 1..self.ranks()).chain(0..self.rank)
+    }
+
+    /// Adds a step that folds `sources` from left to right and gives the result to all `targets`.
+    pub fn step(
+        &mut self,
+        sources: impl IntoIterator<Item = Operand>,
+        targets: impl IntoIterator<Item = Operand>,
+    ) -> &mut Draft {
+        let (sources, targets) = (sources.into_iter().collect(), targets.into_iter().collect());
+        let index = self.drafts.len();
+        self.drafts.push(Draft { sources, targets, sized_like: None, completes: false, lane: 0 });
+        &mut self.drafts[index]
+    }
+
+    /// Adds a step with one source and one target.
+    pub fn copy(&mut self, source: Operand, target: Operand) -> &mut Draft {
+        self.step([source], [target])
+    }
+
+    /// Sends `source`, which has not been combined with anything, to `peer`.
+    pub fn send(&mut self, source: Operand, peer: Rank) -> &mut Draft {
+        self.copy(source, crate::operands::plain(peer))
+    }
+
+    /// Receives what `peer` passed to [`send`](Self::send).
+    pub fn recv(&mut self, peer: Rank, target: Operand) -> &mut Draft {
+        self.copy(crate::operands::plain(peer), target)
+    }
+
+    /// Checks each step, and orders those in different lanes that touch the same memory, whether
+    /// the call is in place or not. Only the verifier can say that the ranks' shares fit together.
+    pub fn finish(self) -> Result<Share> {
+        let Self { outline, rank, drafts } = self;
+        let mut steps = Vec::with_capacity(drafts.len());
+        for (index, draft) in drafts.into_iter().enumerate() {
+            let step = draft
+                .into_step()
+                .and_then(|step| check_step(&outline, rank, index, &step).map(|()| step))
+                .map_err(|fault| format!("step {index} of rank {rank} {fault}"));
+            steps.push(step.map_err(Error::invalid_argument)?);
+        }
+        // Chunks that are the same out of place are the same in place too.
+        let mut conflicts = conflicts(&steps, |chunk| outline.in_place_name(rank, chunk));
+        // Waiting for the last conflicting step of a lane waits for those before it.
+        conflicts.sort_by_key(|c| (c.later, steps[c.earlier].lane, std::cmp::Reverse(c.earlier)));
+        conflicts.dedup_by_key(|c| (c.later, steps[c.earlier].lane));
+        for Conflict { earlier, later, .. } in conflicts {
+            steps[later].after.push(earlier);
+        }
+        Ok(Share { steps })
+    }
+}
+
+impl Draft {
+    /// Marks the fold that holds every rank's contribution for the first time.
+    pub fn completes(&mut self) -> &mut Self {
+        self.completes = true;
+        self
+    }
+
+    /// Moves the step from lane 0 to `lane`. Lanes may overlap in time.
+    pub fn lane(&mut self, lane: usize) -> &mut Self {
+        self.lane = lane;
+        self
+    }
+
+    /// Names an input or output chunk as long as the data. The default is the step's first one.
+    pub fn sized_like(&mut self, chunk: Operand) -> &mut Self {
+        self.sized_like = Some(chunk);
+        self
+    }
+
+    fn into_step(self) -> Result<Step, String> {
+        let Self { sources, targets, sized_like, completes, lane } = self;
+        let extent = match sized_like {
+            Some(operand) => operand.chunk(),
+            None => sources.iter().chain(&targets).find_map(Operand::chunk),
+        };
+        let extent =
+            extent.ok_or("has no length: pass an input or output chunk to `sized_like`")?;
+        Ok(Step { sources, targets, extent, completes, lane, after: Vec::new() })
+    }
+}
+
+impl Schedule {
+    /// Runs `write` for each rank, with `pieces` chunks in a segment, and measures what it needs.
+    pub fn build(
+        collective: Collective,
+        ranks: usize,
+        root: Rank,
+        pieces: usize,
+        mut write: impl FnMut(&mut Builder),
+    ) -> Result<Self> {
+        let outline = Needs::default().outline(collective, ranks, root, pieces);
+        check_outline(&outline).map_err(Error::invalid_argument)?;
+        let share = |rank| {
+            let mut builder = Builder::new(&outline, rank)?;
+            write(&mut builder);
+            builder.finish()
+        };
+        let shares = (0..ranks).map(share).collect::<Result<Vec<_>>>()?;
+        Ok(Self { outline: Needs::of(&shares).outline(collective, ranks, root, pieces), shares })
+    }
+}

@@ -1,0 +1,121 @@
+//! The rules that an outline or a single step can break on its own.
+
+use unisono_types::{Collective, Fingerprint, Rank};
+
+use crate::{Buffer, Chunk, Form, Operand, Outline, Share, Step};
+
+/// The most pieces in a segment, and the most scratch chunks on a rank.
+const MAX_CHUNKS: usize = 1 << 20;
+
+/// What a schedule needs, as stated in the last three fields of its [`Outline`].
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Needs {
+    pub(crate) slots: usize,
+    pub(crate) messages_per_pair: usize,
+    pub(crate) wide: bool,
+}
+
+impl Needs {
+    /// The tightest bounds that hold for `shares`.
+    pub(crate) fn of(shares: &[Share]) -> Self {
+        let mut needs = Self::default();
+        for share in shares {
+            let mut receivers: Vec<_> = share.steps.iter().flat_map(Step::receivers).collect();
+            receivers.sort_unstable();
+            let busiest = receivers.chunk_by(Rank::eq).map(<[Rank]>::len).max().unwrap_or(0);
+            needs.messages_per_pair = needs.messages_per_pair.max(busiest);
+            needs.slots = needs.slots.max(share.slots());
+            needs.wide |= share.steps.iter().flat_map(operands).any(|operand| {
+                matches!(operand, Operand::Scratch(_, Form::Wide) | Operand::Peer(_, Form::Wide))
+            });
+        }
+        needs
+    }
+
+    /// An outline with these bounds.
+    pub(crate) fn outline(
+        self,
+        collective: Collective,
+        ranks: usize,
+        root: Rank,
+        pieces: usize,
+    ) -> Outline {
+        let Self { slots, messages_per_pair, wide } = self;
+        Outline { collective, ranks, root, pieces, slots, messages_per_pair, wide }
+    }
+}
+
+fn operands(step: &Step) -> impl Iterator<Item = &Operand> {
+    step.sources.iter().chain(&step.targets)
+}
+
+/// Says why no call can have this collective, rank count and root, if none can.
+pub(crate) fn check_call(collective: Collective, ranks: usize, root: Rank) -> Result<(), String> {
+    let most = Fingerprint::MAX_RANKS;
+    if !(1..=most).contains(&ranks) {
+        Err(format!("a schedule has 1 to {most} ranks, not {ranks}"))
+    } else if collective == Collective::SendRecv && ranks != 2 {
+        Err(format!("a send-recv has 2 ranks, not {ranks}"))
+    } else if root >= ranks {
+        Err(format!("root {root} is not one of the {ranks} ranks"))
+    } else if root != 0 && !collective.has_root() {
+        Err(format!("{collective} has no root, so root must be 0, not {root}"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Says why no schedule can have this outline, if none can.
+pub(crate) fn check_outline(outline: &Outline) -> Result<(), String> {
+    check_call(outline.collective, outline.ranks, outline.root)?;
+    match outline.pieces {
+        1..=MAX_CHUNKS => Ok(()),
+        pieces => Err(format!("a segment has 1 to {MAX_CHUNKS} pieces, not {pieces}")),
+    }
+}
+
+/// Says what is wrong with step `index` of `rank`, in words that follow the step's name.
+pub(crate) fn check_step(
+    outline: &Outline,
+    rank: Rank,
+    index: usize,
+    step: &Step,
+) -> Result<(), String> {
+    if step.sources.is_empty() || step.targets.is_empty() {
+        return Err("needs at least one source and one target".into());
+    }
+    for &operand in operands(step).chain([&Operand::Chunk(step.extent)]) {
+        check_operand(outline, rank, operand)?;
+    }
+    let mut written = step.targets.iter().filter_map(Operand::chunk);
+    if let Some(chunk) = written.find(|chunk| chunk.buffer == Buffer::Input) {
+        return Err(format!("writes {chunk}, but the input is read-only"));
+    }
+    if (step.sources.len() > 1 || step.completes) && !outline.collective.reduces() {
+        return Err(format!("reduces, but {} only moves data", outline.collective));
+    }
+    match step.after.iter().find(|&&earlier| earlier >= index) {
+        Some(other) => Err(format!("waits for step {other}, which is not listed before it")),
+        None => Ok(()),
+    }
+}
+
+fn check_operand(outline: &Outline, rank: Rank, operand: Operand) -> Result<(), String> {
+    match operand {
+        Operand::Chunk(chunk @ Chunk { buffer, index }) => {
+            match outline.segments(rank, buffer) * outline.pieces {
+                0 => Err(format!("uses {chunk}, but the rank has no such buffer")),
+                chunks if index < chunks => Ok(()),
+                chunks => Err(format!("uses {chunk}, but the last one is {}", chunks - 1)),
+            }
+        }
+        Operand::Scratch(index, _) if index >= MAX_CHUNKS => {
+            Err(format!("uses scratch chunk {index}, but a rank has at most {MAX_CHUNKS}"))
+        }
+        Operand::Peer(peer, _) if peer == rank => Err("names its own rank as a peer".into()),
+        Operand::Peer(peer, _) if peer >= outline.ranks => {
+            Err(format!("names rank {peer}, but there are {} ranks", outline.ranks))
+        }
+        Operand::Scratch(..) | Operand::Peer(..) => Ok(()),
+    }
+}
