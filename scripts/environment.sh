@@ -1,0 +1,31 @@
+# Sourced by the test scripts, from the repository's root.
+
+# Installs Python packages in .venv, creating it if need be.
+install_python_packages() {
+    if [[ ! -x .venv/bin/pip ]] && ! python3 -m venv .venv; then
+        echo "Cannot create .venv: install Python 3 with its venv module (python3-venv)." >&2
+        return 1
+    fi
+    .venv/bin/python -m pip install --quiet --disable-pip-version-check "$@"
+}
+
+# Prints the path of a file of the CUDA wheels in .venv, and fails if it is not there.
+cuda_wheel_file() {
+    compgen -G "$PWD/.venv/lib/python3*/site-packages/nvidia/cu13/$1" | head -n 1 | grep .
+}
+
+# Points UNISONO_NVRTC at NVRTC from PyPI, unless it is already set. Compiling needs no GPU.
+provide_nvrtc() {
+    [[ -n ${UNISONO_NVRTC:-} ]] && return
+    if ! { cuda_wheel_file lib/libnvrtc.so.13 && cuda_wheel_file include/cuda.h; } >/dev/null; then
+        echo "Installing NVRTC and the CUDA headers in .venv" >&2
+        install_python_packages 'nvidia-cuda-nvrtc==13.*' 'nvidia-cuda-runtime==13.*' || return
+    fi
+    UNISONO_NVRTC=$(cuda_wheel_file lib/libnvrtc.so.13) && export UNISONO_NVRTC
+}
+
+# Runs cargo on the loom models, in a folder of their own so that the usual build stays fresh.
+cargo_loom() {
+    RUSTFLAGS="--cfg loom" CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-target}/loom" \
+        cargo "$1" --package unisono-transport "${@:2}"
+}
