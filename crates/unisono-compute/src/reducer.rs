@@ -103,21 +103,21 @@ fn specialised<F: Format>(simd: Simd, operator: Operator) -> Kernel {
 
 fn compiled<F: Format, const SUM: bool>(simd: Simd) -> Kernel {
     macro_rules! kernel {
-        ($isa:ty $(, $features:literal)?) => {{
+        ($name:ident, $isa:ty $(, $features:literal)?) => {{
             $(#[target_feature(enable = $features)])?
             #[inline(never)]
-            unsafe fn kernel<F: Format, const SUM: bool>(fold: &Fold<'_>) {
+            unsafe fn $name<F: Format, const SUM: bool>(fold: &Fold<'_>) {
                 // SAFETY: the caller vouches for the CPU and the memory.
                 unsafe { fold.run::<$isa, F, SUM>() }
             }
-            kernel::<F, SUM>
+            $name::<F, SUM>
         }};
     }
     match simd {
         #[cfg(target_arch = "x86_64")]
-        Simd::Avx512 => kernel!(isa::Avx512, "avx512f,avx512bw,avx512dq,avx512vl"),
+        Simd::Avx512 => kernel!(fold_avx512, isa::Avx512, "avx512f,avx512bw,avx512dq,avx512vl"),
         #[cfg(target_arch = "x86_64")]
-        Simd::Avx2 => kernel!(isa::Avx2, "avx2,f16c"),
-        _ => kernel!(isa::Portable),
+        Simd::Avx2 => kernel!(fold_avx2, isa::Avx2, "avx2,f16c"),
+        _ => kernel!(fold_portable, isa::Portable),
     }
 }
