@@ -1,1 +1,107 @@
 //! Collective communication for any mix of CPUs and GPUs.
+//!
+//! A job is a set of *ranks*, which are processes or threads. Each holds a [`Communicator`], and
+//! all make the same collective calls in the same order. The count and the element type of a
+//! call come from its buffers.
+//!
+//! ```
+//! use unisono::{Communicator, Op};
+//!
+//! fn step(comm: Communicator) -> unisono::Result<()> {
+//!     let (rank, ranks) = (comm.rank(), comm.ranks());
+//!
+//!     let mut gradients = vec![rank as f32; 1000];
+//!     comm.all_reduce(&mut gradients, Op::Avg)?;
+//!     assert_eq!(gradients[0], 1.5);
+//!
+//!     let (shard, mut whole) = ([rank], vec![0; ranks]);
+//!     comm.all_gather(&shard, &mut whole)?;
+//!     assert_eq!(whole, [0, 1, 2, 3]);
+//!
+//!     let (next, previous) = ((rank + 1) % ranks, (rank + ranks - 1) % ranks);
+//!     let (outgoing, mut incoming) = ([rank], [0]);
+//!     comm.group(|g| {
+//!         g.send(&outgoing, next);
+//!         g.recv(&mut incoming, previous);
+//!     })?;
+//!     assert_eq!(incoming, [previous]);
+//!     Ok(())
+//! }
+//!
+//! // Four ranks as threads. Under `unisono run`, each process calls `Communicator::from_env()`.
+//! let threads: Vec<_> =
+//!     Communicator::local(4)?.into_iter().map(|comm| std::thread::spawn(|| step(comm))).collect();
+//! for thread in threads {
+//!     thread.join().unwrap()?;
+//! }
+//! # Ok::<(), unisono::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | choose a GPU, a timeout or an algorithm | [`CommunicatorBuilder`] |
+//! | issue several calls together | [`Communicator::group`] |
+//! | drive several ranks from one thread | [`group`] |
+//! | compute while a call is under way | [`Communicator::start`], [`Communicator::scope`] |
+//! | skip the copy through staging memory | [`Communicator::allocate`] |
+//! | communicate on a GPU, also in a graph | [`Gpu`], [`Stream`], [`DeviceBuffer`] |
+//!
+//! # Numbers
+//!
+//! All ranks get the same bits. By default a reduction is the left fold in rank order, in `f32`
+//! (`f64` for `f64`) with one final rounding, so its bits do not depend on the size of the
+//! message or on the device. Min and max propagate NaN. Integers wrap.
+//!
+//! # Errors
+//!
+//! A wrong argument gives [`ErrorKind::InvalidArgument`] before anything is sent, and the
+//! communicator stays usable. No call hangs: ranks that make different calls, stay away past the
+//! timeout or exit cause an [`Error`] that names the rank. After that, the contents of the call's
+//! output are unspecified, and every later call on that communicator fails at once.
+
+/// A documentation example that three ranks run, each with its `comm` and `rank`.
+macro_rules! on_three_ranks {
+    ($code:literal) => {
+        concat!(
+            "```\n# use unisono::*;\n",
+            "# fn example(comm: Communicator, rank: usize) -> Result<()> {\n",
+            "// On each of three ranks:",
+            $code,
+            "# Ok(()) }\n",
+            "# std::thread::scope(|threads| {\n",
+            "#     for (rank, comm) in Communicator::local(3).unwrap().into_iter().enumerate() {\n",
+            "#         threads.spawn(move || example(comm, rank).unwrap());\n",
+            "#     }\n# });\n```",
+        )
+    };
+}
+
+mod buffer;
+mod builder;
+mod calls;
+mod communicator;
+mod gpu;
+mod group;
+mod pending;
+mod report;
+mod scope;
+mod shared_buffer;
+
+pub use bytemuck::Pod;
+#[doc(inline)]
+pub use unisono_runtime::{Layout, UniqueId};
+#[doc(inline)]
+pub use unisono_types::{
+    Collective, DataType, Element, Error, ErrorKind, F8E4M3, F8E5M2, Op, Result, Scalar,
+};
+pub use unisono_types::{bf16, f16};
+
+pub use buffer::{Buffer, BufferMut};
+pub use builder::CommunicatorBuilder;
+pub use communicator::{AbortHandle, Communicator};
+pub use gpu::{DeviceBuffer, DeviceSlice, DeviceSliceMut, Gpu, Graph, Stream};
+pub use group::{Group, Groups, group};
+pub use pending::{Pending, PendingError};
+pub use report::{Report, system_report};
+pub use scope::{Scope, ScopedPending};
+pub use shared_buffer::SharedBuffer;

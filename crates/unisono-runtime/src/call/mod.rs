@@ -1,0 +1,113 @@
+//! One call, with its types erased.
+
+mod layout;
+mod region;
+mod validate;
+mod variable;
+
+use std::sync::Arc;
+
+use unisono_device::{Memory, Stream};
+use unisono_schedule::{Geometry, Segment, Segments};
+use unisono_types::{Collective, Counts, DataType, Op, Rank, Signature};
+
+pub use layout::Layout;
+pub use validate::{Buffers, Caller, ItemType};
+
+/// The memory of one argument.
+#[derive(Clone, Default)]
+pub struct Region {
+    /// Its address, on the host or on the GPU.
+    pub address: usize,
+    /// Its size.
+    pub bytes: usize,
+    /// Set for GPU memory.
+    pub device: Option<DeviceRegion>,
+}
+
+/// What a [`Region`] on a GPU knows besides its address.
+#[derive(Clone)]
+pub struct DeviceRegion {
+    /// The stream that orders all use of it.
+    pub stream: Stream,
+    /// The allocation, if it is ours, for graphs to keep alive.
+    pub owner: Option<Arc<Memory>>,
+}
+
+/// Whom a call talks to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// Every rank takes part.
+    Collective,
+    /// The input goes to this rank.
+    SendTo(Rank),
+    /// The output comes from this rank.
+    RecvFrom(Rank),
+}
+
+/// The segments of a call with variable counts, in elements of its `data_type`.
+#[derive(Clone, Debug, Default)]
+pub struct VariableSegments {
+    /// The input's segments: one, or one for each rank.
+    pub input: Vec<Segment>,
+    /// The output's segments: one, or one for each rank.
+    pub output: Vec<Segment>,
+}
+
+/// A call whose arguments have been checked.
+#[derive(Clone)]
+pub struct Call {
+    /// The pattern.
+    pub collective: Collective,
+    /// Whom it talks to.
+    pub route: Route,
+    /// How it says how much data there is.
+    pub counts: Counts,
+    /// `U8` for plain data that is no element type, which is then counted in bytes.
+    pub data_type: DataType,
+    /// `Sum` where nothing is reduced.
+    pub op: Op,
+    /// 0 where there is no root.
+    pub root: Rank,
+    /// Elements in one segment; 0 with variable counts.
+    pub count: usize,
+    /// Present exactly when `counts` is `Variable`.
+    pub segments: Option<Box<VariableSegments>>,
+    /// What this rank contributes; empty if nothing.
+    pub input: Region,
+    /// What this rank gets; empty if nothing.
+    pub output: Region,
+    /// The smaller buffer is this rank's segment of the larger, or both are the same memory.
+    /// Otherwise they do not overlap.
+    pub in_place: bool,
+}
+
+impl Call {
+    /// What all ranks must agree on.
+    #[inline]
+    pub fn signature(&self) -> Signature {
+        Signature {
+            collective: self.collective,
+            counts: self.counts,
+            data_type: self.data_type,
+            operator: self.op.operator(),
+            root: self.root,
+            count: self.count as u64,
+        }
+    }
+
+    /// The stream that it is ordered on, if its buffers are on a GPU.
+    #[inline]
+    pub fn stream(&self) -> Option<&Stream> {
+        self.input.device.as_ref().or(self.output.device.as_ref()).map(|device| &device.stream)
+    }
+
+    #[inline]
+    pub(crate) fn geometry(&self, pieces: usize) -> Geometry<'_> {
+        let (input, output) = match &self.segments {
+            Some(lists) => (Segments::Variable(&lists.input), Segments::Variable(&lists.output)),
+            None => (Segments::Uniform(self.count), Segments::Uniform(self.count)),
+        };
+        Geometry { input, output, pieces }
+    }
+}

@@ -1,0 +1,320 @@
+//! Turns a caller's arguments into a [`Call`], or into an error that names the wrong one.
+//!
+//! Everything here is inlined into a caller that knows the collective and the type, so a call
+//! with uniform counts costs a few comparisons.
+
+use std::fmt;
+
+use unisono_device::Stream;
+use unisono_types::{Collective, Counts, DataType, Error, Op, Rank, Result};
+
+use super::{Call, DeviceRegion, Region, Route};
+
+/// What a caller's buffers hold. Lengths, layouts and messages count in these.
+#[derive(Clone, Copy, Debug)]
+pub struct ItemType {
+    pub(super) data_type: DataType,
+    pub(super) size: usize,
+}
+
+impl ItemType {
+    /// `T` as the element type that it is, or else as its bytes.
+    #[inline]
+    pub fn of<T: 'static>() -> Self {
+        const { assert!(size_of::<T>() > 0, "a type without bytes cannot be sent") };
+        Self { data_type: DataType::of::<T>().unwrap_or(DataType::U8), size: size_of::<T>() }
+    }
+
+    /// How many elements of the call's `data_type` make `items` of these.
+    #[inline]
+    pub(super) fn elements(self, items: usize) -> usize {
+        items * (self.size / self.data_type.size())
+    }
+}
+
+impl From<DataType> for ItemType {
+    #[inline]
+    fn from(data_type: DataType) -> Self {
+        Self { data_type, size: data_type.size() }
+    }
+}
+
+/// The memory that a collective is given.
+pub enum Buffers {
+    /// The input and the output. One that this rank does not use is ignored. They may lie as in
+    /// a call in place, which is then recognised.
+    Two(Region, Region),
+    /// The larger of the input and the output, which contains the other.
+    InPlace(Region),
+}
+
+/// The rank that makes a call. Its methods check arguments.
+#[derive(Clone, Copy, Debug)]
+pub struct Caller {
+    /// Its number, which is below `ranks`.
+    pub rank: Rank,
+    /// The size of its communicator.
+    pub ranks: usize,
+}
+
+impl Caller {
+    /// Sends `input` to rank `to`.
+    #[inline]
+    pub fn send(self, item: ItemType, input: Region, to: Rank) -> Result<Call> {
+        let context = self.context("send", Collective::SendRecv, item);
+        context.member("to", to)?;
+        let (length, output) = (context.length("input", &input)?, input.nothing());
+        Ok(Call { route: Route::SendTo(to), ..context.call(length, input, output, false) })
+    }
+
+    /// Receives `output` from rank `from`.
+    #[inline]
+    pub fn recv(self, item: ItemType, output: Region, from: Rank) -> Result<Call> {
+        let context = self.context("recv", Collective::SendRecv, item);
+        context.member("from", from)?;
+        let (length, input) = (context.length("output", &output)?, output.nothing());
+        Ok(Call { route: Route::RecvFrom(from), ..context.call(length, input, output, false) })
+    }
+
+    /// A barrier, on the host or ordered on `stream`.
+    #[inline]
+    pub fn barrier(self, stream: Option<Stream>) -> Call {
+        let device = stream.map(|stream| DeviceRegion { stream, owner: None });
+        let nothing = Region { device, ..Region::default() };
+        let context = self.context("barrier", Collective::AllReduce, DataType::U8.into());
+        Call { counts: Counts::Barrier, ..context.call(0, nothing.clone(), nothing, false) }
+    }
+
+    /// A collective with uniform counts. `op` and `root` are ignored by those that have none.
+    #[inline(always)]
+    pub fn collective(
+        self,
+        collective: Collective,
+        item: ItemType,
+        buffers: Buffers,
+        op: Op,
+        root: Rank,
+    ) -> Result<Call> {
+        let context = self.context(collective.name(), collective, item);
+        let op = if collective.reduces() { context.operator(op)? } else { Op::Sum };
+        let root = if collective.has_root() { context.member("root", root)? } else { 0 };
+        let (on_root, ranks) = (usize::from(self.rank == root), self.ranks);
+        let (inputs, outputs) = match collective {
+            Collective::Broadcast => (on_root, 1),
+            Collective::Gather => (1, on_root * ranks),
+            Collective::Scatter => (on_root * ranks, 1),
+            Collective::Reduce => (1, on_root),
+            Collective::AllReduce => (1, 1),
+            Collective::AllGather => (1, ranks),
+            Collective::ReduceScatter => (ranks, 1),
+            Collective::AllToAll => (ranks, ranks),
+            _ => return Err(context.invalid(format_args!("it is not a call of all ranks"))),
+        };
+        let (input_name, output_name) = context.names();
+        let call = match buffers {
+            Buffers::InPlace(buffer) => context.one_buffer("buffer", buffer, inputs, outputs),
+            Buffers::Two(_, output) if inputs == 0 => context.one_buffer(output_name, output, 0, 1),
+            Buffers::Two(input, _) if outputs == 0 => context.one_buffer(input_name, input, 1, 0),
+            Buffers::Two(input, output) => context.two_buffers(input, output, inputs, outputs),
+        }?;
+        Ok(Call { op, root, ..call })
+    }
+
+    #[inline(always)]
+    pub(super) fn context(
+        self,
+        name: &'static str,
+        collective: Collective,
+        item: ItemType,
+    ) -> Context {
+        Context { name, collective, item, rank: self.rank, ranks: self.ranks }
+    }
+}
+
+/// The call that is being checked.
+#[derive(Clone, Copy)]
+pub(super) struct Context {
+    name: &'static str,
+    collective: Collective,
+    pub(super) item: ItemType,
+    pub(super) rank: Rank,
+    pub(super) ranks: usize,
+}
+
+impl Context {
+    #[cold]
+    #[inline(never)]
+    pub(super) fn invalid(self, cause: fmt::Arguments<'_>) -> Error {
+        Error::invalid_argument(format!("{} on rank {}: {cause}", self.name, self.rank))
+    }
+
+    /// What the API calls the input and the output.
+    #[inline(always)]
+    pub(super) fn names(self) -> (&'static str, &'static str) {
+        match self.collective {
+            Collective::Gather | Collective::AllGather => ("shard", "whole"),
+            Collective::Scatter | Collective::ReduceScatter => ("whole", "shard"),
+            _ => ("input", "output"),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn operator(self, op: Op) -> Result<Op> {
+        let (operator, data_type) = (op.operator(), self.item.data_type);
+        if !operator.accepts(data_type) {
+            return Err(self.invalid(format_args!(
+                "`op` is bitwise {operator}, which takes integers, but the elements are {data_type}"
+            )));
+        }
+        match op {
+            Op::PreMulSum(scalar) if scalar.data_type() != data_type => {
+                let given = scalar.data_type();
+                Err(self.invalid(format_args!(
+                    "the scalar of `op` is {given}, but the elements are {data_type}"
+                )))
+            }
+            _ => Ok(op),
+        }
+    }
+
+    /// A call with uniform counts, `length` items a segment, and no operator or root.
+    #[inline(always)]
+    pub(super) fn call(self, length: usize, input: Region, output: Region, in_place: bool) -> Call {
+        Call {
+            collective: self.collective,
+            route: Route::Collective,
+            counts: Counts::Uniform,
+            data_type: self.item.data_type,
+            op: Op::Sum,
+            root: 0,
+            count: self.item.elements(length),
+            segments: None,
+            input,
+            output,
+            in_place,
+        }
+    }
+
+    #[inline(always)]
+    fn member(self, name: &str, rank: Rank) -> Result<Rank> {
+        if rank >= self.ranks {
+            let last = self.ranks - 1;
+            return Err(
+                self.invalid(format_args!("`{name}` is {rank}, but the ranks are 0 to {last}"))
+            );
+        }
+        Ok(rank)
+    }
+
+    /// The number of items in each of the `segments` equal parts of `region`.
+    #[inline(always)]
+    fn segment_length(self, name: &str, region: &Region, segments: usize) -> Result<usize> {
+        let length = self.length(name, region)?;
+        if !length.is_multiple_of(segments) {
+            return Err(self.invalid(format_args!(
+                "`{name}` has {length} elements, which cannot be divided among {segments} ranks"
+            )));
+        }
+        Ok(length / segments)
+    }
+
+    /// `inputs` and `outputs` are numbers of segments: 0, 1, or one for each rank.
+    #[inline(always)]
+    fn one_buffer(self, name: &str, buffer: Region, inputs: usize, outputs: usize) -> Result<Call> {
+        let (fewer, more) = (inputs.min(outputs), inputs.max(outputs));
+        let length = self.segment_length(name, &buffer, more)?;
+        let bytes = length * self.item.size;
+        let smaller = match fewer {
+            0 => buffer.nothing(),
+            _ if fewer == more => buffer.clone(),
+            _ => buffer.part(self.rank * bytes, bytes),
+        };
+        let (input, output) = if inputs > outputs { (buffer, smaller) } else { (smaller, buffer) };
+        Ok(self.call(length, input, output, fewer > 0 && length > 0))
+    }
+
+    #[inline(always)]
+    fn two_buffers(
+        self,
+        input: Region,
+        output: Region,
+        inputs: usize,
+        outputs: usize,
+    ) -> Result<Call> {
+        self.same_place(&input, &output)?;
+        let (input_name, output_name) = self.names();
+        let mut sides = [(input_name, &input, inputs), (output_name, &output, outputs)];
+        if inputs > outputs {
+            sides.swap(0, 1);
+        }
+        let [(smaller_name, smaller, fewer), (larger_name, larger, more)] = sides;
+
+        let length = self.segment_length(smaller_name, smaller, fewer)?;
+        let found = self.length(larger_name, larger)?;
+        let needed = length as u128 * more as u128;
+        if found as u128 != needed {
+            let (given, ranks) = (length * fewer, self.ranks);
+            return Err(self.invalid(format_args!(
+                "`{larger_name}` has {found} elements but needs {needed}, since `{smaller_name}` \
+                 has {given} and the number of ranks is {ranks}"
+            )));
+        }
+        let own_offset = if fewer == more { 0 } else { self.rank * smaller.bytes };
+        let aliased = smaller.address == larger.address + own_offset;
+        let in_place = self.in_place(&input, &output, aliased)?;
+        Ok(self.call(length, input, output, in_place))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CALLER: Caller = Caller { rank: 1, ranks: 3 };
+
+    /// A call on f32 buffers, each given as address and bytes.
+    fn raw(collective: Collective, input: (usize, usize), output: (usize, usize)) -> Result<Call> {
+        let [input, output] = [input, output].map(|(at, bytes)| Region::host(at, bytes));
+        CALLER.collective(collective, DataType::F32.into(), Buffers::Two(input, output), Op::Sum, 0)
+    }
+
+    #[test]
+    fn calls_in_place_are_recognised_by_address() {
+        let in_place = |collective, input, output| raw(collective, input, output).unwrap().in_place;
+        assert!(in_place(Collective::AllReduce, (64, 16), (64, 16)));
+        assert!(in_place(Collective::AllToAll, (64, 48), (64, 48)));
+        assert!(in_place(Collective::AllGather, (80, 16), (64, 48)));
+        assert!(in_place(Collective::ReduceScatter, (64, 48), (80, 16)));
+        assert!(!in_place(Collective::AllReduce, (64, 16), (80, 16)));
+    }
+
+    #[test]
+    fn bad_memory_is_named() {
+        for (collective, input, output, cause) in [
+            (Collective::AllReduce, (64, 16), (68, 16), "overlap"),
+            (Collective::AllGather, (64, 16), (64, 48), "overlap"),
+            (Collective::ReduceScatter, (64, 48), (96, 16), "overlap"),
+            (Collective::AllReduce, (0, 16), (64, 16), "`input` is null"),
+            (Collective::AllReduce, (64, 16), (130, 16), "`output` is at 0x82"),
+            (Collective::AllReduce, (64, 6), (128, 6), "no whole number"),
+            (Collective::AllReduce, (64, 16), (usize::MAX - 3, 16), "end of memory"),
+            (Collective::SendRecv, (64, 16), (128, 16), "not a call of all ranks"),
+        ] {
+            let message = raw(collective, input, output).err().unwrap().to_string();
+            assert!(message.contains(cause), "{message}");
+        }
+    }
+
+    #[test]
+    fn null_is_fine_where_nothing_is_read_or_written() {
+        assert_eq!(raw(Collective::AllGather, (0, 0), (0, 0)).unwrap().count, 0);
+        let off_root = raw(Collective::Gather, (64, 16), (0, 48)).unwrap();
+        assert_eq!((off_root.count, off_root.output.bytes, off_root.in_place), (4, 0, false));
+    }
+
+    #[test]
+    fn other_types_are_counted_in_bytes() {
+        let call = CALLER.send(ItemType::of::<[u16; 3]>(), Region::host(64, 12), 0).unwrap();
+        assert_eq!((call.data_type, call.count), (DataType::U8, 12));
+    }
+}

@@ -1,0 +1,109 @@
+//! Making communicators with a GPU or with settings of their own.
+
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+use unisono_device::Device;
+use unisono_runtime::{Settings, UniqueId};
+use unisono_types::{Error, Fingerprint, Result};
+
+use crate::{Communicator, Gpu};
+
+/// Makes a [`Communicator`]. Settings start from the `UNISONO_*` environment variables, and a
+/// wrong one is reported by the method that finishes the builder.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let ranks = unisono::Communicator::builder()
+///     .timeout(Duration::from_secs(30))
+///     .set("algorithm", "ring")
+///     .local(4)?;
+/// assert_eq!(ranks.len(), 4);
+/// # Ok::<(), unisono::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use = "a builder does nothing until it is finished"]
+pub struct CommunicatorBuilder {
+    settings: Result<Settings>,
+    gpu: Option<Device>,
+}
+
+impl CommunicatorBuilder {
+    pub(crate) fn new() -> Self {
+        Self { settings: Settings::from_env(), gpu: None }
+    }
+
+    /// Lets the communicator take buffers on `gpu`, besides those on the host.
+    pub fn gpu(self, gpu: &Gpu) -> Self {
+        Self { gpu: Some(gpu.device().clone()), ..self }
+    }
+
+    /// How long joining or a call may wait for another rank.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.set("timeout", format_args!("{}s {}ns", timeout.as_secs(), timeout.subsec_nanos()))
+    }
+
+    /// Overrides the environment variable that is `name` in capitals after `UNISONO_`.
+    ///
+    /// | Name | Values | Meaning |
+    /// |---|---|---|
+    /// | `timeout` | such as `30s` or `10m` | See [`timeout`](Self::timeout). |
+    /// | `algorithm` | `auto`, `one-phase`, `two-phase`, `ring`, `tree`, `halving-doubling`, `recursive-doubling` | Collectives that it lacks keep the automatic choice. |
+    /// | `protocol` | `auto`, `packets`, `bulk`, `direct` | How data and its flags travel. |
+    /// | `reduction` | `auto`, `ordered` | `ordered` makes any other order than that of the ranks an error. |
+    /// | `single_copy` | `auto`, `off` | With `off`, ranks never read each other's heap. |
+    /// | `simd` | `auto`, `avx512`, `avx2`, `portable` | The instructions that reduce on the host. |
+    /// | `gpu_path` | `auto`, `direct`, `staged`, `host` | How GPU data reaches a peer. |
+    /// | `gpu_blocks` | a number | The most thread blocks that a call may occupy. |
+    pub fn set(self, name: &str, value: impl Display) -> Self {
+        let settings = self.settings.and_then(|mut settings| {
+            settings.set(name, &value.to_string())?;
+            Ok(settings)
+        });
+        Self { settings, ..self }
+    }
+
+    /// Finishes as [`Communicator::from_env`].
+    #[allow(clippy::wrong_self_convention, reason = "it is named after the constructor")]
+    pub fn from_env(self) -> Result<Communicator> {
+        let inner = unisono_runtime::Communicator::from_env(self.settings?, self.gpu)?;
+        Ok(Communicator { inner })
+    }
+
+    /// Finishes as [`Communicator::join`].
+    pub fn join(self, id: &UniqueId, rank: usize, ranks: usize) -> Result<Communicator> {
+        let inner = unisono_runtime::Communicator::join(id, rank, ranks, self.settings?, self.gpu)?;
+        Ok(Communicator { inner })
+    }
+
+    /// Finishes as [`Communicator::local`]. If a [`gpu`](Self::gpu) is set, all ranks share it.
+    pub fn local(self, ranks: usize) -> Result<Vec<Communicator>> {
+        let most = Fingerprint::MAX_RANKS;
+        if !(1..=most).contains(&ranks) {
+            let message = format!("`ranks` is {ranks}, but a job has 1 to {most} ranks");
+            return Err(Error::invalid_argument(message));
+        }
+        Self::local_ranks(self.settings?, vec![self.gpu; ranks])
+    }
+
+    /// Makes a whole job in this process, with one rank for each of `gpus`, which may repeat.
+    pub fn local_on(self, gpus: &[Gpu]) -> Result<Vec<Communicator>> {
+        if gpus.is_empty() {
+            return Err(Error::invalid_argument("`gpus` is empty, but a job needs a rank"));
+        }
+        let devices = gpus.iter().map(|gpu| Some(gpu.device().clone()));
+        Self::local_ranks(self.settings?, devices.collect())
+    }
+
+    fn local_ranks(settings: Settings, gpus: Vec<Option<Device>>) -> Result<Vec<Communicator>> {
+        let ranks = unisono_runtime::Communicator::local(settings, gpus)?;
+        Ok(ranks.into_iter().map(|inner| Communicator { inner }).collect())
+    }
+}
+
+impl fmt::Debug for CommunicatorBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CommunicatorBuilder").finish_non_exhaustive()
+    }
+}
