@@ -1,1 +1,25 @@
 //! Internal to Unisono: GPU runtimes, loaded at run time.
+//!
+//! Every method makes its device's primary context current for the call and restores the caller's.
+//! No `Drop` waits for a kernel: what would is put off until every known stream is idle.
+
+mod compiler;
+mod cuda;
+mod device;
+mod launch;
+mod memory;
+mod release;
+mod stream;
+mod table;
+
+pub use compiler::{Source, compile, nvrtc_info};
+pub use cuda::driver_version;
+pub use device::Device;
+pub use launch::{Kernel, Launch};
+pub use memory::{Memory, PinnedRange, SharedMemory};
+pub use stream::{Event, Graph, Observer, Stream};
+
+/// Locks a mutex whose contents stay valid even if a holder panicked.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,1 @@
+//! Checks our declarations against NVIDIA's headers.

@@ -1,0 +1,58 @@
+//! Memory that kernels can reach. None of it is zeroed.
+
+mod pinned;
+mod shared;
+
+use std::sync::Arc;
+
+pub use pinned::PinnedRange;
+pub use shared::SharedMemory;
+use unisono_types::{Error, ErrorKind, Result};
+
+use crate::table::Failure;
+use crate::{Device, release};
+
+/// An ordinary allocation on one GPU.
+#[derive(Debug)]
+pub struct Memory {
+    device: Device,
+    address: u64,
+    bytes: usize,
+}
+
+impl Memory {
+    /// Allocates `bytes` bytes, aligned to 256. An empty allocation has the address 0.
+    pub fn allocate(device: &Device, bytes: usize) -> Result<Arc<Self>> {
+        let mut address = 0;
+        if bytes != 0 {
+            // SAFETY: the pointer is valid.
+            release::allocate(device, |cuda| unsafe { cuda.cuMemAlloc_v2(&mut address, bytes) })
+                .map_err(|failure| cannot_allocate(device, bytes, failure))?;
+        }
+        Ok(Arc::new(Self { device: device.clone(), address, bytes }))
+    }
+
+    /// The device address of its first byte.
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    /// Its size.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        let address = self.address;
+        if self.bytes != 0 {
+            // SAFETY: the allocation is ours, and no stream is using it by then.
+            release::defer(&self.device, move |cuda| unsafe { cuda.cuMemFree_v2(address) }, ());
+        }
+    }
+}
+
+fn cannot_allocate(device: &Device, bytes: usize, failure: Failure) -> Error {
+    Error::new(ErrorKind::Device, format!("cannot allocate {bytes} bytes on {device:?}: {failure}"))
+}

@@ -1,0 +1,170 @@
+//! GPU memory that other devices and processes can map.
+
+use std::ffi::c_int;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::sync::Arc;
+
+use unisono_types::{Error, Result};
+
+use super::cannot_allocate;
+use crate::cuda::abi;
+use crate::{Device, release};
+
+const DESCRIPTOR: c_int = abi::CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+
+/// One device's readable and writable mapping of GPU memory. The memory lives as long as any
+/// mapping or exported descriptor, in any process.
+#[derive(Debug)]
+pub struct SharedMemory(Arc<Mapping>);
+
+#[derive(Debug)]
+struct Mapping {
+    device: Device,
+    allocation: Arc<Allocation>,
+    address: u64,
+    mapped: bool,
+}
+
+/// Physical memory, which has no address of its own.
+#[derive(Debug)]
+struct Allocation {
+    device: Device,
+    handle: u64,
+    bytes: usize,
+}
+
+impl SharedMemory {
+    /// Allocates at least `bytes` bytes on `device`. Not every device supports this.
+    pub fn create(device: &Device, bytes: usize) -> Result<Self> {
+        let bytes = round_up(device, bytes)?;
+        let (mut handle, properties) = (0, properties(device));
+        // SAFETY: the pointers are valid.
+        release::allocate(device, |cuda| unsafe {
+            cuda.cuMemCreate(&mut handle, bytes, &properties, 0)
+        })
+        .map_err(|failure| cannot_allocate(device, bytes, failure))?;
+        Self::map(device, Arc::new(Allocation { device: device.clone(), handle, bytes }))
+    }
+
+    /// Maps exported memory for `device`. `bytes` is the size that its creator asked for or got.
+    pub fn import(device: &Device, descriptor: BorrowedFd<'_>, bytes: usize) -> Result<Self> {
+        let bytes = round_up(device, bytes)?;
+        let mut handle = 0;
+        // The driver takes the descriptor's number in place of a pointer.
+        let number = std::ptr::without_provenance_mut(descriptor.as_raw_fd() as usize);
+        // SAFETY: the descriptor is open, and the driver does not take it over.
+        unsafe {
+            device.enter_relaxed()?.cuMemImportFromShareableHandle(&mut handle, number, DESCRIPTOR)
+        }?;
+        Self::map(device, Arc::new(Allocation { device: device.clone(), handle, bytes }))
+    }
+
+    /// The same memory, for a device of this process.
+    pub fn map_for(&self, device: &Device) -> Result<Self> {
+        // A second address for one device would be an alias, which CUDA's memory model does not
+        // keep coherent within a kernel.
+        if *device == self.0.device {
+            return Ok(Self(self.0.clone()));
+        }
+        Self::map(device, self.0.allocation.clone())
+    }
+
+    /// A descriptor for another process to import.
+    pub fn export(&self) -> Result<OwnedFd> {
+        let Allocation { device, handle, .. } = &*self.0.allocation;
+        let mut number = -1;
+        // SAFETY: the pointer is valid, and on success it holds a new descriptor that we own.
+        unsafe {
+            device.enter_relaxed()?.cuMemExportToShareableHandle(
+                &mut number,
+                *handle,
+                DESCRIPTOR,
+                0,
+            )?;
+            // A child process that inherited it would keep the memory allocated.
+            libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC);
+            Ok(OwnedFd::from_raw_fd(number))
+        }
+    }
+
+    /// The device address of its first byte.
+    pub fn address(&self) -> u64 {
+        self.0.address
+    }
+
+    /// Its size, after rounding up to the device's granularity.
+    pub fn bytes(&self) -> usize {
+        self.0.allocation.bytes
+    }
+
+    fn map(device: &Device, allocation: Arc<Allocation>) -> Result<Self> {
+        let Allocation { handle, bytes, .. } = *allocation;
+        let cuda = device.enter_relaxed()?;
+        let mut address = 0;
+        // SAFETY: the pointer is valid.
+        unsafe { cuda.cuMemAddressReserve(&mut address, bytes, 0, 0, 0) }?;
+        let mut mapping = Mapping { device: device.clone(), allocation, address, mapped: false };
+        // SAFETY: the range is ours and is empty.
+        unsafe { cuda.cuMemMap(address, bytes, 0, handle, 0) }?;
+        mapping.mapped = true;
+        let flags = abi::CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+        let access = abi::Access { location: device.location(), flags };
+        // SAFETY: the range is mapped, and `access` is one entry.
+        unsafe { cuda.cuMemSetAccess(address, bytes, &access, 1) }?;
+        Ok(Self(Arc::new(mapping)))
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        let (address, bytes, mapped) = (self.address, self.allocation.bytes, self.mapped);
+        release::defer(
+            &self.device,
+            // SAFETY: the range is ours, and no stream is using it by then.
+            move |cuda| unsafe {
+                if mapped {
+                    cuda.cuMemUnmap(address, bytes)?;
+                }
+                cuda.cuMemAddressFree(address, bytes)
+            },
+            (),
+        );
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        let handle = self.handle;
+        // SAFETY: the handle is ours, and the driver keeps the memory for any mapping that is left.
+        release::defer(&self.device, move |cuda| unsafe { cuda.cuMemRelease(handle) }, ());
+    }
+}
+
+fn properties(device: &Device) -> abi::AllocationProperties {
+    abi::AllocationProperties {
+        kind: abi::CU_MEM_ALLOCATION_TYPE_PINNED,
+        handle_types: DESCRIPTOR,
+        location: device.location(),
+        windows_metadata: 0,
+        flags: [0; 8],
+    }
+}
+
+/// The size that `device` gives a request for `bytes`, if it can share memory at all.
+fn round_up(device: &Device, bytes: usize) -> Result<usize> {
+    if device.attribute(abi::CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)? == 0
+        || device.attribute(abi::CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED)?
+            == 0
+    {
+        return Err(Error::unsupported(format!(
+            "{device:?} cannot share memory through file descriptors"
+        )));
+    }
+    let (mut granularity, option) = (0, abi::CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+    let cuda = device.enter_relaxed()?;
+    // SAFETY: the pointers are valid.
+    unsafe { cuda.cuMemGetAllocationGranularity(&mut granularity, &properties(device), option) }?;
+    bytes.max(1).checked_next_multiple_of(granularity).ok_or_else(|| {
+        Error::invalid_argument(format!("{bytes} bytes is more than a GPU can address"))
+    })
+}
