@@ -9,6 +9,8 @@ use std::sync::LazyLock;
 
 use cache::Cache;
 use nvrtc::Compiler;
+#[cfg(test)]
+pub(crate) use nvrtc::Nvrtc;
 use sha2::{Digest, Sha256};
 use unisono_types::{Error, Result};
 

@@ -107,7 +107,10 @@ impl Compiler {
         let native = nearest == wanted;
         let target =
             format!("--gpu-architecture={}_{nearest}", if native { "sm" } else { "compute" });
-        let options = CStrings::new(source.options.iter().chain([&target]).map(String::as_str))?;
+        // Newer versions start the driver to keep a cache of their own, which ours makes redundant.
+        let no_cache = (self.version >= (12, 9)).then_some("--no-cache");
+        let options = source.options.iter().chain([&target]).map(String::as_str).chain(no_cache);
+        let options = CStrings::new(options)?;
 
         let program = Program::new(&self.nvrtc, source)?;
         // SAFETY: the program is live, and the options are that many C strings.

@@ -53,11 +53,13 @@ impl PinnedRange {
 
 impl Drop for PinnedRange {
     fn drop(&mut self) {
-        let start = self.start;
+        let start = self.start.0.expose_provenance();
         release::defer(
             &self.device,
             // SAFETY: we registered the range, and its owner keeps it mapped until afterwards.
-            move |cuda| unsafe { cuda.cuMemHostUnregister({ start }.0) },
+            move |cuda| unsafe {
+                cuda.cuMemHostUnregister(std::ptr::with_exposed_provenance_mut(start))
+            },
             self.owner.take(),
         );
     }

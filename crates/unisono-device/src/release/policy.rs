@@ -123,3 +123,6 @@ impl Releaser {
         idle
     }
 }
+
+#[cfg(test)]
+mod tests;

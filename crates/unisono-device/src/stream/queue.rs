@@ -18,7 +18,7 @@ pub(super) struct Queue {
 enum State {
     /// The handle is valid.
     Open,
-    /// The handle may have been destroyed. The event, if there could be one, follows the last work.
+    /// The handle may have been destroyed. The event follows the work that was unfinished.
     Closed(Option<Event>),
 }
 
@@ -56,7 +56,8 @@ impl Queue {
     /// Ends our use of the handle.
     pub(super) fn close(&self) {
         // An event recorded in a capture would mark nothing, and could not be queried.
-        let last = matches!(self.is_capturing(), Ok(false)).then(|| {
+        let working = matches!((self.is_capturing(), self.is_idle()), (Ok(false), Ok(false)));
+        let last = working.then(|| {
             // SAFETY: the stream is open until the state changes below.
             unsafe { Event::record(&self.device, self.handle, abi::CU_EVENT_DISABLE_TIMING) }.ok()
         });
