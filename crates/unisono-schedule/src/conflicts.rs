@@ -7,14 +7,14 @@ use crate::{Chunk, Operand, Step};
 
 /// A chunk of one rank's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Place {
+pub enum Location {
     /// In the caller's buffers.
     Chunk(Chunk),
     /// Private to the rank.
     Scratch(usize),
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Chunk(chunk) => chunk.fmt(f),
@@ -27,7 +27,7 @@ impl fmt::Display for Place {
 pub(crate) struct Conflict {
     pub(crate) earlier: usize,
     pub(crate) later: usize,
-    pub(crate) place: Place,
+    pub(crate) place: Location,
 }
 
 #[derive(Default)]
@@ -43,11 +43,11 @@ pub(crate) fn conflicts(steps: &[Step], name: impl Fn(Chunk) -> Chunk) -> Vec<Co
         return found;
     }
     let place_of = |operand: &Operand| match *operand {
-        Operand::Chunk(chunk) => Some(Place::Chunk(name(chunk))),
-        Operand::Scratch(index, _) => Some(Place::Scratch(index)),
+        Operand::Chunk(chunk) => Some(Location::Chunk(name(chunk))),
+        Operand::Scratch(index, _) => Some(Location::Scratch(index)),
         Operand::Peer(..) => None,
     };
-    let mut histories = HashMap::<Place, History>::new();
+    let mut histories = HashMap::<Location, History>::new();
     for (later, step) in steps.iter().enumerate() {
         let mut follow = |earlier: usize, place| {
             if steps[earlier].lane != step.lane {

@@ -25,9 +25,7 @@ impl Needs {
             let busiest = receivers.chunk_by(Rank::eq).map(<[Rank]>::len).max().unwrap_or(0);
             needs.messages_per_pair = needs.messages_per_pair.max(busiest);
             needs.slots = needs.slots.max(share.slots());
-            needs.wide |= share.steps.iter().flat_map(operands).any(|operand| {
-                matches!(operand, Operand::Scratch(_, Form::Wide) | Operand::Peer(_, Form::Wide))
-            });
+            needs.wide |= share.steps.iter().any(is_wide);
         }
         needs
     }
@@ -45,8 +43,20 @@ impl Needs {
     }
 }
 
-fn operands(step: &Step) -> impl Iterator<Item = &Operand> {
+pub(crate) fn operands(step: &Step) -> impl Iterator<Item = &Operand> {
     step.sources.iter().chain(&step.targets)
+}
+
+/// The form of a message or a scratch chunk.
+fn form(operand: &Operand) -> Option<Form> {
+    match *operand {
+        Operand::Scratch(_, form) | Operand::Peer(_, form) => Some(form),
+        Operand::Chunk(_) => None,
+    }
+}
+
+fn is_wide(step: &Step) -> bool {
+    operands(step).any(|operand| form(operand) == Some(Form::Wide))
 }
 
 /// Says why no call can have this collective, rank count and root, if none can.
@@ -91,13 +101,29 @@ pub(crate) fn check_step(
     if let Some(chunk) = written.find(|chunk| chunk.buffer == Buffer::Input) {
         return Err(format!("writes {chunk}, but the input is read-only"));
     }
-    if (step.sources.len() > 1 || step.completes) && !outline.collective.reduces() {
-        return Err(format!("reduces, but {} only moves data", outline.collective));
-    }
+    check_forms(outline.collective, step)?;
     match step.after.iter().find(|&&earlier| earlier >= index) {
         Some(other) => Err(format!("waits for step {other}, which is not listed before it")),
         None => Ok(()),
     }
+}
+
+fn check_forms(collective: Collective, step: &Step) -> Result<(), String> {
+    let combines = step.sources.len() > 1 || step.completes;
+    if !collective.reduces() {
+        if combines || is_wide(step) {
+            return Err(format!("reduces or widens, but {collective} only moves data"));
+        }
+        return Ok(());
+    }
+    let is_plain = |operand: &Operand| match operand {
+        Operand::Chunk(chunk) => chunk.buffer == Buffer::Input,
+        _ => form(operand) == Some(Form::Plain),
+    };
+    if step.targets.iter().any(is_plain) && (combines || !step.sources.iter().all(is_plain)) {
+        return Err("passes on as plain what is no longer one rank's untouched input".into());
+    }
+    Ok(())
 }
 
 fn check_operand(outline: &Outline, rank: Rank, operand: Operand) -> Result<(), String> {

@@ -1,0 +1,221 @@
+//! Runs a schedule on symbolic values, and compares what it leaves with what it promised.
+//!
+//! One run serves both placements. They differ only where a step reads output that it has not
+//! written, which rules out separate buffers, or input that it has overwritten, which rules out
+//! shared ones. The run carries on with the value that the remaining placement would see.
+
+use std::collections::HashMap;
+
+use unisono_types::{Collective, Rank};
+
+use super::expression::{Contribution, Expressions, Value};
+use super::promise::{Length, describe, expected};
+use super::{StepId, Verdict, Violation};
+use crate::graph::{Graph, PerStep};
+use crate::rules::operands;
+use crate::{Buffer, Chunk, Form, Location, Operand, Outline};
+
+#[derive(Clone, Copy)]
+struct Stored {
+    value: Value,
+    form: Form,
+    writer: StepId,
+}
+
+struct Machine<'a> {
+    graph: &'a Graph<'a>,
+    outline: &'a Outline,
+    expressions: Expressions,
+    /// Each rank's output and scratch.
+    memory: Vec<HashMap<Location, Stored>>,
+    /// What each finished step computed, before any rounding for a target.
+    computed: PerStep<Option<Value>>,
+    /// The first fault that leaves values defined. A wrong result says more, so it goes first.
+    fault: Option<Violation>,
+    verdict: Verdict,
+}
+
+pub(super) fn execute(graph: &Graph) -> Result<Verdict, Violation> {
+    let outline = &graph.schedule.outline;
+    let mut machine = Machine {
+        graph,
+        outline,
+        expressions: Expressions::default(),
+        memory: vec![HashMap::new(); outline.ranks],
+        computed: graph.per_step(None),
+        fault: None,
+        verdict: Verdict {
+            out_of_place: Ok(()),
+            in_place: Ok(()),
+            ordered: true,
+            variable_counts: true,
+            roundings: 0,
+        },
+    };
+    graph.order.iter().try_for_each(|&step| machine.perform(step))?;
+    machine.check_results()?;
+    machine.fault.map_or(Ok(machine.verdict), Err)
+}
+
+impl Machine<'_> {
+    fn perform(&mut self, id: StepId) -> Result<(), Violation> {
+        let step = self.graph.step(id);
+        let mut incoming = self.graph.incoming(id).iter();
+        let mut fold = None;
+        for &source in &step.sources {
+            let value = match source {
+                Operand::Chunk(chunk) => self.read_chunk(id, chunk)?,
+                Operand::Scratch(index, form) => self.read_scratch(id, index, form)?,
+                Operand::Peer(_, form) => {
+                    let sent = incoming.next().and_then(|message| self.computed[message.send]);
+                    self.convert(sent.expect("the graph orders a send before its receive"), form)
+                }
+            };
+            let Contribution { chunk: index, rank } = self.expressions.facts(value).sample;
+            self.check_length(id, rank, Chunk { buffer: Buffer::Input, index });
+            fold = Some(fold.map_or(value, |fold| self.expressions.combine(fold, value)));
+        }
+        for chunk in operands(step).filter_map(Operand::chunk) {
+            self.check_length(id, id.rank, chunk);
+        }
+        let result = self.complete(id, fold.expect("a well-formed step has a source"));
+        self.computed[id] = Some(result);
+        for &target in &step.targets {
+            let (place, form) = match target {
+                Operand::Chunk(chunk) => (Location::Chunk(chunk), Form::Rounded),
+                Operand::Scratch(index, form) => (Location::Scratch(index), form),
+                Operand::Peer(..) => continue,
+            };
+            let value = self.convert(result, form);
+            self.memory[id.rank].insert(place, Stored { value, form, writer: id });
+        }
+        Ok(())
+    }
+
+    fn convert(&mut self, value: Value, form: Form) -> Value {
+        let rounds = form == Form::Rounded && self.outline.collective.reduces();
+        if rounds { self.expressions.round(value) } else { value }
+    }
+
+    fn read_chunk(&mut self, reader: StepId, chunk: Chunk) -> Result<Value, Violation> {
+        let rank = reader.rank;
+        if chunk.buffer == Buffer::Output {
+            let unwritten = Violation::ReadsUnwritten { reader, place: Location::Chunk(chunk) };
+            return self.output(rank, chunk, unwritten);
+        }
+        let value = self.expressions.input(Contribution { chunk: chunk.index, rank });
+        let alias = self.alias(rank, chunk);
+        let stored = alias.and_then(|alias| self.memory[rank].get(&Location::Chunk(alias)));
+        if let Some(stored) = stored.filter(|stored| stored.value != value) {
+            let overwritten = Violation::ReadsOverwritten { reader, chunk, writer: stored.writer };
+            rule_out(&mut self.verdict.in_place, overwritten);
+        }
+        Ok(value)
+    }
+
+    /// What an output chunk holds. If nothing has written it, that is defined only in place.
+    fn output(
+        &mut self,
+        rank: Rank,
+        chunk: Chunk,
+        unwritten: Violation,
+    ) -> Result<Value, Violation> {
+        if let Some(stored) = self.memory[rank].get(&Location::Chunk(chunk)) {
+            return Ok(stored.value);
+        }
+        let Some(input) = self.alias(rank, chunk) else { return Err(unwritten) };
+        rule_out(&mut self.verdict.out_of_place, unwritten);
+        Ok(self.expressions.input(Contribution { chunk: input.index, rank }))
+    }
+
+    /// The chunk of the other buffer that is the same memory in place.
+    fn alias(&self, rank: Rank, chunk: Chunk) -> Option<Chunk> {
+        let outline = self.outline;
+        let buffer = if chunk.buffer == Buffer::Input { Buffer::Output } else { Buffer::Input };
+        let name = outline.in_place_name(rank, chunk);
+        let first = outline.in_place_name(rank, Chunk { buffer, index: 0 });
+        let index = name.index.checked_sub(first.index)?;
+        (index < outline.segments(rank, buffer) * outline.pieces).then_some(Chunk { buffer, index })
+    }
+
+    fn read_scratch(&self, reader: StepId, index: usize, read: Form) -> Result<Value, Violation> {
+        let place = Location::Scratch(index);
+        match self.memory[reader.rank].get(&place) {
+            None => Err(Violation::ReadsUnwritten { reader, place }),
+            Some(stored) if stored.form == read => Ok(stored.value),
+            Some(&Stored { writer, form: written, .. }) => {
+                Err(Violation::FormMismatch { writer, written, reader, read })
+            }
+        }
+    }
+
+    /// Compares the length of a step with that of `chunk` on `owner`.
+    fn check_length(&mut self, step: StepId, owner: Rank, chunk: Chunk) {
+        let extent = self.graph.step(step).extent;
+        let stated = Length::of(self.outline, step.rank, extent);
+        let actual = Length::of(self.outline, owner, chunk);
+        self.verdict.variable_counts &= stated.count == actual.count;
+        if stated.piece != actual.piece && self.fault.is_none() {
+            let other = format!("{chunk} of rank {owner}");
+            self.fault = Some(Violation::WrongExtent { step, extent, other });
+        }
+    }
+
+    fn complete(&mut self, step: StepId, fold: Value) -> Value {
+        let facts = self.expressions.facts(fold);
+        let whole = self.outline.collective.reduces() && facts.terms == self.outline.ranks;
+        let is_due = whole && !facts.completed;
+        match (is_due, self.graph.step(step).completes) {
+            (true, false) => _ = self.fault.get_or_insert(Violation::MissingCompletion { step }),
+            (false, true) => _ = self.fault.get_or_insert(Violation::StrayCompletion { step }),
+            _ => {}
+        }
+        if is_due { self.expressions.complete(fold) } else { fold }
+    }
+
+    fn check_results(&mut self) -> Result<(), Violation> {
+        let outline = self.outline;
+        // Rank 0's results, where all ranks must have the same: each is taken apart only once.
+        let mut common = Vec::new();
+        for rank in 0..outline.ranks {
+            for index in 0..outline.segments(rank, Buffer::Output) * outline.pieces {
+                let chunk = Chunk { buffer: Buffer::Output, index };
+                let value = self.output(rank, chunk, Violation::NeverWritten { rank, chunk })?;
+                if common.get(index) == Some(&value) {
+                    continue;
+                }
+                self.check_result(rank, chunk, value)?;
+                if rank == 0 && outline.collective == Collective::AllReduce {
+                    common.push(value);
+                } else if !common.is_empty() {
+                    self.fault.get_or_insert(Violation::DifferentBits { rank, chunk });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_result(&mut self, rank: Rank, chunk: Chunk, value: Value) -> Result<(), Violation> {
+        let holds = self.expressions.contributions(value);
+        let expected: Vec<_> = expected(self.outline, rank, chunk.index).map(|c| (c, 1)).collect();
+        let facts = self.expressions.facts(value);
+        let reduces = self.outline.collective.reduces();
+        if holds != expected || (reduces && !facts.completed) {
+            if !self.memory[rank].contains_key(&Location::Chunk(chunk)) {
+                return Err(Violation::NeverWritten { rank, chunk });
+            }
+            let (holds, expected) = (describe(&holds), describe(&expected));
+            return Err(Violation::WrongResult { rank, chunk, holds, expected });
+        }
+        self.verdict.ordered &= facts.ordered || !reduces;
+        self.verdict.roundings = self.verdict.roundings.max(facts.roundings);
+        Ok(())
+    }
+}
+
+/// Keeps the first reason against a placement.
+fn rule_out(placement: &mut Result<(), Violation>, reason: Violation) {
+    if placement.is_ok() {
+        *placement = Err(reason);
+    }
+}
