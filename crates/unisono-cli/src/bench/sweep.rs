@@ -1,0 +1,86 @@
+//! One thread's walk through every type, operator and size.
+
+use anyhow::Result;
+use unisono::Op;
+
+use super::flags::name;
+use super::measure::Meter;
+use super::pattern::Pattern;
+use super::plan::Plan;
+use super::table::{self, Row};
+use super::team::Team;
+use super::workload;
+use crate::output;
+
+/// An end on which all threads agree.
+pub(super) enum Verdict {
+    Passed,
+    Failed(String),
+}
+
+pub(super) fn sweep(plan: &Plan, team: &Team, device: &str) -> Result<Verdict> {
+    let flags = &plan.flags;
+    let reports = team.first().rank() == 0;
+    if reports && !flags.json {
+        output::print(table::heading(plan, device))?;
+    }
+    let (mut wrong, mut seeds) = (0, 0..);
+    'types: for &data_type in &flags.datatype.0 {
+        let cases = plan.cases(data_type);
+        let Some(largest) = cases.iter().map(|case| case.len).max() else { continue };
+        let mut workload = workload::allocate(team, flags, data_type, plan.outline(largest))?;
+        for (case, seed) in cases.into_iter().zip(&mut seeds) {
+            let pattern = Pattern::new(data_type, case.reduction, plan.ranks, seed);
+            workload.prepare(plan.outline(case.len), &pattern);
+            let mut meter = Meter { plan, team, workload: &mut *workload, case };
+            let trial = meter.try_once()?;
+            let algorithm = trial.algorithm.as_deref();
+            let refusal = refusal(plan, algorithm);
+            if team.combine([refusal.is_some().into()], Op::Max)? != [0] {
+                let elsewhere = || "a rank did not use the algorithm that was asked for".into();
+                return Ok(Verdict::Failed(refusal.unwrap_or_else(elsewhere)));
+            }
+            print_in_rank_order(plan, team, &trial.previews)?;
+
+            let measurement = meter.measure(&trial)?;
+            wrong += measurement.wrong;
+            let row = Row::new(plan, case, algorithm, &measurement);
+            let line = if flags.json { serde_json::to_string(&row)? } else { row.to_string() };
+            let reader_left = reports && !output::print(line)?;
+            if team.combine([reader_left.into()], Op::Max)? != [0] {
+                break 'types;
+            }
+        }
+    }
+    Ok(match wrong {
+        0 => Verdict::Passed,
+        _ => Verdict::Failed(format!("wrong elements in the results: {wrong}")),
+    })
+}
+
+/// The library falls back on its own choice, which must not be timed under another's name.
+fn refusal(plan: &Plan, used: Option<&str>) -> Option<String> {
+    let wanted = plan.flags.algorithm.as_ref()?.trim().to_lowercase().replace('_', "-");
+    let used = used?.split('/').next()?;
+    (wanted != "auto" && wanted != used).then(|| {
+        let (collective, ranks) = (name(plan.flags.collective), plan.ranks);
+        format!("--algorithm {wanted} does not do {collective} on {ranks} ranks; {used} does")
+    })
+}
+
+fn print_in_rank_order(plan: &Plan, team: &Team, lines: &[String]) -> Result<()> {
+    if lines.is_empty() {
+        return Ok(());
+    }
+    for first in (0..plan.ranks).step_by(plan.ranks_per_thread) {
+        if first == team.first().rank() {
+            if plan.flags.json {
+                output::remark(lines.join("\n"));
+            } else {
+                output::print(lines.join("\n"))?;
+            }
+        }
+        team.meet()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! The `unisono` command.
+
+mod bench;
+mod cores;
+mod launch;
+mod output;
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::launch::Job;
+
+/// Collective communication for CPUs and GPUs.
+#[derive(Parser)]
+#[command(name = "unisono", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start a program's ranks on this host, and clean up after them
+    Run {
+        /// How many ranks to start
+        #[arg(short = 'n', long, value_name = "N")]
+        ranks: NonZeroUsize,
+        /// Pin each rank to a core of its own, if there are enough
+        #[arg(long)]
+        bind: bool,
+        /// The program that every rank runs, and its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+        command: Vec<OsString>,
+    },
+    /// Time a collective over a range of sizes, and check its results
+    Bench(Box<bench::Flags>),
+    /// Show the devices, CPU features and libraries that were found
+    Info,
+}
+
+fn main() -> ExitCode {
+    execute(Arguments::parse().command).unwrap_or_else(|error| {
+        output::complain(format_args!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn execute(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Run { ranks, bind, command } => {
+            let ranks = ranks.get();
+            let cores = if bind { cores::share_out(ranks, 1) } else { None };
+            if bind && cores.is_none() {
+                output::complain(format_args!("not binding: there are fewer than {ranks} cores"));
+            }
+            Job { program: &command[0], arguments: &command[1..], ranks, cores }.run()
+        }
+        Command::Bench(flags) => bench::run(*flags),
+        Command::Info => {
+            output::print(unisono::system_report().to_string().trim_end())?;
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! `unisono bench` and `unisono info`.
+
+mod common;
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use common::{UNISONO, finish, unisono};
+use serde_json::Value;
+
+const COLLECTIVES: [&str; 10] = [
+    "all-reduce",
+    "all-gather",
+    "reduce-scatter",
+    "broadcast",
+    "reduce",
+    "gather",
+    "scatter",
+    "all-to-all",
+    "all-to-all-v",
+    "send-recv",
+];
+
+fn bench(arguments: &str) -> Command {
+    unisono(&format!("bench {arguments}"))
+}
+
+/// The JSON rows of a short run, which must all be right.
+#[track_caller]
+fn rows(arguments: &str) -> Vec<Value> {
+    let output = finish(bench(&format!("{arguments} -n 2 -w 1 --json")).spawn()).succeeded();
+    let rows: Vec<Value> = output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(!rows.is_empty() && rows.iter().all(|row| row["wrong"] == 0), "{arguments}: {output}");
+    rows
+}
+
+fn column(rows: &[Value], name: &str) -> Vec<u64> {
+    rows.iter().map(|row| row[name].as_u64().unwrap()).collect()
+}
+
+fn check_every_collective(flags: &str) {
+    for collective in COLLECTIVES {
+        let placements = if collective == "send-recv" { &[""][..] } else { &["", "--in-place"] };
+        for placement in placements {
+            let arguments = format!("{collective} {flags} {placement} -r 1 --sizes 0,100,700K");
+            assert_eq!(rows(&arguments).len(), 3);
+        }
+    }
+}
+
+fn check_every_type_and_operator(flags: &str) {
+    let rows = rows(&format!("all-reduce {flags} -d all -o all --sizes 40K"));
+    let pairs: BTreeSet<_> =
+        rows.iter().map(|row| format!("{}{}", row["type"], row["op"])).collect();
+    assert_eq!(pairs.len(), 6 * 9 + 6 * 6);
+}
+
+#[test]
+fn every_collective_is_right_among_processes() {
+    check_every_collective("--ranks 3");
+}
+
+#[test]
+fn every_collective_is_right_among_threads_on_shared_buffers() {
+    check_every_collective("-t 2 --buffers shared");
+}
+
+#[test]
+fn every_collective_is_right_when_one_thread_drives_all_ranks() {
+    check_every_collective("-g 3");
+}
+
+#[test]
+fn every_type_and_operator_is_exact_under_any_algorithm() {
+    for algorithm in ["auto", "ring", "tree"] {
+        check_every_type_and_operator(&format!("-t 5 --algorithm {algorithm}"));
+    }
+}
+
+#[test]
+fn the_table_has_a_row_for_each_size() {
+    let table = finish(bench("all-reduce -b 1K -e 16KiB -f 4 -n 2 -d half").spawn()).succeeded();
+    let rows: Vec<Vec<_>> = table.lines().map(|line| line.split_whitespace().collect()).collect();
+    let titles = "# size count type op time algbw busbw algorithm wrong";
+    assert!(rows.iter().any(|row| row.join(" ") == titles), "{table}");
+    let results = rows.iter().filter(|row| row[0] != "#");
+    let results: Vec<_> = results.map(|row| [row[0], row[1], row[2], row[3], row[8]]).collect();
+    let sizes = [("1024", "512"), ("4096", "2048"), ("16384", "8192")];
+    assert_eq!(results, sizes.map(|(size, count)| [size, count, "f16", "sum", "0"]));
+}
+
+#[test]
+fn sizes_and_bandwidths_follow_nccl_tests() {
+    for (collective, bytes, count, factor) in
+        [("all-reduce", 1004, 251, 1.5), ("all-gather", 992, 62, 0.75), ("reduce", 1004, 251, 1.0)]
+    {
+        let rows = rows(&format!("{collective} -t 4 --sizes 1005"));
+        assert_eq!((column(&rows, "bytes"), column(&rows, "count")), (vec![bytes], vec![count]));
+        let figure = |name: &str| rows[0][name].as_f64().unwrap();
+        assert!((figure("algbw_gbps") * figure("time_us") * 1e3 - bytes as f64).abs() < 1e-6);
+        assert!((figure("busbw_gbps") / figure("algbw_gbps") - factor).abs() < 1e-9);
+    }
+}
+
+#[test]
+fn ranks_are_processes_times_threads_times_ranks_per_thread() {
+    for (flags, ranks) in
+        [("--rewrite", 2), ("--ranks 1", 1), ("-t 2 -g 2", 4), ("--ranks 8 -t 2 -g 2", 8)]
+    {
+        assert_eq!(column(&rows(&format!("all-to-all --sizes 4K {flags}")), "ranks"), [ranks]);
+    }
+}
+
+#[test]
+fn it_joins_a_job_that_run_started() {
+    let launch = |flags: &str| {
+        let arguments = format!("bench all-reduce --sizes 64 -n 2 --json {flags}");
+        finish(unisono("run --ranks 3 --").arg(UNISONO).args(arguments.split_whitespace()).spawn())
+    };
+    let row: Value = serde_json::from_str(&launch("").succeeded()).unwrap();
+    assert_eq!(row["ranks"], 3);
+    launch("--ranks 2").failed_saying("but 3 were started");
+}
+
+#[test]
+fn the_algorithm_is_the_one_asked_for_or_an_error() {
+    let rows = rows("all-reduce --sizes 64K --algorithm ring --protocol bulk");
+    assert_eq!(rows[0]["algorithm"], "ring/bulk");
+    finish(bench("all-to-all --algorithm recursive-doubling").spawn())
+        .failed_saying("--algorithm recursive-doubling does not do all-to-all");
+}
+
+#[test]
+fn printed_buffers_add_up() {
+    let output = finish(bench("all-reduce --sizes 8 -n 1 -p 1 -d int32").spawn()).succeeded();
+    let buffer = |name: &str| -> Vec<i32> {
+        let list = output.lines().find_map(|line| line.strip_prefix(&format!("# rank {name}: ")));
+        serde_json::from_str(list.expect(&output)).unwrap()
+    };
+    let (first, second) = (buffer("0 input"), buffer("1 input"));
+    let sums = [0, 1].map(|index| first[index].wrapping_add(second[index]));
+    assert_eq!([buffer("0 output"), buffer("1 output")], [sums, sums]);
+}
+
+#[test]
+fn a_closed_pipe_ends_it_quietly() {
+    for arguments in ["bench all-reduce -n 1", "info"] {
+        let (_, writer) = std::io::pipe().unwrap();
+        let finished = finish(unisono(arguments).stdout(writer).spawn());
+        assert_eq!((finished.code, finished.stderr.as_str()), (Some(0), ""));
+    }
+}
+
+#[test]
+fn bad_flags_are_explained() {
+    for (arguments, words) in [
+        ("all-reduc", "all-reduce"),
+        ("all-reduce -b 1X", "K, M or G"),
+        ("all-reduce -b 2K -e 1K", "-b 2048 is larger than -e 1024"),
+        ("all-reduce -f 1", "-f 1 never gets"),
+        ("all-reduce -n 0", "--iterations"),
+        ("all-reduce -d f128", "unknown element type `f128`"),
+        ("all-reduce -o mean", "unknown operator `mean`"),
+        ("all-reduce -o xor", "-o xor takes integers, but -d is f32"),
+        ("all-reduce -p 2", "--print-buffers"),
+        ("all-reduce -G 1", "needs --device gpu"),
+        ("all-reduce --device gpu --buffers shared", "needs --device cpu"),
+        ("all-reduce --ranks 3 -t 2", "not a multiple"),
+        ("all-reduce --algorithm spiral", "spiral"),
+        ("all-reduce -t 2 --sizes 4000000000G", "cannot allocate"),
+        ("broadcast -r 2", "-r 2 is not one of the 2 ranks"),
+        ("send-recv --in-place", "no --in-place form"),
+    ] {
+        finish(bench(arguments).spawn()).failed_saying(words);
+    }
+}
+
+#[test]
+fn a_missing_gpu_is_explained() {
+    finish(bench("all-reduce --device gpu").env("CUDA_VISIBLE_DEVICES", "").spawn())
+        .failed_saying("GPU");
+}
+
+#[test]
+fn info_says_what_was_found() {
+    let report = finish(unisono("info").spawn()).succeeded();
+    for subject in [env!("CARGO_PKG_VERSION"), "CPU", "GPU", "NVRTC"] {
+        assert!(report.contains(subject), "{report}");
+    }
+}
+
+mod gpu {
+    use super::*;
+
+    fn available() -> bool {
+        let Err(reason) = unisono::Gpu::open(0) else { return true };
+        let required =
+            std::env::var_os("UNISONO_TEST_REQUIRE_GPU").is_some_and(|value| value == "1");
+        assert!(!required, "a GPU is required: {reason}");
+        eprintln!("skipped, for want of a GPU: {reason}");
+        false
+    }
+
+    #[test]
+    fn threads_reduce_every_type_in_graphs() {
+        if available() {
+            check_every_type_and_operator("--device gpu -t 3 -G 2");
+        }
+    }
+
+    #[test]
+    fn processes_and_groups_exchange_uneven_counts() {
+        if available() {
+            for flags in ["--ranks 2", "-g 2 -G 1", "-t 2 --in-place --rewrite"] {
+                assert_eq!(
+                    rows(&format!("all-to-all-v --device gpu {flags} --sizes 1K,9M")).len(),
+                    2
+                );
+            }
+        }
+    }
+}
