@@ -28,6 +28,21 @@ pub enum ErrorKind {
     Device,
 }
 
+impl ErrorKind {
+    /// Every kind, in the order of declaration.
+    #[doc(hidden)]
+    pub const ALL: &'static [Self] = &[
+        Self::InvalidArgument,
+        Self::Unsupported,
+        Self::Mismatch,
+        Self::Timeout,
+        Self::PeerLost,
+        Self::Aborted,
+        Self::System,
+        Self::Device,
+    ];
+}
+
 /// A failure, with a message that names its cause.
 #[derive(Clone, thiserror::Error)]
 #[error("{}", .0.message)]

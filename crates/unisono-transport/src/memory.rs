@@ -1,0 +1,108 @@
+//! Shared memory with no name: it vanishes with its last user, however that one ends.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ptr::{self, NonNull};
+
+use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags};
+use rustix::mm::{MapFlags, ProtFlags};
+use unisono_types::{Error, Result};
+
+/// A file in memory. Its pages cost nothing until they are touched or reserved.
+pub struct MemoryFile(OwnedFd);
+
+impl MemoryFile {
+    /// A new one, full of zeros.
+    pub fn create(bytes: usize) -> Result<Self> {
+        let create = || {
+            let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+            let file = rustix::fs::memfd_create("unisono", flags)?;
+            rustix::fs::ftruncate(&file, bytes as u64)?;
+            // Shrinking it would turn every peer's next access into a bus error.
+            rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK)?;
+            Ok::<_, rustix::io::Errno>(Self(file))
+        };
+        create()
+            .map_err(|cause| Error::system(format!("create {bytes} bytes of shared memory"), cause))
+    }
+
+    /// Maps a part of it, which starts at a multiple of the page size.
+    pub fn map(&self, offset: u64, bytes: usize) -> Result<Mapping> {
+        self.map_with(offset, bytes, ProtFlags::READ | ProtFlags::WRITE)
+    }
+
+    pub(crate) fn map_read_only(&self, offset: u64, bytes: usize) -> Result<Mapping> {
+        self.map_with(offset, bytes, ProtFlags::READ)
+    }
+
+    /// Takes real pages, growing the file if needed, so that a shortage is an error now and not a
+    /// bus error later.
+    pub(crate) fn reserve(&self, offset: u64, bytes: usize) -> Result<()> {
+        let flags = FallocateFlags::empty();
+        rustix::io::retry_on_intr(|| rustix::fs::fallocate(&self.0, flags, offset, bytes as u64))
+            .map_err(|cause| {
+                Error::system(format!("allocate {bytes} bytes of shared memory"), cause)
+            })
+    }
+
+    pub(crate) fn discard(&self, offset: u64, bytes: usize) {
+        let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        // If this fails, the pages go with the file instead.
+        let _ = rustix::fs::fallocate(&self.0, flags, offset, bytes as u64);
+    }
+
+    fn map_with(&self, offset: u64, bytes: usize, protection: ProtFlags) -> Result<Mapping> {
+        // SAFETY: the kernel picks the address, so no existing mapping is replaced.
+        let mapped = unsafe {
+            rustix::mm::mmap(ptr::null_mut(), bytes, protection, MapFlags::SHARED, &self.0, offset)
+        };
+        let start = mapped
+            .map_err(|cause| Error::system(format!("map {bytes} bytes of shared memory"), cause))?;
+        Ok(Mapping {
+            start: NonNull::new(start.cast()).expect("mmap never picks address 0"),
+            bytes,
+        })
+    }
+}
+
+impl From<OwnedFd> for MemoryFile {
+    fn from(file: OwnedFd) -> Self {
+        Self(file)
+    }
+}
+
+impl AsFd for MemoryFile {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// A part of a [`MemoryFile`] in this process's address space.
+pub struct Mapping {
+    start: NonNull<u8>,
+    bytes: usize,
+}
+
+// SAFETY: it only hands out raw pointers; whoever uses them orders the access.
+unsafe impl Send for Mapping {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    /// Its first byte.
+    #[inline]
+    pub fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+
+    /// Its size.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is the range that `mmap` returned, and its users hold the `Mapping`.
+        let _ = unsafe { rustix::mm::munmap(self.start.as_ptr().cast(), self.bytes) };
+    }
+}
