@@ -1,0 +1,277 @@
+//! Turns one rank's share into a [`Program`]: picks how each message travels, inserts the
+//! synchronisation, and drops the copies that lending makes needless.
+
+mod pair;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use unisono_types::Rank;
+
+use self::pair::{Flow, Side};
+use crate::program::{Access, Instruction, Message, Move, Payload, Site, Program};
+use crate::{Buffer, Chunk, Form, Operand, Outline, Share, Step};
+
+/// The facts about a call that shape its Program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Lowering {
+    /// Data travels in flagged packets. All ranks agree on it; it rules out lending.
+    pub packets: bool,
+    /// Peers write results straight into the caller's output. All ranks agree on it.
+    pub peers_write: bool,
+    /// Each rank scales its own input, which therefore travels wide. All ranks agree on it.
+    pub premultiplied: bool,
+    /// This rank's buffers share memory.
+    pub in_place: bool,
+    /// Peers can read this rank's input where it is.
+    pub lend_input: bool,
+    /// Peers can read this rank's output where it is.
+    pub lend_output: bool,
+}
+
+impl Lowering {
+    /// Lowers `rank`'s share of a verified schedule. `share_of` is asked for other ranks' shares
+    /// only when memory is lent, and only for those that `rank` talks to.
+    pub fn lower(self, outline: &Outline, rank: Rank, share_of: impl Fn(Rank) -> Share) -> Program {
+        let share = share_of(rank);
+        let own = Side { rank, share: &share };
+        let mut peers = BTreeMap::new();
+        for peer in share.steps.iter().flat_map(|step| step.senders().chain(step.receivers())) {
+            peers.entry(peer).or_insert_with(|| {
+                let lends = self.peers_write || self.lend_input || self.lend_output;
+                if lends && !self.packets {
+                    self.study(outline, own, Side { rank: peer, share: &share_of(peer) })
+                } else {
+                    Peer::default()
+                }
+            });
+        }
+        let program = Program {
+            outline: *outline,
+            rank,
+            in_place: self.in_place,
+            instructions: Vec::new(),
+            inbound: Vec::new(),
+            outbound: Vec::new(),
+            slots: share.scratch_chunks(),
+            flush: Vec::new(),
+        };
+        let mut emitter = Emitter { options: self, steps: &share.steps, peers, program };
+        emitter.offer_landing_chunks();
+        for index in 0..share.steps.len() {
+            emitter.step(index);
+        }
+        emitter.program.flush.sort_unstable();
+        emitter.program.flush.dedup();
+        emitter.program
+    }
+
+    fn is_wide(self, form: Form) -> bool {
+        form == Form::Wide || (self.premultiplied && form == Form::Plain)
+    }
+
+    fn study(self, outline: &Outline, own: Side<'_>, other: Side<'_>) -> Peer {
+        let (to, from) = (Flow::between(own, other), Flow::between(other, own));
+        let answers = (0..to.sends.len()).map(|message| to.answered_at(message, &from)).collect();
+        if !self.peers_write {
+            return Peer { answers, ..Peer::default() };
+        }
+        let is_wide = |form| self.is_wide(form);
+        let puts = to.landing_chunks(&from, other, outline, is_wide);
+        let put_steps = to.sends.iter().zip(&puts).filter(|(_, landing)| landing.is_some());
+        Peer {
+            answers,
+            awaited_offers: put_steps.map(|(&step, _)| own.share.steps[step].extent).collect(),
+            offers: VecDeque::new(),
+            puts: puts.iter().map(Option::is_some).collect(),
+            landings: from.landing_chunks(&to, own, outline, is_wide).into(),
+        }
+    }
+}
+
+/// The messages to and from one peer that are still to be lowered. Empty where nothing is lent.
+#[derive(Default)]
+struct Peer {
+    /// For each send, the step by which the peer is known to have read it.
+    answers: VecDeque<Option<usize>>,
+    /// For each send, whether it is written straight into the peer's output.
+    puts: VecDeque<bool>,
+    /// For each receive, the chunk that the peer writes it into.
+    landings: VecDeque<Option<Chunk>>,
+    /// The extents of the peer's offers of memory, which precede all its other messages.
+    awaited_offers: Vec<Chunk>,
+    /// The inbound messages that brought those offers.
+    offers: VecDeque<usize>,
+}
+
+/// A peer that will fetch a step's result, and the step by which it is known to have done so.
+type Reader = (Rank, Option<usize>);
+
+struct Emitter<'a> {
+    options: Lowering,
+    steps: &'a [Step],
+    peers: BTreeMap<Rank, Peer>,
+    program: Program,
+}
+
+impl Emitter<'_> {
+    fn offer_landing_chunks(&mut self) {
+        let offers: Vec<Message> = (self.peers.iter())
+            .flat_map(|(&peer, state)| {
+                let offer =
+                    move |&chunk| Message { peer, extent: chunk, payload: Payload::Lent(chunk) };
+                state.landings.iter().flatten().map(offer)
+            })
+            .collect();
+        self.signal(offers);
+    }
+
+    fn step(&mut self, index: usize) {
+        let step = &self.steps[index];
+        let Some(sources) = self.sources(step) else { return };
+        let Step { extent, completes, .. } = *step;
+        let mut movement = Move { sources, targets: Vec::new(), extent, completes };
+        let unchanged = match movement.sources[0].site {
+            Site::Chunk(chunk) if movement.is_copy() => Some(chunk),
+            _ => None,
+        };
+
+        let mut after_move = Vec::new();
+        let mut readers: [Vec<Reader>; 2] = Default::default();
+        for &target in &step.targets {
+            let wide = self.is_wide(target);
+            let site = match target {
+                Operand::Chunk(chunk) if unchanged.is_some_and(|it| self.alias(it, chunk)) => {
+                    continue;
+                }
+                Operand::Chunk(chunk) => Site::Chunk(chunk),
+                Operand::Scratch(slot, _) => Site::Slot(slot),
+                Operand::Peer(peer, _) if self.options.packets => {
+                    after_move.push(Message { peer, extent, payload: Payload::Packets { wide } });
+                    Site::Outbound(self.program.outbound.len() + after_move.len() - 1)
+                }
+                Operand::Peer(peer, _) => {
+                    let answered_at = self.peer(peer).answers.pop_front().flatten();
+                    if self.peer(peer).puts.pop_front() != Some(true) {
+                        readers[usize::from(wide)].push((peer, answered_at));
+                        continue;
+                    }
+                    self.await_offers(peer);
+                    after_move.push(Message { peer, extent, payload: Payload::Filled });
+                    Site::Inbound(self.peer(peer).offers.pop_front().expect("one offer a put"))
+                }
+            };
+            movement.targets.push(Access { site, wide, scaled: false });
+        }
+
+        for (wide, readers) in [false, true].into_iter().zip(readers) {
+            if readers.is_empty() {
+                continue;
+            }
+            let mut holders =
+                unchanged.into_iter().chain(step.targets.iter().filter_map(Operand::chunk));
+            let lent = holders.find(|&chunk| !wide && self.may_lend(chunk, index, &readers));
+            let payload = if let Some(chunk) = lent {
+                let unanswered = readers.iter().filter(|(_, answered_at)| answered_at.is_none());
+                self.program.flush.extend(unanswered.map(|&(peer, _)| peer));
+                Payload::Lent(chunk)
+            } else {
+                let slot = self.program.slots;
+                self.program.slots += 1;
+                movement.targets.push(Access { site: Site::Slot(slot), wide, scaled: false });
+                Payload::Slot(slot)
+            };
+            let messages = readers.into_iter().map(|(peer, _)| Message { peer, extent, payload });
+            if lent.is_some() && lent == unchanged {
+                self.signal(messages);
+            } else {
+                after_move.extend(messages);
+            }
+        }
+
+        if !movement.targets.is_empty() {
+            self.program.instructions.push(Instruction::Move(movement));
+        }
+        self.signal(after_move);
+    }
+
+    /// Waits for a step's messages. `None` if a peer's put has already done all its work.
+    fn sources(&mut self, step: &Step) -> Option<Vec<Access>> {
+        let mut sources = Vec::with_capacity(step.sources.len());
+        for &source in &step.sources {
+            let wide = self.is_wide(source);
+            let is_input = source.chunk().is_some_and(|chunk| chunk.buffer == Buffer::Input);
+            let site = match source {
+                Operand::Chunk(chunk) => Site::Chunk(chunk),
+                Operand::Scratch(slot, _) => Site::Slot(slot),
+                Operand::Peer(peer, _) => {
+                    self.await_offers(peer);
+                    let extent = step.extent;
+                    if self.peer(peer).landings.pop_front().flatten().is_some() {
+                        self.wait(Message { peer, extent, payload: Payload::Filled });
+                        return None;
+                    }
+                    let packets = self.options.packets;
+                    let payload =
+                        if packets { Payload::Packets { wide } } else { Payload::Address };
+                    Site::Inbound(self.wait(Message { peer, extent, payload }))
+                }
+            };
+            sources.push(Access { site, wide, scaled: is_input && self.options.premultiplied });
+        }
+        Some(sources)
+    }
+
+    /// Whether `readers` can be left to fetch `chunk` themselves after step `index`: it must keep
+    /// its value until they are known to have it. Waiting for that here could deadlock.
+    fn may_lend(&self, chunk: Chunk, index: usize, readers: &[Reader]) -> bool {
+        let reachable = match chunk.buffer {
+            Buffer::Input => self.options.lend_input,
+            Buffer::Output => self.options.lend_output,
+        };
+        let overwrites = |step: &Step| {
+            step.targets.iter().filter_map(Operand::chunk).any(|target| self.alias(target, chunk))
+        };
+        reachable
+            && (index + 1..self.steps.len())
+                .find(|&later| overwrites(&self.steps[later]))
+                .is_none_or(|overwrite| {
+                    readers.iter().all(|(_, answer)| answer.is_some_and(|at| at <= overwrite))
+                })
+    }
+
+    fn await_offers(&mut self, peer: Rank) {
+        for extent in std::mem::take(&mut self.peer(peer).awaited_offers) {
+            let offer = self.wait(Message { peer, extent, payload: Payload::Address });
+            self.peer(peer).offers.push_back(offer);
+        }
+    }
+
+    fn wait(&mut self, message: Message) -> usize {
+        let index = self.program.inbound.len();
+        self.program.inbound.push(message);
+        self.program.instructions.push(Instruction::Wait(index));
+        index
+    }
+
+    fn signal(&mut self, messages: impl IntoIterator<Item = Message>) {
+        for message in messages {
+            self.program.instructions.push(Instruction::Signal(self.program.outbound.len()));
+            self.program.outbound.push(message);
+        }
+    }
+
+    fn peer(&mut self, rank: Rank) -> &mut Peer {
+        self.peers.entry(rank).or_default()
+    }
+
+    fn alias(&self, first: Chunk, second: Chunk) -> bool {
+        self.program.memory_of(first) == self.program.memory_of(second)
+    }
+
+    fn is_wide(&self, operand: Operand) -> bool {
+        match operand {
+            Operand::Chunk(_) => false,
+            Operand::Scratch(_, form) | Operand::Peer(_, form) => self.options.is_wide(form),
+        }
+    }
+}
