@@ -67,11 +67,14 @@ fn line_streamer(simd: Simd) -> unsafe fn(*const u8, *mut u8, usize) {
         ($isa:ty $(, $features:literal)?) => {{
             $(#[target_feature(enable = $features)])?
             unsafe fn stream_lines(source: *const u8, target: *mut u8, bytes: usize) {
+                const WIDTH: usize = <$isa>::BYTES;
                 for line in 0..bytes / CACHE_LINE {
-                    for register in 0..CACHE_LINE / <$isa>::BYTES {
-                        let (at, width) = (line * CACHE_LINE + register * <$isa>::BYTES, <$isa>::BYTES);
+                    for register in 0..CACHE_LINE / WIDTH {
+                        let at = line * CACHE_LINE + register * WIDTH;
                         // SAFETY: the caller vouches for the CPU and the lines, and fences.
-                        unsafe { <$isa>::load(source.add(at), width).stream(target.add(at), width) };
+                        unsafe {
+                            <$isa>::load(source.add(at), WIDTH).stream(target.add(at), WIDTH);
+                        }
                     }
                 }
             }

@@ -1,13 +1,12 @@
 //! The fold, for any instruction set and element type: one pass, with all sums in registers.
 
-use std::ops::{BitAnd, BitOr, BitXor};
-
 use unisono_types::Operator;
 
 use crate::format::Format;
 use crate::isa::{Isa, fence_streams};
 use crate::lane::Lane;
 use crate::operand::{Source, Target};
+use crate::span::Span;
 
 /// Registers in a block: enough to hide the adder's latency and the walk over the sources.
 const BLOCK: usize = 4;
@@ -24,47 +23,46 @@ pub(crate) struct Fold<'a> {
     pub(crate) operator: Operator,
     pub(crate) scalar_bits: u64,
     /// What the result is divided by: 1 unless it completes an average.
-    pub(crate) divisor: usize,
-}
-
-/// A run of elements in `N` registers.
-#[derive(Clone, Copy)]
-struct Span<const N: usize> {
-    start: usize,
-    /// Elements in each register, a power of two.
-    lanes: usize,
+    pub(crate) divisor: u32,
 }
 
 impl Fold<'_> {
-    /// Does the fold. `SUM` says that the operator only adds, which takes it out of the loop.
+    /// Does the fold. `PLAIN` says that the operator only adds and that no operand is wider than
+    /// its elements, which takes those tests out of the loops.
     ///
     /// # Safety
     /// As for [`Reducer::fold`](crate::Reducer::fold), and the CPU has `I`.
     #[inline(always)]
-    pub(crate) unsafe fn run<I: Isa, F: Format, const SUM: bool>(self) {
+    pub(crate) unsafe fn run<I: Isa, F: Format, const PLAIN: bool>(self) {
         let lanes = I::BYTES / size_of::<F::Accumulator>();
-        let (mut start, mut stop, mut streams) = (0, 0, false);
+        let (mut start, mut stop, mut streams) = (0, self.count, false);
         if self.count >= LONG_RUN * BLOCK * lanes
             && let Some(leader) = Target::leader(self.targets)
         {
             let size = if leader.wide { size_of::<F::Accumulator>() } else { F::SIZE };
             (stop, streams) = (leader.bytes_to_line() / size, leader.streaming);
         }
-        // Two turns share one copy of the code: the pieces before the blocks, and those after.
+        // A long run takes two turns: up to the leader's first cache line, and then the rest.
         loop {
-            while start < stop {
-                let lanes = lanes.min(1 << (stop - start).ilog2());
-                // SAFETY: the piece ends by `stop`, which is within `count`.
-                unsafe { self.step::<I, F, SUM, 1>(Span { start, lanes }, false) };
-                start += lanes;
+            // SAFETY: every step ends by `stop`, which is within `count`, and the fence is below.
+            unsafe {
+                while stop - start >= BLOCK * lanes {
+                    self.step::<I, F, BLOCK, PLAIN>(Span { start, lanes }, streams);
+                    start += BLOCK * lanes;
+                }
+                while PLAIN && stop - start >= lanes {
+                    self.step::<I, F, 1, PLAIN>(Span { start, lanes }, false);
+                    start += lanes;
+                }
+                while start < stop {
+                    // One piece for each bit of what is left: no mask, and no byte beyond the end.
+                    let piece = lanes.min(1 << (stop - start).trailing_zeros());
+                    self.step::<I, F, 1, PLAIN>(Span { start, lanes: piece }, false);
+                    start += piece;
+                }
             }
-            if start == self.count {
+            if stop == self.count {
                 break;
-            }
-            while self.count - start >= BLOCK * lanes {
-                // SAFETY: the block is within `count`, and the fence is below.
-                unsafe { self.step::<I, F, SUM, BLOCK>(Span { start, lanes }, streams) };
-                start += BLOCK * lanes;
             }
             stop = self.count;
         }
@@ -73,20 +71,39 @@ impl Fold<'_> {
         }
     }
 
+    /// A plain [`Self::run`] with exactly that many operands, whose addresses stay in registers.
+    ///
+    /// # Safety
+    /// As for [`Self::run`].
+    #[inline(always)]
+    pub(crate) unsafe fn run_unrolled<
+        I: Isa,
+        F: Format,
+        const SOURCES: usize,
+        const TARGETS: usize,
+    >(
+        self,
+    ) {
+        let sources: [Source; SOURCES] = std::array::from_fn(|index| self.sources[index]);
+        let targets: [Target; TARGETS] = std::array::from_fn(|index| self.targets[index]);
+        // SAFETY: they are the same operands.
+        unsafe { Fold { sources: &sources, targets: &targets, ..self }.run::<I, F, true>() }
+    }
+
     /// Reads a span of every source before it writes any target, so a target may be a source.
     #[inline(always)]
-    unsafe fn step<I: Isa, F: Format, const SUM: bool, const N: usize>(
+    unsafe fn step<I: Isa, F: Format, const N: usize, const PLAIN: bool>(
         &self,
-        span: Span<N>,
+        span: Span<N, PLAIN>,
         streams: bool,
     ) {
         let Some((first, others)) = self.sources.split_first() else { return };
         // SAFETY: the caller keeps the span within every source and target.
         unsafe {
-            let mut total = self.read::<I, F, SUM, N>(first, span);
+            let mut total = self.read::<I, F, N, PLAIN>(first, span);
             for source in others {
-                let operator = if SUM { Operator::Sum } else { self.operator };
-                let next = self.read::<I, F, SUM, N>(source, span);
+                let operator = if PLAIN { Operator::Sum } else { self.operator };
+                let next = self.read::<I, F, N, PLAIN>(source, span);
                 total = combine::<I, F::Accumulator, N>(operator, total, next);
             }
             if self.divisor != 1 {
@@ -94,77 +111,37 @@ impl Fold<'_> {
                     *register = F::Accumulator::divide(*register, self.divisor);
                 }
             }
+            let elements = span.narrow::<I, F>(total);
             for target in self.targets {
-                if target.wide && F::SIZE < size_of::<F::Accumulator>() {
-                    span.store::<I, F::Accumulator>(total, target, streams);
+                if !PLAIN && target.wide && F::SIZE < size_of::<F::Accumulator>() {
+                    let accumulators = span.narrow::<I, F::Accumulator>(total);
+                    span.store::<I, F::Accumulator>(accumulators, target, streams);
                 } else {
-                    span.store::<I, F>(total, target, streams);
+                    span.store::<I, F>(elements, target, streams);
                 }
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn read<I: Isa, F: Format, const SUM: bool, const N: usize>(
+    unsafe fn read<I: Isa, F: Format, const N: usize, const PLAIN: bool>(
         &self,
         source: &Source,
-        span: Span<N>,
+        span: Span<N, PLAIN>,
     ) -> [I; N] {
         // SAFETY: the caller keeps the span within the source, and no element exceeds 8 bytes.
         unsafe {
-            let values = if source.wide && F::SIZE < size_of::<F::Accumulator>() {
+            let values = if !PLAIN && source.wide && F::SIZE < size_of::<F::Accumulator>() {
                 span.load::<I, F::Accumulator>(source)
             } else {
                 span.load::<I, F>(source)
             };
-            if SUM || !source.scaled || self.operator != Operator::PreMulSum {
+            if PLAIN || !source.scaled || self.operator != Operator::PreMulSum {
                 return values;
             }
             let mut scalar = F::widen(I::load(self.scalar_bits.to_le_bytes().as_ptr(), F::SIZE));
             let factor: F::Accumulator = scalar.lanes()[0];
             zip(values, [scalar.map(|_| factor); N], F::Accumulator::multiply)
-        }
-    }
-}
-
-impl<const N: usize> Span<N> {
-    #[inline(always)]
-    unsafe fn load<I: Isa, F: Format>(self, source: &Source) -> [I; N] {
-        let bytes = self.lanes * F::SIZE;
-        // SAFETY: the caller keeps the span within the source.
-        unsafe {
-            let address = source.address.add(self.start * F::SIZE);
-            let mut registers = [F::widen(I::load(address, bytes)); N];
-            for (index, register) in registers.iter_mut().enumerate().skip(1) {
-                *register = F::widen(I::load(address.add(index * bytes), bytes));
-            }
-            registers
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn store<I: Isa, F: Format>(
-        self,
-        mut registers: [I; N],
-        target: &Target,
-        streams: bool,
-    ) {
-        let bytes = self.lanes * F::SIZE;
-        for register in &mut registers {
-            *register = F::narrow(*register);
-        }
-        // SAFETY: the caller keeps the span within the target, and fences if it `streams`.
-        unsafe {
-            let address = target.address.add(self.start * F::SIZE);
-            if streams && target.streaming && address.addr().is_multiple_of(bytes) {
-                for (index, register) in registers.iter().enumerate() {
-                    register.stream(address.add(index * bytes), bytes);
-                }
-            } else {
-                for (index, register) in registers.iter().enumerate() {
-                    register.store(address.add(index * bytes), bytes);
-                }
-            }
         }
     }
 }
@@ -180,9 +157,9 @@ fn combine<I: Isa, L: Lane, const N: usize>(
         Operator::Prod => zip(total, next, L::multiply),
         Operator::Max => zip(total, next, L::larger),
         Operator::Min => zip(total, next, L::smaller),
-        Operator::BitAnd => zip(total, next, <u64 as BitAnd>::bitand),
-        Operator::BitOr => zip(total, next, <u64 as BitOr>::bitor),
-        Operator::BitXor => zip(total, next, <u64 as BitXor>::bitxor),
+        Operator::BitAnd => zip(total, next, |a: u64, b| a & b),
+        Operator::BitOr => zip(total, next, |a: u64, b| a | b),
+        Operator::BitXor => zip(total, next, |a: u64, b| a ^ b),
     }
 }
 

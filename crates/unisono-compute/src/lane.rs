@@ -8,14 +8,14 @@ pub(crate) trait Lane: Copy {
     fn multiply(self, other: Self) -> Self;
     fn larger(self, other: Self) -> Self;
     fn smaller(self, other: Self) -> Self;
-    /// Replaces any NaN by the canonical one.
-    fn canonical(self) -> Self;
+    /// Replaces each NaN in `register` by the canonical one.
+    fn canonical<I: Isa>(register: I) -> I;
     /// Divides each lane of `register`.
-    fn divide<I: Isa>(register: I, ranks: usize) -> I;
+    fn divide<I: Isa>(register: I, ranks: u32) -> I;
 }
 
 macro_rules! floats {
-    ($($float:ty: $nan:literal),+) => {$(
+    ($($float:ty: $bits:ty, $nan:literal);+) => {$(
         impl Lane for $float {
             #[inline(always)]
             fn add(self, other: Self) -> Self {
@@ -43,19 +43,19 @@ macro_rules! floats {
 
             /// On the bits, because the compiler takes one NaN to be as good as another.
             #[inline(always)]
-            fn canonical(self) -> Self {
-                Self::from_bits(if self.is_nan() { $nan } else { self.to_bits() })
+            fn canonical<I: Isa>(register: I) -> I {
+                register.map(|bits: $bits| if Self::from_bits(bits).is_nan() { $nan } else { bits })
             }
 
             #[inline(always)]
-            fn divide<I: Isa>(register: I, ranks: usize) -> I {
+            fn divide<I: Isa>(register: I, ranks: u32) -> I {
                 register.map(|sum: Self| sum / ranks as Self)
             }
         }
     )+};
 }
 
-floats!(f32: 0x7FC0_0000, f64: 0x7FF8_0000_0000_0000);
+floats!(f32: u32, 0x7FC0_0000; f64: u64, 0x7FF8_0000_0000_0000);
 
 macro_rules! integers {
     ($($integer:ty: $widest:ty),+) => {$(
@@ -81,12 +81,12 @@ macro_rules! integers {
             }
 
             #[inline(always)]
-            fn canonical(self) -> Self {
-                self
+            fn canonical<I: Isa>(register: I) -> I {
+                register
             }
 
             #[inline(always)]
-            fn divide<I: Isa>(mut register: I, ranks: usize) -> I {
+            fn divide<I: Isa>(mut register: I, ranks: u32) -> I {
                 // No vector instruction divides integers, so all kernels share one loop.
                 #[inline(never)]
                 fn divide_all(sums: &mut [$integer], ranks: $widest) {
@@ -94,7 +94,7 @@ macro_rules! integers {
                         *sum = (<$widest>::from(*sum) / ranks) as $integer;
                     }
                 }
-                divide_all(register.lanes(), ranks as $widest);
+                divide_all(register.lanes(), ranks.into());
                 register
             }
         }

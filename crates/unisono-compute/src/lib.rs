@@ -4,6 +4,7 @@
 //! (`format`). The plain scalar reference that they must all match is in `tests/fold/reference.rs`.
 
 mod copy;
+mod dispatch;
 mod float_mode;
 mod format;
 mod isa;
@@ -13,6 +14,7 @@ mod minifloat;
 mod operand;
 mod reducer;
 mod simd;
+mod span;
 
 pub use copy::copy;
 pub use operand::{Source, Target};

@@ -1,13 +1,11 @@
-//! Picks the kernel for a CPU, an element type and an operator.
+//! Reductions on the host.
 
 use unisono_types::{DataType, Error, Operator, Result};
 
+use crate::dispatch::{Kernel, choose_kernel};
 use crate::float_mode::StandardFloatMode;
-use crate::format::{Bf16, F8E4M3, F8E5M2, F16, Format};
 use crate::kernel::Fold;
-use crate::{Simd, Source, Target, isa};
-
-type Kernel = unsafe fn(&Fold<'_>);
+use crate::{Simd, Source, Target};
 
 /// A reduction that is ready to run.
 #[derive(Clone, Copy, Debug)]
@@ -16,7 +14,7 @@ pub struct Reducer {
     operator: Operator,
     is_float: bool,
     /// What a complete result is divided by.
-    divisor: usize,
+    divisor: u32,
 }
 
 impl Reducer {
@@ -44,7 +42,7 @@ impl Reducer {
             )));
         }
         let kernel = choose_kernel(simd, data_type, operator)?;
-        let divisor = if operator == Operator::Avg { ranks } else { 1 };
+        let divisor = if operator == Operator::Avg { ranks as u32 } else { 1 };
         Ok(Self { kernel, operator, is_float: data_type.is_float(), divisor })
     }
 
@@ -72,52 +70,5 @@ impl Reducer {
         let _mode = if self.is_float { StandardFloatMode::enter() } else { None };
         // SAFETY: `new` checked the CPU, and the caller vouches for the memory.
         unsafe { (self.kernel)(&fold) }
-    }
-}
-
-fn choose_kernel(simd: Simd, data_type: DataType, operator: Operator) -> Result<Kernel> {
-    let sign_matters = matches!(operator, Operator::Max | Operator::Min | Operator::Avg);
-    Ok(match data_type {
-        DataType::I8 if sign_matters => compiled::<i8, false>(simd),
-        DataType::I32 if sign_matters => compiled::<i32, false>(simd),
-        DataType::I64 if sign_matters => compiled::<i64, false>(simd),
-        DataType::I8 | DataType::U8 => specialised::<u8>(simd, operator),
-        DataType::I32 | DataType::U32 => specialised::<u32>(simd, operator),
-        DataType::I64 | DataType::U64 => specialised::<u64>(simd, operator),
-        DataType::F16 => specialised::<F16>(simd, operator),
-        DataType::F32 => specialised::<f32>(simd, operator),
-        DataType::F64 => specialised::<f64>(simd, operator),
-        DataType::Bf16 => specialised::<Bf16>(simd, operator),
-        DataType::F8E4M3 => specialised::<F8E4M3>(simd, operator),
-        DataType::F8E5M2 => specialised::<F8E5M2>(simd, operator),
-        _ => return Err(Error::unsupported(format!("a CPU cannot reduce {data_type}"))),
-    })
-}
-
-fn specialised<F: Format>(simd: Simd, operator: Operator) -> Kernel {
-    match operator {
-        Operator::Sum | Operator::Avg => compiled::<F, true>(simd),
-        _ => compiled::<F, false>(simd),
-    }
-}
-
-fn compiled<F: Format, const SUM: bool>(simd: Simd) -> Kernel {
-    macro_rules! kernel {
-        ($name:ident, $isa:ty $(, $features:literal)?) => {{
-            $(#[target_feature(enable = $features)])?
-            #[inline(never)]
-            unsafe fn $name<F: Format, const SUM: bool>(fold: &Fold<'_>) {
-                // SAFETY: the caller vouches for the CPU and the memory.
-                unsafe { fold.run::<$isa, F, SUM>() }
-            }
-            $name::<F, SUM>
-        }};
-    }
-    match simd {
-        #[cfg(target_arch = "x86_64")]
-        Simd::Avx512 => kernel!(fold_avx512, isa::Avx512, "avx512f,avx512bw,avx512dq,avx512vl"),
-        #[cfg(target_arch = "x86_64")]
-        Simd::Avx2 => kernel!(fold_avx2, isa::Avx2, "avx2,f16c"),
-        _ => kernel!(fold_portable, isa::Portable),
     }
 }

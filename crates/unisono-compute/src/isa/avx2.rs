@@ -1,5 +1,6 @@
 //! 256-bit registers, with AVX2 and F16C.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::{Isa, Portable};
@@ -44,6 +45,7 @@ impl Isa for Avx2 {
     }
 
     repack! {
+        whole(all) => pin(all),
         u8_to_u16(all) => _mm256_cvtepu8_epi16(_mm256_castsi256_si128(all)),
         u16_to_u32(all) => _mm256_cvtepu16_epi32(_mm256_castsi256_si128(all)),
         f16_to_f32(all) => _mm256_castps_si256(_mm256_cvtph_ps(_mm256_castsi256_si128(all))),
@@ -56,8 +58,18 @@ impl Isa for Avx2 {
             _mm256_zextsi128_si256(_mm_packus_epi32(low, high))
         },
         f32_to_f16(all) => {
-            let floats = _mm256_castsi256_ps(Self(all).map(f32::canonical).0);
+            let floats = _mm256_castsi256_ps(f32::canonical(Self(all)).0);
             _mm256_zextsi128_si256(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats))
         },
     }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn pin(mut register: __m256i) -> __m256i {
+    // SAFETY: it is only a comment.
+    unsafe {
+        asm!("/* {} */", inout(ymm_reg) register, options(pure, nomem, nostack, preserves_flags))
+    };
+    register
 }

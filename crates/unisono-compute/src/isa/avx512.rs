@@ -1,5 +1,6 @@
 //! 512-bit registers, with AVX-512 F, BW, DQ and VL.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::{Avx2, Isa};
@@ -44,14 +45,25 @@ impl Isa for Avx512 {
     }
 
     repack! {
+        whole(all) => pin(all),
         u8_to_u16(all) => _mm512_cvtepu8_epi16(_mm512_castsi512_si256(all)),
         u16_to_u32(all) => _mm512_cvtepu16_epi32(_mm512_castsi512_si256(all)),
         f16_to_f32(all) => _mm512_castps_si512(_mm512_cvtph_ps(_mm512_castsi512_si256(all))),
         u32_to_u8(all) => _mm512_zextsi128_si512(_mm512_cvtepi32_epi8(all)),
         u32_to_u16(all) => _mm512_zextsi256_si512(_mm512_cvtepi32_epi16(all)),
         f32_to_f16(all) => {
-            let floats = _mm512_castsi512_ps(Self(all).map(f32::canonical).0);
+            let floats = _mm512_castsi512_ps(f32::canonical(Self(all)).0);
             _mm512_zextsi256_si512(_mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats))
         },
     }
+}
+
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn pin(mut register: __m512i) -> __m512i {
+    // SAFETY: it is only a comment.
+    unsafe {
+        asm!("/* {} */", inout(zmm_reg) register, options(pure, nomem, nostack, preserves_flags))
+    };
+    register
 }

@@ -51,6 +51,10 @@ pub(crate) trait Isa: Copy {
     /// The bytes are writable and aligned to their number, and [`fence_streams`] follows.
     unsafe fn stream(self, address: *mut u8, bytes: usize);
 
+    /// Changes nothing and emits no instruction, but makes the compiler build the value in one
+    /// register. Without it, chains of lanewise steps are often vectorised in fragments.
+    fn whole(self) -> Self;
+
     /// Zero-extends the lanes of the lower half.
     fn u8_to_u16(self) -> Self;
     /// Zero-extends the lanes of the lower half.
@@ -82,6 +86,6 @@ pub(crate) trait Isa: Copy {
         for index in 0..Self::BYTES / size_of::<L>() {
             ours[index] = function(ours[index], theirs[index]);
         }
-        self
+        self.whole()
     }
 }

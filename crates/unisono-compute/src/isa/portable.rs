@@ -2,6 +2,7 @@
 
 #[cfg(target_arch = "aarch64")]
 use std::arch::aarch64::uint32x4_t as Register;
+use std::arch::asm;
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{__m128i as Register, _mm_sfence, _mm_stream_si64, _mm_stream_si128};
 use std::mem::transmute;
@@ -30,7 +31,7 @@ impl Portable {
         for index in 0..from.len().min(to.len()) {
             to[index] = convert(from[index]);
         }
-        result
+        result.whole()
     }
 }
 
@@ -80,6 +81,18 @@ impl Isa for Portable {
     }
 
     #[inline(always)]
+    fn whole(mut self) -> Self {
+        // SAFETY: it is only a comment.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            asm!("/* {} */", inout(xmm_reg) self.0, options(pure, nomem, nostack, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            asm!("/* {:v} */", inout(vreg) self.0, options(pure, nomem, nostack, preserves_flags));
+        }
+        self
+    }
+
+    #[inline(always)]
     fn u8_to_u16(self) -> Self {
         self.repack::<u8, u16>(u16::from)
     }
@@ -106,7 +119,7 @@ impl Isa for Portable {
 
     #[inline(always)]
     fn f32_to_f16(self) -> Self {
-        self.map(minifloat::round_to_f16).u32_to_u16()
+        minifloat::F16.round(self).u32_to_u16()
     }
 }
 

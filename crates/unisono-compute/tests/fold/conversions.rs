@@ -100,3 +100,26 @@ fn every_boundary_rounds_to_nearest_even() {
         format.check(&pairs, false);
     }
 }
+
+/// Sums with no wide operand take another way in and out of the accumulators.
+#[test]
+fn every_code_survives_a_plain_sum() {
+    for format in &DEFINITIONS {
+        let codes: Vec<_> = (0..2 * format.sign()).collect();
+        let wide = |bits| f32::from_bits(convert(bits, format.data_type, DataType::F32) as u32);
+        // Neighbours tie, and more distant codes leave every other remainder.
+        for distance in [1, 3 << format.mantissa_bits, format.sign() + 5] {
+            let others: Vec<_> =
+                codes.iter().map(|code| (code + distance) % (2 * format.sign())).collect();
+            let sum = |(&a, &b)| {
+                convert((wide(a) + wide(b)).to_bits().into(), DataType::F32, format.data_type)
+            };
+            let expected: Vec<_> = codes.iter().zip(&others).map(sum).collect();
+            for &simd in LEVELS.iter() {
+                let reduction = (format.data_type, Operator::Sum, 2);
+                let actual = fold(simd, reduction, &[(&codes, false), (&others, false)], false);
+                assert_same(&actual, &expected, (simd, format.data_type, distance));
+            }
+        }
+    }
+}

@@ -19,7 +19,8 @@ static LEVELS: LazyLock<Vec<Simd>> = LazyLock::new(|| {
     let (available, missing): (Vec<_>, _) = Simd::ALL.iter().partition(|simd| simd.is_available());
     for simd in missing {
         // Not `eprintln!`, which the harness hides when a test passes.
-        writeln!(std::io::stderr(), "skipped the {simd} level: this CPU lacks it").unwrap();
+        let notice = format!("skipped the {simd} level: this CPU lacks it\n");
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     available
 });

@@ -44,8 +44,8 @@ fn value(data_type: DataType, flavour: usize, state: &mut u64) -> u64 {
     let sign = random(state) & top;
     match flavour % 5 {
         0 => wrap(bits.into(), data_type),
-        1 => sign | bits % 3,
-        2 => sign | bits % (top >> 4),
+        1 => sign | (bits % 3),
+        2 => sign | (bits % (top >> 4)),
         3 if data_type.is_float() => {
             let special = [0.0, 1.0, f64::INFINITY, f64::NAN, f64::MAX, f32::MAX.into(), 65504.0];
             sign | encode(special[bits as usize % special.len()], data_type)
@@ -105,9 +105,13 @@ fn check(simd: Simd, case: &Case) {
     }
 }
 
-fn layout() -> impl Strategy<Value = Layout> {
+fn layout(may_be_wide: bool) -> impl Strategy<Value = Layout> {
     let offset = prop_oneof![Just(0), (0..8usize).prop_map(|words| 8 * words), 0..64usize];
-    (any::<[bool; 2]>(), offset).prop_map(|([wide, flag], offset)| Layout { wide, flag, offset })
+    (any::<[bool; 2]>(), offset).prop_map(move |([wide, flag], offset)| Layout {
+        wide: wide && may_be_wide,
+        flag,
+        offset,
+    })
 }
 
 fn cases(data_type: DataType, operator: Operator) -> impl Strategy<Value = Case> {
@@ -115,7 +119,11 @@ fn cases(data_type: DataType, operator: Operator) -> impl Strategy<Value = Case>
     let long = 4096 / data_type.accumulator().size();
     let count = prop_oneof![0..20usize, 0..long / 4, long..long + long / 4];
     let ranks = prop_oneof![3 => 1..18usize, 1 => 120..5000usize];
-    let operands = (vec(layout(), 1..10), vec(layout(), 0..4), 0..12usize);
+    // Sums with no wide operand, and those of two sources, have kernels of their own.
+    let operands = any::<bool>().prop_flat_map(|may_be_wide| {
+        let sources = prop_oneof![vec(layout(may_be_wide), 2), vec(layout(may_be_wide), 1..10)];
+        (sources, vec(layout(may_be_wide), 0..4), 0..12usize)
+    });
     (count, ranks, operands, any::<(bool, u64)>()).prop_map(
         move |(count, ranks, (sources, targets, in_place), (completes, mut seed))| {
             let scalar_bits = value(data_type, seed as usize, &mut seed);
@@ -141,11 +149,12 @@ fn every_level_matches_the_reference() {
     }
 }
 
-fn sum(data_type: DataType, sources: usize, count: usize) -> Case {
+fn sum(data_type: DataType, any_wide: bool, sources: usize, count: usize) -> Case {
     let operator = Operator::Sum;
     let reduction = Reduction { data_type, operator, ranks: 1, scalar_bits: 0, completes: true };
-    let layout = |index| Layout { wide: index % 3 == 1, flag: false, offset: index % 64 };
-    let (sources, targets) = ((0..sources).map(layout).collect(), (0..2).map(layout).collect());
+    let layout =
+        |index| Layout { wide: any_wide && index % 3 == 1, flag: false, offset: index % 64 };
+    let (sources, targets) = ((0..sources).map(layout).collect(), vec![layout(0)]);
     Case { reduction, count, sources, targets, in_place: 0, seed: count as u64 }
 }
 
@@ -154,7 +163,9 @@ fn every_length_of_tail_is_right() {
     for &simd in LEVELS.iter() {
         for &data_type in DataType::ALL {
             for count in 0..=320 / data_type.accumulator().size() {
-                check(simd, &sum(data_type, 2, count));
+                for (any_wide, sources) in [(false, 2), (false, 3), (true, 2)] {
+                    check(simd, &sum(data_type, any_wide, sources, count));
+                }
             }
         }
     }
@@ -163,6 +174,8 @@ fn every_length_of_tail_is_right() {
 #[test]
 fn thousands_of_sources_fold_in_order() {
     for &simd in LEVELS.iter() {
-        check(simd, &sum(DataType::Bf16, 4096, 83));
+        for any_wide in [false, true] {
+            check(simd, &sum(DataType::Bf16, any_wide, 4096, 83));
+        }
     }
 }
