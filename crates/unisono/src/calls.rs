@@ -19,6 +19,7 @@ macro_rules! calls {
         /// Reductions take an [`Element`] type, and the other calls any plain old data. A *whole*
         /// has one *shard* for each rank, in rank order. The buffers of one call are all on the
         /// host, or all on one [`Stream`].
+        #[allow(clippy::needless_lifetimes, reason = "`Group` shares the signatures")]
         impl Communicator {$(
             $(#[$doc])*
             #[inline]

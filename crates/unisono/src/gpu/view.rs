@@ -93,21 +93,34 @@ impl<T> DerefMut for DeviceSliceMut<'_, T> {
     }
 }
 
-macro_rules! device_buffers {
-    ($public:ident, $sealed:ident::$method:ident($($mutable:tt)?): $($buffer:ty),+) => {$(
-        impl<T: Pod> $public<T> for $buffer {}
+macro_rules! readable {
+    ($($buffer:ty),+) => {$(
+        impl<T: Pod> Buffer<T> for $buffer {}
 
-        impl<T: Pod> $sealed<T> for $buffer {
+        impl<T: Pod> Read<T> for $buffer {
             #[inline]
-            fn $method(&$($mutable)? self) -> Region {
+            fn region(&self) -> Region {
                 self.as_region()
             }
         }
     )+};
 }
 
-device_buffers!(Buffer, Read::region(): DeviceBuffer<T>, DeviceSlice<'_, T>, DeviceSliceMut<'_, T>);
-device_buffers!(BufferMut, Write::region_mut(mut): DeviceBuffer<T>, DeviceSliceMut<'_, T>);
+macro_rules! writable {
+    ($($buffer:ty),+) => {$(
+        impl<T: Pod> BufferMut<T> for $buffer {}
+
+        impl<T: Pod> Write<T> for $buffer {
+            #[inline]
+            fn region_mut(&mut self) -> Region {
+                self.as_region()
+            }
+        }
+    )+};
+}
+
+readable!(DeviceBuffer<T>, DeviceSlice<'_, T>, DeviceSliceMut<'_, T>);
+writable!(DeviceBuffer<T>, DeviceSliceMut<'_, T>);
 
 #[cfg(test)]
 mod tests {
