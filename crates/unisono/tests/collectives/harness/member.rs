@@ -1,0 +1,119 @@
+//! What one rank of a test works with.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use unisono::{Communicator, CommunicatorBuilder, Pod, Result, Stream, UniqueId};
+
+use super::{Held, Memory, Setup, difference, processes};
+
+/// A communicator, and the means to make buffers for it.
+pub(crate) struct Member {
+    pub comm: Communicator,
+    pub rank: usize,
+    pub ranks: usize,
+    pub setup: Setup,
+    pub stream: Option<Stream>,
+    buffers_made: Cell<usize>,
+}
+
+impl Member {
+    pub(super) fn new(setup: Setup, comm: Communicator) -> Self {
+        let stream = setup.gpu(comm.rank()).map(|gpu| gpu.stream().unwrap());
+        Self::on(setup, comm, stream)
+    }
+
+    fn on(setup: Setup, comm: Communicator, stream: Option<Stream>) -> Self {
+        let (rank, ranks) = (comm.rank(), comm.ranks());
+        Self { comm, rank, ranks, setup, stream, buffers_made: Cell::new(0) }
+    }
+
+    /// This rank in another communicator, with the same stream.
+    pub(crate) fn in_communicator(&self, comm: Communicator) -> Self {
+        Self::on(self.setup, comm, self.stream.clone())
+    }
+
+    /// An id for a new job, once all ranks have come here.
+    pub(crate) fn new_id(&self) -> UniqueId {
+        let mut id = UniqueId::new().unwrap().to_bytes();
+        self.comm.broadcast(&mut id, 0).unwrap();
+        self.meet();
+        UniqueId::from_bytes(&id).unwrap()
+    }
+
+    /// Runs `body` in a new job of the same ranks, which all keep until all have finished.
+    pub(crate) fn in_new_job(
+        &self,
+        configure: impl FnOnce(CommunicatorBuilder) -> CommunicatorBuilder,
+        body: impl FnOnce(&Member),
+    ) {
+        let (builder, id) = (configure(self.setup.builder(self.rank)), self.new_id());
+        let member = self.in_communicator(builder.join(&id, self.rank, self.ranks).unwrap());
+        body(&member);
+        self.meet();
+    }
+
+    /// Waits on the host for all ranks.
+    #[track_caller]
+    pub(crate) fn meet(&self) {
+        self.comm.barrier().unwrap();
+    }
+
+    /// The ranks after and before this one, in a ring.
+    pub(crate) fn neighbours(&self) -> (usize, usize) {
+        ((self.rank + 1) % self.ranks, (self.rank + self.ranks - 1) % self.ranks)
+    }
+
+    pub(crate) fn zeros<T: Pod>(&self, len: usize) -> Held<T> {
+        let made = self.buffers_made.replace(self.buffers_made.get() + 1);
+        let shared = match self.setup.memory {
+            Memory::Mixed => [true, false, made.is_multiple_of(3)][self.rank % 3],
+            memory => memory == Memory::Shared,
+        };
+        match &self.stream {
+            Some(stream) => Held::Device(stream.zeros(len).unwrap()),
+            None if shared => Held::Shared(self.comm.allocate(len).unwrap()),
+            None => Held::Heap(vec![T::zeroed(); len]),
+        }
+    }
+
+    pub(crate) fn hold<T: Pod>(&self, elements: &[T]) -> Held<T> {
+        let mut held = self.zeros(elements.len());
+        held.write(0, elements);
+        held
+    }
+
+    /// How a call ended, given what it returned. On a GPU that takes waiting for the stream.
+    pub(crate) fn outcome(&self, returned: Result<()>) -> Result<()> {
+        returned.and(self.stream.as_ref().map_or(Ok(()), Stream::synchronize))
+    }
+
+    #[track_caller]
+    pub(crate) fn complete(&self, returned: Result<()>) {
+        if let Err(error) = self.outcome(returned) {
+            panic!("{error:?} (latest algorithm: {:?})", self.comm.last_algorithm());
+        }
+    }
+
+    /// Compares bits, and names the first wrong index.
+    #[track_caller]
+    pub(crate) fn expect<T: Pod>(&self, what: &str, found: &[T], expected: &[T]) {
+        if let Some(difference) = difference(found, expected) {
+            panic!("{what}: {difference} (latest algorithm: {:?})", self.comm.last_algorithm());
+        }
+    }
+
+    /// Repeats `call` for a moment, then leaves: a process by being killed in the middle of it.
+    pub(crate) fn vanish(self, mut call: impl FnMut(&Self)) {
+        call(&self);
+        if self.setup.processes {
+            std::thread::spawn(|| {
+                std::thread::sleep(Duration::from_millis(20));
+                processes::die();
+            });
+            loop {
+                call(&self);
+            }
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Runs one scenario on threads or processes, with buffers on the host or on a GPU.
+
+mod held;
+mod member;
+mod processes;
+
+use std::cell::Cell;
+use std::io::Write;
+use std::sync::Once;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+use std::{env, thread};
+
+use unisono::{Communicator, CommunicatorBuilder, Error, ErrorKind, Gpu, Result};
+
+pub(crate) use held::Held;
+pub(crate) use member::Member;
+
+/// How long a rank waits for another. A fault ends a test after this, with the library's error.
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Ends a test that hangs in spite of [`TIMEOUT`].
+const TEST_LIMIT: Duration = Duration::from_secs(120);
+
+thread_local! {
+    /// The name of the test that this thread runs.
+    static TEST: Cell<&'static str> = const { Cell::new("") };
+}
+
+/// Where the buffers lie.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Memory {
+    Heap,
+    Shared,
+    /// Rank 0 uses shared buffers, rank 1 the heap, and rank 2 each in turn; and so on.
+    Mixed,
+    OneGpu,
+    SeveralGpus,
+}
+
+/// One way of running a job.
+#[derive(Clone, Copy)]
+pub(crate) struct Setup {
+    processes: bool,
+    memory: Memory,
+    setting: Option<(&'static str, &'static str)>,
+}
+
+impl Setup {
+    pub(crate) const fn threads(memory: Memory) -> Self {
+        Self { processes: false, memory, setting: None }
+    }
+
+    pub(crate) const fn processes(memory: Memory) -> Self {
+        Self { processes: true, memory, setting: None }
+    }
+
+    pub(crate) const fn with(self, name: &'static str, value: &'static str) -> Self {
+        Self { setting: Some((name, value)), ..self }
+    }
+
+    pub(crate) fn on_gpu(self) -> bool {
+        matches!(self.memory, Memory::OneGpu | Memory::SeveralGpus)
+    }
+
+    /// Picks for the host, for threads on a GPU, or for processes, which take turns on a GPU.
+    pub(crate) fn afford<T>(self, host: T, gpu_threads: T, gpu_processes: T) -> T {
+        match (self.on_gpu(), self.processes) {
+            (false, _) => host,
+            (true, false) => gpu_threads,
+            (true, true) => gpu_processes,
+        }
+    }
+
+    /// Runs `scenario` as the test at `path`, unless this machine lacks the GPUs for it.
+    pub(crate) fn test(self, path: &'static str, scenario: fn(Self)) {
+        if self.on_gpu() && !self.has_gpus() {
+            return;
+        }
+        let name = path.split_once("::").expect("a path starts with the crate").1;
+        TEST.set(name);
+        let (_running, ended) = channel::<()>();
+        thread::spawn(move || {
+            if ended.recv_timeout(TEST_LIMIT) == Err(RecvTimeoutError::Timeout) {
+                say(&format!("{name} still runs after {TEST_LIMIT:?}"));
+                std::process::abort();
+            }
+        });
+        scenario(self);
+    }
+
+    fn has_gpus(self) -> bool {
+        static NONE: Once = Once::new();
+        static ONLY_ONE: Once = Once::new();
+        if let Err(error) = Gpu::open(0) {
+            let required = env::var("UNISONO_TEST_REQUIRE_GPU").is_ok_and(|value| value == "1");
+            assert!(!required, "a GPU is required, but {error}");
+            NONE.call_once(|| say(&format!("skipping the tests under gpu::, since {error}")));
+            return false;
+        }
+        if self.memory == Memory::SeveralGpus && Gpu::count().unwrap() < 2 {
+            ONLY_ONE.call_once(|| say("skipping the tests on several GPUs, since there is one"));
+            return false;
+        }
+        true
+    }
+
+    pub(crate) fn gpu(self, rank: usize) -> Option<Gpu> {
+        let ordinal = match self.memory {
+            Memory::OneGpu => 0,
+            Memory::SeveralGpus => rank % Gpu::count().unwrap(),
+            _ => return None,
+        };
+        Some(Gpu::open(ordinal).unwrap())
+    }
+
+    /// A builder with this setup's settings, and the GPU of `rank`.
+    pub(crate) fn builder(self, rank: usize) -> CommunicatorBuilder {
+        let mut builder = Communicator::builder().timeout(TIMEOUT);
+        if let Some((name, value)) = self.setting {
+            builder = builder.set(name, value);
+        }
+        match self.gpu(rank) {
+            Some(gpu) => builder.gpu(&gpu),
+            None => builder,
+        }
+    }
+
+    /// All ranks of a job in this process.
+    pub(crate) fn members(self, ranks: usize) -> Vec<Member> {
+        let gpus: Option<Vec<_>> = (0..ranks).map(|rank| self.gpu(rank)).collect();
+        let communicators = match gpus {
+            Some(gpus) => self.builder(0).local_on(&gpus),
+            None => self.builder(0).local(ranks),
+        };
+        communicators.unwrap().into_iter().map(|comm| Member::new(self, comm)).collect()
+    }
+
+    /// Runs `body` on each rank of a new job, and fails if it panics on any.
+    ///
+    /// A rank that is a process runs the scenario anew and skips all jobs but its own, so a
+    /// scenario must start the same jobs each time.
+    pub(crate) fn run(self, ranks: usize, body: impl Fn(Member) + Sync) {
+        if self.processes {
+            processes::run(self, ranks, &body);
+        } else {
+            run_threads(self.members(ranks), &body);
+        }
+    }
+}
+
+/// Names each thread after its rank, which a panic then shows.
+fn run_threads(members: Vec<Member>, body: &(impl Fn(Member) + Sync)) {
+    thread::scope(|threads| {
+        for member in members {
+            let name = format!("{}, rank {} of {}", TEST.get(), member.rank, member.ranks);
+            thread::Builder::new().name(name).spawn_scoped(threads, || body(member)).unwrap();
+        }
+    });
+}
+
+/// Writes past the test runner's capture, which would hide the lines of a test that passes.
+fn say(line: &str) {
+    std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
+}
+
+/// The error of `outcome`, which must be of this `kind` and contain each of `phrases`.
+#[track_caller]
+pub(crate) fn expect_error<T>(outcome: Result<T>, kind: ErrorKind, phrases: &[&str]) -> Error {
+    let Err(error) = outcome else { panic!("success instead of {kind:?} with {phrases:?}") };
+    let message = error.to_string();
+    assert!(
+        error.kind() == kind && phrases.iter().all(|phrase| message.contains(phrase)),
+        "expected {kind:?} with {phrases:?}, but got {error:?}"
+    );
+    error
+}
+
+/// Describes where two slices differ, if they do.
+pub(crate) fn difference<T: unisono::Pod>(found: &[T], expected: &[T]) -> Option<String> {
+    assert_eq!(found.len(), expected.len());
+    if bytemuck::cast_slice::<T, u8>(found) == bytemuck::cast_slice::<T, u8>(expected) {
+        return None;
+    }
+    let differs = |&at: &usize| bytemuck::bytes_of(&found[at]) != bytemuck::bytes_of(&expected[at]);
+    let hex = |value: &T| -> String {
+        bytemuck::bytes_of(value).iter().rev().map(|byte| format!("{byte:02x}")).collect()
+    };
+    let wrong: Vec<_> = (0..found.len()).filter(differs).collect();
+    let (first, last) = (wrong[0], wrong[wrong.len() - 1]);
+    Some(format!(
+        "{} of {} elements are wrong, from index {first} to {last}; the first is 0x{}, not 0x{}",
+        wrong.len(),
+        found.len(),
+        hex(&found[first]),
+        hex(&expected[first]),
+    ))
+}

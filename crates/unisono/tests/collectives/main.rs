@@ -1,0 +1,142 @@
+//! End-to-end tests, through the public API.
+//!
+//! A *scenario* is a function of a [`Setup`], which says what the ranks are and where their
+//! buffers lie. Each pair of them is one test, such as `host::processes::every_call`.
+//!
+//! Run those under `gpu::` with `--test-threads=1` and `CUDA_DEVICE_MAX_CONNECTIONS=32`, so that
+//! the kernels of all ranks on one GPU can run together. `UNISONO_TEST_SEED` varies the data.
+
+mod bad_input;
+mod communicators;
+mod failures;
+mod groups;
+mod harness;
+mod large;
+mod non_blocking;
+mod numbers;
+mod oracle;
+mod properties;
+mod streams;
+
+use harness::Setup;
+
+/// Makes a test of each scenario, with the `SETUP` of the enclosing module.
+macro_rules! tests {
+    ($($module:ident: $($scenario:ident),+;)+) => {$($(
+        #[test]
+        fn $scenario() {
+            SETUP.test(concat!(module_path!(), "::", stringify!($scenario)), crate::$module::$scenario);
+        }
+    )+)+};
+}
+
+/// What every setup runs. It is kept short, since processes are slow to start on a GPU.
+macro_rules! transport_tests {
+    () => {
+        tests! {
+            properties: every_call, every_type_and_operator, large_counts, forced_algorithms;
+            groups: groups_complete;
+            non_blocking: calls_proceed_in_the_background;
+            failures: different_calls_are_shown, an_absent_rank_is_named, a_lost_rank_is_named;
+        }
+    };
+}
+
+/// What all but the processes on a GPU run besides.
+macro_rules! further_tests {
+    () => {
+        tests! {
+            properties: ten_thousand_calls_with_a_slow_rank, other_plain_data_is_moved;
+            numbers: narrow_sums_round_once, nan_and_zeros_in_min_and_max, averages;
+            numbers: bits_do_not_depend_on_size_or_offset;
+            large: an_offset_past_four_gibibytes;
+            non_blocking: unfinished_calls_keep_their_buffers;
+            communicators: splits_work_side_by_side;
+            failures: different_pairs_are_shown, abort_frees_a_blocked_call;
+        }
+    };
+}
+
+/// What needs all ranks in one process, or would be no different between processes.
+macro_rules! thread_tests {
+    () => {
+        tests! {
+            large: more_than_two_gibibytes;
+            groups: one_thread_drives_all_ranks;
+            bad_input: wrong_arguments_are_named;
+            communicators: ranks_that_differ_cannot_join, ordered_reduction_refuses_other_orders;
+        }
+    };
+}
+
+macro_rules! gpu_thread_tests {
+    () => {
+        transport_tests!();
+        further_tests!();
+        thread_tests!();
+        tests! {
+            streams: graphs_replay_on_new_input, a_failed_replay_frees_the_stream;
+            streams: opposite_orders_beside_a_matrix_product, device_buffers_behave;
+            bad_input: misplaced_buffers_are_named;
+        }
+    };
+}
+
+macro_rules! setups {
+    ($($name:ident: $setup:expr => { $($tests:tt)+ })+) => {$(
+        mod $name {
+            use crate::Setup;
+            use crate::harness::Memory::*;
+
+            const SETUP: Setup = $setup;
+            $($tests)+
+        }
+    )+};
+}
+
+mod host {
+    setups! {
+        threads: Setup::threads(Heap) => {
+            transport_tests!();
+            further_tests!();
+            thread_tests!();
+            tests! { bad_input: wrong_jobs_are_refused; }
+        }
+        staged_threads: Setup::threads(Heap).with("single_copy", "off") => {
+            transport_tests!();
+            further_tests!();
+            thread_tests!();
+        }
+        processes: Setup::processes(Heap) => {
+            transport_tests!();
+            further_tests!();
+            tests! { large: more_than_two_gibibytes; }
+        }
+        shared_buffers: Setup::processes(Shared) => {
+            transport_tests!();
+            further_tests!();
+        }
+        some_shared_buffers: Setup::processes(Mixed).with("single_copy", "off") => {
+            transport_tests!();
+            further_tests!();
+        }
+    }
+}
+
+mod gpu {
+    setups! {
+        direct: Setup::threads(OneGpu).with("gpu_path", "direct") => { gpu_thread_tests!(); }
+        staged: Setup::threads(OneGpu).with("gpu_path", "staged") => { gpu_thread_tests!(); }
+        via_host: Setup::threads(OneGpu).with("gpu_path", "host") => { gpu_thread_tests!(); }
+        processes: Setup::processes(OneGpu) => {
+            transport_tests!();
+            tests! { streams: graphs_replay_on_new_input; }
+        }
+        threads_on_several: Setup::threads(SeveralGpus) => { gpu_thread_tests!(); }
+        processes_on_several: Setup::processes(SeveralGpus) => {
+            transport_tests!();
+            further_tests!();
+            tests! { streams: graphs_replay_on_new_input; }
+        }
+    }
+}

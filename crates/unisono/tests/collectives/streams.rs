@@ -1,0 +1,192 @@
+//! What only GPUs have: graphs, several streams, and other kernels beside the calls.
+
+use bytemuck::{Pod, Zeroable};
+use unisono::{DeviceBuffer, ErrorKind, Op, Stream};
+use unisono_device::{Device, Kernel, Launch, Source, compile};
+
+use crate::harness::{Member, Setup, expect_error};
+use crate::oracle::{pattern, pattern_sum};
+
+fn stream_of(member: &Member) -> &Stream {
+    member.stream.as_ref().expect("the setup has a GPU")
+}
+
+pub(crate) fn graphs_replay_on_new_input(setup: Setup) {
+    let ranks = setup.afford(3, 3, 2);
+    setup.run(ranks, |outer| {
+        // The job is dropped at the end, which must return although graphs have used it.
+        outer.in_new_job(
+            |builder| builder,
+            |member| {
+                replay(member, 61, 100);
+                replay(member, 100_003, setup.afford(100, 100, 10));
+                replay(member, 5_000_011, 2);
+            },
+        );
+    });
+}
+
+fn replay(member: &Member, len: usize, replays: usize) {
+    let (comm, stream, rank, ranks) = (&member.comm, stream_of(member), member.rank, member.ranks);
+    let (next, previous) = member.neighbours();
+    let [mut input, mut dropped, mut sum, mut copy, mut incoming] =
+        [(); 5].map(|()| stream.zeros::<u32>(len).unwrap());
+    let graph = stream.capture(|| {
+        comm.all_reduce_into(&input, &mut dropped, Op::Sum)?;
+        sum.copy_from(&dropped)?;
+        comm.broadcast_into(&input, &mut copy, 1)?;
+        comm.barrier_on(stream)?;
+        comm.group(|g| {
+            g.send(&input, next);
+            g.recv(&mut incoming, previous);
+        })
+    });
+    let graph = graph.unwrap();
+    drop(dropped);
+
+    let patterns: Vec<_> = (0..ranks).map(|rank| pattern(rank, len + replays)).collect();
+    let sums = pattern_sum(0..ranks, len + replays);
+    for replay in 0..replays {
+        let window = replay..replay + len;
+        input.copy_from_host(&patterns[rank][window.clone()]).unwrap();
+        graph.launch().unwrap();
+        // Launches in a row, and plain calls between them, must keep the ranks in step.
+        match replay % 3 {
+            1 => graph.launch().unwrap(),
+            2 => comm.all_reduce(&mut input, Op::Max).unwrap(),
+            _ => {}
+        }
+        let results = [(&sum, &sums), (&copy, &patterns[1]), (&incoming, &patterns[previous])];
+        for (call, (found, expected)) in ["all-reduce", "broadcast", "recv"].iter().zip(results) {
+            let what = format!("{call} of {len} in replay {replay}");
+            member.expect(&what, &found.to_vec().expect(&what), &expected[window.clone()]);
+        }
+    }
+}
+
+pub(crate) fn a_failed_replay_frees_the_stream(setup: Setup) {
+    setup.run(2, |member| {
+        let (stream, rank) = (stream_of(&member), member.rank);
+        member.in_new_job(
+            |builder| builder,
+            |doomed| {
+                let mut buffer = stream.zeros::<u32>(100 + rank).unwrap();
+                let outcome = stream
+                    .capture(|| doomed.comm.all_reduce(&mut buffer, Op::Sum))
+                    .and_then(|graph| doomed.outcome(graph.launch()));
+                expect_error(outcome, ErrorKind::Mismatch, &["count 100,", "count 101,"]);
+            },
+        );
+        replay(&member, 61, 3);
+    });
+}
+
+pub(crate) fn device_buffers_behave(setup: Setup) {
+    setup.run(2, |member| {
+        let (comm, stream, rank) = (&member.comm, stream_of(&member), member.rank as u32);
+        let mut buffer = stream.upload(&[rank, 10, 0, 0, 7]).unwrap();
+        let (mut front, mut back) = buffer.split_at_mut(2);
+        comm.all_reduce_into(&front, &mut back.slice_mut(..2), Op::Sum).unwrap();
+        front.slice_mut(1..).copy_from(&back.slice(2..)).unwrap();
+        assert_eq!(buffer.to_vec().unwrap(), [rank, 7, 1, 20, 7]);
+
+        // Off the root, the unused buffer need not be on the GPU.
+        let mut whole = stream.zeros::<u32>(2).unwrap();
+        let shard = buffer.slice(..1);
+        match rank {
+            0 => comm.gather(&shard, &mut whole, 0).unwrap(),
+            _ => comm.gather(&shard, &mut [], 0).unwrap(),
+        }
+        assert_eq!(whole.to_vec().unwrap(), [[0, 1], [0, 0]][member.rank]);
+
+        // Another library's stream and memory, given twice, make a call in place.
+        std::mem::forget(stream.clone());
+        // SAFETY: the stream now lives for ever, and `buffer` outlives the views.
+        let (input, mut output) = unsafe {
+            let foreign = Stream::from_raw(&setup.gpu(member.rank).unwrap(), stream.as_raw());
+            let view = || DeviceBuffer::from_raw(&foreign, buffer.as_ptr(), 2);
+            (view(), view())
+        };
+        let elapsed = input.stream().time(|| comm.all_reduce_into(&input, &mut output, Op::Sum));
+        assert!(!elapsed.unwrap().is_zero());
+        assert_eq!(buffer.to_vec().unwrap(), [1, 14, 1, 20, 7]);
+    });
+}
+
+const MATRIX_PRODUCT: &str = r#"
+struct Product { const unsigned *left, *right; unsigned *result; unsigned long long side; };
+
+extern "C" __global__ void multiply(Product product) {
+    unsigned side = product.side, at = blockIdx.x * blockDim.x + threadIdx.x;
+    unsigned row = at / side, column = at % side, sum = 0;
+    for (unsigned k = 0; k < side; k++)
+        sum += product.left[row * side + k] * product.right[k * side + column];
+    product.result[at] = sum;
+}
+"#;
+
+/// The argument of `multiply`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Product {
+    matrices: [usize; 3],
+    side: usize,
+}
+
+fn load_product(ordinal: usize) -> (Device, Kernel) {
+    let device = Device::open(ordinal).unwrap();
+    let source = Source { name: "product.cu", text: MATRIX_PRODUCT, headers: &[], options: &[] };
+    let image = compile(&source, device.compute_capability()).unwrap();
+    let kernel = Kernel::load(&device, &image, "multiply").unwrap();
+    (device, kernel)
+}
+
+/// The calls of both communicators must be able to run at once while a product fills the GPU.
+pub(crate) fn opposite_orders_beside_a_matrix_product(setup: Setup) {
+    const SIDE: usize = 1024;
+    const LEN: usize = 1_000_003;
+    // Loading waits for resident kernels, so it comes before any rank launches one.
+    let kernels = [0, 1].map(|rank| load_product(setup.gpu(rank).unwrap().ordinal()));
+    setup.run(2, |first| {
+        let (rank, gpu) = (first.rank, setup.gpu(first.rank).unwrap());
+        let streams = [(); 3].map(|()| gpu.stream().unwrap());
+        let (device, kernel) = &kernels[rank];
+        let factor = pattern(rank, SIDE * SIDE);
+        let matrices = [(); 3].map(|()| streams[2].upload(&factor).unwrap());
+        let product =
+            Product { matrices: matrices.each_ref().map(|m| m.as_ptr().addr()), side: SIDE };
+        let blocks = (SIDE * SIDE / 256) as u32;
+        let launch = Launch { blocks, threads: 256, shared_bytes: 0, overlap_previous: false };
+        // SAFETY: the stream is of this device, and outlives its wrapper.
+        let busy = unsafe { unisono_device::Stream::from_raw(device, streams[2].as_raw()) };
+
+        let body = |second: &Member| {
+            let inputs =
+                [0, 1].map(|job| streams[job].upload(&pattern(2 * job + rank, LEN)).unwrap());
+            let mut outputs = [0, 1].map(|job| streams[job].zeros::<u32>(LEN).unwrap());
+            for round in 0..20 {
+                // SAFETY: the argument is three matrices of this side, with a thread an element.
+                unsafe { kernel.launch(&busy, &launch, bytemuck::bytes_of(&product)) }.unwrap();
+                let len = [LEN, 101][round % 2];
+                for job in [rank, 1 - rank] {
+                    let (input, mut output) =
+                        (inputs[job].slice(..len), outputs[job].slice_mut(..len));
+                    [&first, second][job]
+                        .comm
+                        .all_reduce_into(&input, &mut output, Op::Sum)
+                        .unwrap();
+                }
+            }
+            streams.iter().for_each(|stream| stream.synchronize().unwrap());
+            for (job, output) in outputs.iter().enumerate() {
+                let expected = pattern_sum([2 * job, 2 * job + 1], LEN);
+                first.expect(&format!("communicator {job}"), &output.to_vec().unwrap(), &expected);
+            }
+        };
+        first.in_new_job(|builder| builder, body);
+
+        let term = |k: usize| factor[k].wrapping_mul(factor[k * SIDE]);
+        let corner = (0..SIDE).map(term).fold(0, u32::wrapping_add);
+        assert_eq!(matrices[2].slice(..1).to_vec().unwrap(), [corner]);
+    });
+}
