@@ -1,12 +1,15 @@
 //! Making the call that is being measured.
+//!
+//! The library's calls are generic and inlined, so the number of copies decides the build time.
+//! Buffers are therefore trait objects, and calls that only move data have one type of each size.
 
 use unisono::{Buffer, BufferMut, Communicator, Element, Group, Op, Result};
 
-use super::operation::Operation;
+use super::operation::Operation::*;
 use super::shape::Shape;
 
 /// One rank's arguments.
-pub(super) struct Call<'a, I, O> {
+pub(super) struct Arguments<'a, I, O> {
     pub(super) communicator: &'a Communicator,
     pub(super) shape: &'a Shape,
     pub(super) op: Op,
@@ -14,75 +17,115 @@ pub(super) struct Call<'a, I, O> {
     pub(super) output: O,
 }
 
-/// Makes a collective call on a `Communicator` or a `Group`, which share only their methods' names.
-macro_rules! dispatch {
-    ($on:expr, $call:expr, send_recv: $send_recv:expr) => {{
-        use Operation::*;
-        let Call { shape, op, input, output, .. } = $call;
-        let (op, root, input) = (*op, shape.root, &*input);
-        match (shape.operation, shape.in_place) {
-            (AllReduce, false) => $on.all_reduce_into(input, output, op),
-            (AllReduce, true) => $on.all_reduce(output, op),
-            (AllGather, false) => $on.all_gather(input, output),
-            (AllGather, true) => $on.all_gather_in_place(output),
-            (ReduceScatter, false) => $on.reduce_scatter(input, output, op),
-            (ReduceScatter, true) => $on.reduce_scatter_in_place(output, op),
-            (Broadcast, false) => $on.broadcast_into(input, output, root),
-            (Broadcast, true) => $on.broadcast(output, root),
-            (Reduce, false) => $on.reduce_into(input, output, op, root),
-            (Reduce, true) => $on.reduce(output, op, root),
-            (Gather, false) => $on.gather(input, output, root),
-            (Gather, true) => $on.gather_in_place(output, root),
-            (Scatter, false) => $on.scatter(input, output, root),
-            (Scatter, true) => $on.scatter_in_place(output, root),
-            (AllToAll, false) => $on.all_to_all(input, output),
-            (AllToAll, true) => $on.all_to_all_in_place(output),
-            (AllToAllV, false) => {
-                $on.all_to_all_v(input, &shape.send_counts, output, &shape.receive_counts)
+type Call<'a, T> = Arguments<'a, &'a dyn Buffer<T>, &'a mut dyn BufferMut<T>>;
+
+impl<I, O> Arguments<'_, I, O> {
+    pub(super) fn erased<T: Element>(&mut self) -> Call<'_, T>
+    where
+        I: Buffer<T>,
+        O: BufferMut<T>,
+    {
+        let Self { communicator, shape, op, input, output } = self;
+        Arguments { communicator, shape, op: *op, input, output }
+    }
+}
+
+/// Makes a thread's calls a number of times, back to back.
+pub(super) type Repeat<T> = fn(&mut [Call<T>], usize) -> Result<()>;
+
+/// Defines a [`Repeat`] from a body that suits both a `Communicator` and a `Group`, which share
+/// only their methods' names. Several ranks' calls go in one group.
+macro_rules! repeat {
+    ($name:ident, |$on:ident, $call:pat_param| $body:expr) => {
+        pub(super) fn $name<T: Element>(calls: &mut [Call<T>], times: usize) -> Result<()> {
+            if let [only] = calls {
+                let $on = only.communicator;
+                return (0..times).try_for_each(|_| {
+                    let $call = only;
+                    $body
+                });
             }
-            (AllToAllV, true) => $on.all_to_all_v_in_place(output, &shape.send_counts),
-            (SendRecv, _) => $send_recv(shape, input, output),
+            (0..times).try_for_each(|_| {
+                unisono::group(|groups| {
+                    for call in &mut *calls {
+                        let $on = groups.on(call.communicator);
+                        let $call = call;
+                        $body
+                    }
+                })
+            })
         }
-    }};
-}
-
-/// Makes one rank's call `times` times, back to back.
-pub(super) fn repeat<T: Element, I: Buffer<T>, O: BufferMut<T>>(
-    mut call: Call<I, O>,
-    times: usize,
-) -> Result<()> {
-    let communicator = call.communicator;
-    let send_recv = |shape: &Shape, input: &I, output: &mut O| {
-        communicator.group(|group| pass_on(group, shape, input, output))
     };
-    for _ in 0..times {
-        dispatch!(communicator, &mut call, send_recv: send_recv)?;
-    }
-    Ok(())
 }
 
-/// Makes several ranks' calls `times` times, each time in one group.
-pub(super) fn repeat_together<T: Element, I: Buffer<T>, O: BufferMut<T>>(
-    calls: &mut [Call<I, O>],
-    times: usize,
-) -> Result<()> {
-    for _ in 0..times {
-        unisono::group(|groups| {
-            for call in &mut *calls {
-                let group = groups.on(call.communicator);
-                dispatch!(group, call, send_recv: |shape, from, to| pass_on(group, shape, from, to));
-            }
-        })?;
+repeat!(reducing, |on, Arguments { shape, op, input, output, .. }| {
+    match (shape.operation, shape.in_place) {
+        (AllReduce, false) => on.all_reduce_into(input, output, *op),
+        (AllReduce, true) => on.all_reduce(output, *op),
+        (ReduceScatter, false) => on.reduce_scatter(input, output, *op),
+        (ReduceScatter, true) => on.reduce_scatter_in_place(output, *op),
+        (Reduce, false) => on.reduce_into(input, output, *op, shape.root),
+        (Reduce, true) => on.reduce(output, *op, shape.root),
+        (other, _) => unreachable!("{other:?} does not reduce"),
     }
-    Ok(())
+});
+
+repeat!(moving, |on, Arguments { shape, input, output, .. }| {
+    match (shape.operation, shape.in_place) {
+        (AllGather, false) => on.all_gather(input, output),
+        (AllGather, true) => on.all_gather_in_place(output),
+        (Broadcast, false) => on.broadcast_into(input, output, shape.root),
+        (Broadcast, true) => on.broadcast(output, shape.root),
+        (Gather, false) => on.gather(input, output, shape.root),
+        (Gather, true) => on.gather_in_place(output, shape.root),
+        (Scatter, false) => on.scatter(input, output, shape.root),
+        (Scatter, true) => on.scatter_in_place(output, shape.root),
+        (AllToAll, false) => on.all_to_all(input, output),
+        (AllToAll, true) => on.all_to_all_in_place(output),
+        (AllToAllV, false) => {
+            on.all_to_all_v(input, &shape.send_counts, output, &shape.receive_counts)
+        }
+        (AllToAllV, true) => on.all_to_all_v_in_place(output, &shape.send_counts),
+        (SendRecv, _) => on.pass_on(shape, input, output),
+        (other, _) => unreachable!("{other:?} reduces"),
+    }
+});
+
+/// One step of a ring, under one name on a `Communicator` and on a `Group`.
+trait PassOn<'a>: Sized {
+    type Outcome;
+
+    fn pass_on<T: Element>(
+        self,
+        shape: &Shape,
+        input: &'a impl Buffer<T>,
+        output: &'a mut impl BufferMut<T>,
+    ) -> Self::Outcome;
 }
 
-fn pass_on<'a, T: Element>(
-    group: &mut Group<'a>,
-    shape: &Shape,
-    input: &'a impl Buffer<T>,
-    output: &'a mut impl BufferMut<T>,
-) {
-    group.send(input, shape.next);
-    group.recv(output, shape.previous);
+impl<'a> PassOn<'a> for &mut Group<'a> {
+    type Outcome = ();
+
+    fn pass_on<T: Element>(
+        self,
+        shape: &Shape,
+        input: &'a impl Buffer<T>,
+        output: &'a mut impl BufferMut<T>,
+    ) {
+        self.send(input, shape.next);
+        self.recv(output, shape.previous);
+    }
+}
+
+impl<'a> PassOn<'a> for &'a Communicator {
+    type Outcome = Result<()>;
+
+    fn pass_on<T: Element>(
+        self,
+        shape: &Shape,
+        input: &'a impl Buffer<T>,
+        output: &'a mut impl BufferMut<T>,
+    ) -> Result<()> {
+        self.group(|group| group.pass_on(shape, input, output))
+    }
 }

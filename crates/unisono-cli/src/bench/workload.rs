@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use bytemuck::bytes_of;
 use unisono::{Communicator, DataType, Element, F8E4M3, F8E5M2, Op, bf16, f16};
 
-use super::call::{self, Call};
+use super::call::{self, Arguments, Repeat};
 use super::check::Contents;
 use super::flags::{Allocator, Device, Flags};
 use super::memory::{HostMemory, Memory};
@@ -40,58 +40,78 @@ pub(super) fn allocate<'a>(
     data_type: DataType,
     largest: Outline,
 ) -> Result<Box<dyn Workload + 'a>> {
-    let typed = match data_type {
-        DataType::I8 => allocate_typed::<i8>,
-        DataType::U8 => allocate_typed::<u8>,
-        DataType::I32 => allocate_typed::<i32>,
-        DataType::U32 => allocate_typed::<u32>,
-        DataType::I64 => allocate_typed::<i64>,
-        DataType::U64 => allocate_typed::<u64>,
-        DataType::F16 => allocate_typed::<f16>,
-        DataType::F32 => allocate_typed::<f32>,
-        DataType::F64 => allocate_typed::<f64>,
-        DataType::Bf16 => allocate_typed::<bf16>,
-        DataType::F8E4M3 => allocate_typed::<F8E4M3>,
-        DataType::F8E5M2 => allocate_typed::<F8E5M2>,
+    let request = Request { team, flags, format: Format::of(data_type), largest };
+    if !flags.collective.reduces() {
+        return match data_type.size() {
+            1 => request.typed::<u8>(call::moving),
+            2 => request.typed::<f16>(call::moving),
+            4 => request.typed::<f32>(call::moving),
+            _ => request.typed::<f64>(call::moving),
+        };
+    }
+    match data_type {
+        DataType::I8 => request.typed::<i8>(call::reducing),
+        DataType::U8 => request.typed::<u8>(call::reducing),
+        DataType::I32 => request.typed::<i32>(call::reducing),
+        DataType::U32 => request.typed::<u32>(call::reducing),
+        DataType::I64 => request.typed::<i64>(call::reducing),
+        DataType::U64 => request.typed::<u64>(call::reducing),
+        DataType::F16 => request.typed::<f16>(call::reducing),
+        DataType::F32 => request.typed::<f32>(call::reducing),
+        DataType::F64 => request.typed::<f64>(call::reducing),
+        DataType::Bf16 => request.typed::<bf16>(call::reducing),
+        DataType::F8E4M3 => request.typed::<F8E4M3>(call::reducing),
+        DataType::F8E5M2 => request.typed::<F8E5M2>(call::reducing),
         _ => bail!("the benchmark has no data of type {data_type}"),
-    };
-    typed(team, flags, largest)
-}
-
-fn allocate_typed<'a, T: Element>(
-    team: &'a Team,
-    flags: &Flags,
-    largest: Outline,
-) -> Result<Box<dyn Workload + 'a>> {
-    match flags.device {
-        Device::Cpu => allocate_with::<T, _>(team, largest, |member, len| match flags.buffers {
-            Allocator::Heap => HostMemory::heap(len),
-            Allocator::Shared => HostMemory::shared(&member.communicator, len),
-        }),
-        Device::Gpu => allocate_with::<T, _>(team, largest, |member, len| {
-            Ok(member.stream.as_ref().context("a rank has no GPU")?.zeros::<T>(len)?)
-        }),
     }
 }
 
-fn allocate_with<'a, T: Element, M: Memory<T> + 'a>(
+struct Request<'a, 'flags> {
     team: &'a Team,
+    flags: &'flags Flags,
+    format: Format,
     largest: Outline,
-    allocate: impl Fn(&Member, usize) -> Result<M>,
-) -> Result<Box<dyn Workload + 'a>> {
-    let ranks = team.members().iter().map(|member| {
-        let shape = largest.shape(member.communicator.rank());
-        Ok(Rank {
-            communicator: &member.communicator,
-            input: allocate(member, shape.separate_input().end)?,
-            output: allocate(member, shape.output_len)?,
-            shape,
-            op: Op::Sum,
-            contribution: None,
-            expected: Vec::new(),
-        })
-    });
-    Ok(Box::new(ranks.collect::<Result<Vec<Rank<T, M>>>>()?))
+}
+
+impl<'a> Request<'a, '_> {
+    fn typed<T: Element>(&self, repeat: Repeat<T>) -> Result<Box<dyn Workload + 'a>> {
+        match self.flags.device {
+            Device::Cpu => self.with_memory(repeat, |member, len| match self.flags.buffers {
+                Allocator::Heap => HostMemory::heap(len),
+                Allocator::Shared => HostMemory::shared(&member.communicator, len),
+            }),
+            Device::Gpu => self.with_memory(repeat, |member, len| {
+                Ok(member.stream.as_ref().context("a rank has no GPU")?.zeros::<T>(len)?)
+            }),
+        }
+    }
+
+    fn with_memory<T: Element, M: Memory<T> + 'a>(
+        &self,
+        repeat: Repeat<T>,
+        allocate: impl Fn(&Member, usize) -> Result<M>,
+    ) -> Result<Box<dyn Workload + 'a>> {
+        let mut ranks = Vec::new();
+        for member in self.team.members() {
+            let shape = self.largest.shape(member.communicator.rank());
+            ranks.push(Rank {
+                communicator: &member.communicator,
+                input: allocate(member, shape.separate_input().end)?,
+                output: allocate(member, shape.output_len)?,
+                shape,
+                op: Op::Sum,
+                contribution: None,
+                expected: Vec::new(),
+            });
+        }
+        Ok(Box::new(Typed { ranks, repeat, format: self.format }))
+    }
+}
+
+struct Typed<'a, T: Element, M> {
+    ranks: Vec<Rank<'a, T, M>>,
+    repeat: Repeat<T>,
+    format: Format,
 }
 
 struct Rank<'a, T, M> {
@@ -105,8 +125,8 @@ struct Rank<'a, T, M> {
 }
 
 impl<T: Element, M: Memory<T>> Rank<'_, T, M> {
-    fn call(&mut self) -> Call<'_, M::Part<'_>, M::PartMut<'_>> {
-        Call {
+    fn arguments(&mut self) -> Arguments<'_, M::Part<'_>, M::PartMut<'_>> {
+        Arguments {
             communicator: self.communicator,
             shape: &self.shape,
             op: self.op,
@@ -115,27 +135,25 @@ impl<T: Element, M: Memory<T>> Rank<'_, T, M> {
         }
     }
 
-    fn preview(&self, side: Side) -> unisono::Result<String> {
+    fn preview(&self, side: Side, format: Format) -> unisono::Result<String> {
         let (memory, place) = match side {
             Side::Input if self.shape.in_place => (&self.output, self.shape.input.clone()),
             Side::Input => (&self.input, self.shape.input.clone()),
             Side::Output => (&self.output, self.shape.result()),
         };
         let shown = memory.read(place.start..place.end.min(place.start + PREVIEW_LEN))?;
-        let mut values: Vec<_> = shown
-            .iter()
-            .map(|element| Format::of(T::DATA_TYPE).display(bytes_of(element)))
-            .collect();
+        let mut values: Vec<_> =
+            shown.iter().map(|element| format.display(bytes_of(element))).collect();
         values.extend((place.len() > PREVIEW_LEN).then(|| "...".into()));
         let (rank, side) = (self.communicator.rank(), format!("{side:?}").to_lowercase());
         Ok(format!("# rank {rank} {side}: [{}]", values.join(", ")))
     }
 }
 
-impl<T: Element, M: Memory<T>> Workload for Vec<Rank<'_, T, M>> {
+impl<T: Element, M: Memory<T>> Workload for Typed<'_, T, M> {
     fn prepare(&mut self, outline: Outline, pattern: &Pattern) {
         let contents = |origin, start, place| Contents::new::<M>(pattern, origin, start, place);
-        for rank in self {
+        for rank in &mut self.ranks {
             let number = rank.communicator.rank();
             rank.shape = outline.shape(number);
             rank.op = pattern.op::<T>(number);
@@ -147,28 +165,30 @@ impl<T: Element, M: Memory<T>> Workload for Vec<Rank<'_, T, M>> {
     }
 
     fn poison_outputs(&mut self) -> unisono::Result<()> {
-        self.iter_mut().try_for_each(|Rank { expected, output, .. }| {
+        self.ranks.iter_mut().try_for_each(|Rank { expected, output, .. }| {
             expected.iter().try_for_each(|contents| contents.poison().write(output))
         })
     }
 
     fn write_inputs(&mut self) -> unisono::Result<()> {
-        self.iter_mut().try_for_each(|Rank { contribution, input, output, shape, .. }| {
+        self.ranks.iter_mut().try_for_each(|Rank { contribution, input, output, shape, .. }| {
             let memory = if shape.in_place { output } else { input };
             contribution.iter().try_for_each(|contents| contents.write(memory))
         })
     }
 
     fn call(&mut self, times: usize) -> unisono::Result<()> {
-        if let [only] = self.as_mut_slice() {
-            return call::repeat(only.call(), times);
+        if let [only] = self.ranks.as_mut_slice() {
+            return (self.repeat)(&mut [only.arguments().erased()], times);
         }
-        let mut calls: Vec<_> = self.iter_mut().map(Rank::call).collect();
-        call::repeat_together(&mut calls, times)
+        let mut arguments: Vec<_> = self.ranks.iter_mut().map(Rank::arguments).collect();
+        let mut calls: Vec<_> = arguments.iter_mut().map(Arguments::erased).collect();
+        (self.repeat)(&mut calls, times)
     }
 
     fn count_wrong(&self) -> unisono::Result<usize> {
-        self.iter()
+        self.ranks
+            .iter()
             .flat_map(|rank| {
                 rank.expected.iter().map(|contents| contents.count_wrong(&rank.output))
             })
@@ -176,6 +196,6 @@ impl<T: Element, M: Memory<T>> Workload for Vec<Rank<'_, T, M>> {
     }
 
     fn preview(&self, side: Side) -> unisono::Result<Vec<String>> {
-        self.iter().map(|rank| rank.preview(side)).collect()
+        self.ranks.iter().map(|rank| rank.preview(side, self.format)).collect()
     }
 }
