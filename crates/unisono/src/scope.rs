@@ -38,7 +38,7 @@ assert_eq!((gradients[999], activations), (3.0, 499_500));
     ///
     /// So they must outlive it:
     ///
-    /// ```compile_fail,E0597
+    /// ```compile_fail,E0373
     /// fn dangle(comm: &unisono::Communicator) -> unisono::Result<()> {
     ///     comm.scope(|s| {
     ///         let mut values = vec![0.0f32; 8];

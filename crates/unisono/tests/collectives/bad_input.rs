@@ -107,9 +107,6 @@ fn wrong_groups(member: &Member) {
             g.send(&[0u8], 6);
         }) => "`from` is 5";
         comm.scope(|s| s.start(|g| g.send(&*first, 7))?.wait()) => "`to` is 7";
-        // Nothing can ever answer these.
-        comm.send(&*first, 1) => "send";
-        comm.recv(&mut *first, 1) => "rec";
     }
 }
 

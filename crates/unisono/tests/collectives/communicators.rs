@@ -56,7 +56,10 @@ pub(crate) fn ranks_that_differ_cannot_join(setup: Setup) {
     for (name, value) in
         [("algorithm", "two-phase"), ("protocol", "bulk"), ("reduction", "ordered")]
     {
-        expect_refusal(vec![usual(0, 2), (setup.builder(1).set(name, value), 1, 2)], name);
+        expect_refusal(
+            vec![usual(0, 2), (setup.builder(1).set(name, value), 1, 2)],
+            &name.to_uppercase(),
+        );
     }
     expect_refusal(vec![usual(0, 2), usual(1, 3)], "3");
     expect_refusal(vec![usual(0, 3), usual(1, 3), usual(1, 3)], "rank 1");

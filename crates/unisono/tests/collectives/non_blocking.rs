@@ -1,5 +1,6 @@
 //! Calls that proceed while their caller does something else.
 
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;
 
@@ -90,7 +91,8 @@ pub(crate) fn unfinished_calls_keep_their_buffers(setup: Setup) {
         let mut buffer = member.hold(&own);
         let unwound = catch_unwind(AssertUnwindSafe(|| {
             comm.scope(|s| -> Result<()> {
-                std::mem::forget(s.start(|g| g.all_reduce(&mut *buffer, Op::Sum))?);
+                let _never_dropped =
+                    ManuallyDrop::new(s.start(|g| g.all_reduce(&mut *buffer, Op::Sum))?);
                 resume_unwind(Box::new(()))
             })
         }));

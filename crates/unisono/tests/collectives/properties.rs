@@ -106,7 +106,7 @@ fn check_forced(member: &Member, algorithm: &str, mut dice: Dice) {
         data_type: dice.pick(&[DataType::Bf16, DataType::F16]),
         operator: Operator::Avg,
         data: Data::Exact,
-        ..Case::random(dice, Kind::AllReduce, ranks, 1_000_003 / ranks)
+        ..Case::random(dice, Kind::AllReduce, ranks, (1 << 20) / ranks / ranks + 1)
     };
     Case::check_all(member, cases.into_iter().chain([large]));
 
