@@ -19,6 +19,7 @@ fn on_rank_one(setup: Setup, wrong_calls: impl Fn(&Member) + Sync) {
         if member.rank == 1 {
             wrong_calls(&member);
         }
+        member.meet();
         let mut buffer = member.hold(&pattern(member.rank, 100));
         member.complete(member.comm.all_reduce(&mut *buffer, Op::Sum));
         member.expect("after the wrong calls", &buffer.to_vec(), &pattern_sum(0..3, 100));
@@ -123,7 +124,8 @@ pub(crate) fn misplaced_buffers_are_named(setup: Setup) {
             comm.all_reduce_into(&near, &mut [0.0; 4], Op::Sum) => "`output` is on the host";
             comm.all_reduce_into(&[0.0; 4], &mut near, Op::Sum) => "`input` is on the host";
             comm.all_reduce_into(&near, &mut far, Op::Sum) => "different streams";
-            comm.all_reduce_into(&near.slice(..3), &mut shifted.slice_mut(1..), Op::Sum) => "overlap";
+            comm.all_reduce_into(&near.slice(..3), &mut shifted.slice_mut(1..), Op::Sum)
+                => "overlap";
             comm.group(|g| {
                 g.all_reduce(&mut near, Op::Sum);
                 g.all_reduce(&mut far, Op::Sum);

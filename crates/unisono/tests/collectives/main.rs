@@ -25,7 +25,8 @@ macro_rules! tests {
     ($($module:ident: $($scenario:ident),+;)+) => {$($(
         #[test]
         fn $scenario() {
-            SETUP.test(concat!(module_path!(), "::", stringify!($scenario)), crate::$module::$scenario);
+            let path = concat!(module_path!(), "::", stringify!($scenario));
+            SETUP.test(path, crate::$module::$scenario);
         }
     )+)+};
 }
@@ -49,7 +50,6 @@ macro_rules! further_tests {
             properties: ten_thousand_calls_with_a_slow_rank, other_plain_data_is_moved;
             numbers: narrow_sums_round_once, nan_and_zeros_in_min_and_max, averages;
             numbers: bits_do_not_depend_on_size_or_offset;
-            large: an_offset_past_four_gibibytes;
             non_blocking: unfinished_calls_keep_their_buffers;
             communicators: splits_work_side_by_side;
             failures: different_pairs_are_shown, abort_frees_a_blocked_call;
@@ -61,7 +61,7 @@ macro_rules! further_tests {
 macro_rules! thread_tests {
     () => {
         tests! {
-            large: more_than_two_gibibytes;
+            large: more_than_two_gibibytes, an_offset_past_four_gibibytes;
             groups: one_thread_drives_all_ranks;
             bad_input: wrong_arguments_are_named;
             communicators: ranks_that_differ_cannot_join, ordered_reduction_refuses_other_orders;
@@ -110,7 +110,7 @@ mod host {
         processes: Setup::processes(Heap) => {
             transport_tests!();
             further_tests!();
-            tests! { large: more_than_two_gibibytes; }
+            tests! { large: more_than_two_gibibytes, an_offset_past_four_gibibytes; }
         }
         shared_buffers: Setup::processes(Shared) => {
             transport_tests!();
@@ -119,6 +119,7 @@ mod host {
         some_shared_buffers: Setup::processes(Mixed).with("single_copy", "off") => {
             transport_tests!();
             further_tests!();
+            tests! { large: an_offset_past_four_gibibytes; }
         }
     }
 }

@@ -99,6 +99,14 @@ pub(crate) fn unfinished_calls_keep_their_buffers(setup: Setup) {
         assert!(unwound.is_err());
         member.expect("after a panic in a scope", &buffer.to_vec(), &sum);
 
+        let short_lived = comm.split(Some(0), 0).unwrap().unwrap();
+        member.meet();
+        lag();
+        let pending =
+            short_lived.start(member.hold(&own), |g, buffer| g.all_reduce(&mut **buffer, Op::Sum));
+        drop(short_lived);
+        member.expect("after its communicator", &pending.unwrap().wait().unwrap().to_vec(), &sum);
+
         let abort_a_call = |doomed: &Member| {
             if doomed.rank == 0 {
                 let buffers = (doomed.hold(&own), doomed.zeros(LEN));

@@ -78,6 +78,9 @@ impl Member {
     }
 
     pub(crate) fn hold<T: Pod>(&self, elements: &[T]) -> Held<T> {
+        if let Some(stream) = &self.stream {
+            return Held::Device(stream.upload(elements).unwrap());
+        }
         let mut held = self.zeros(elements.len());
         held.write(0, elements);
         held
