@@ -6,6 +6,7 @@
 mod compiler;
 mod cuda;
 mod device;
+pub mod kernel;
 mod launch;
 mod memory;
 mod release;

@@ -1,6 +1,7 @@
 //! What the ranks of a host know about each other without asking: who is at which call, who
 //! sleeps, who has left, and what went wrong. GPUs read and write parts of it too.
 
+use std::mem::offset_of;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
@@ -103,6 +104,23 @@ struct SharedReport {
     culprit_call: SharedFingerprint,
 }
 
+/// A wait of a GPU stream, as the kernel ahead of it has announced it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StreamWait {
+    /// The call that waits.
+    pub call: Fingerprint,
+    /// A bit for each peer that it waits for.
+    pub awaited: u32,
+    /// Tells it from the call's other waits.
+    pub ticket: u32,
+}
+
+#[repr(C, align(16))]
+struct SharedStreamWait {
+    call: SharedFingerprint,
+    awaited_and_ticket: AtomicU64,
+}
+
 /// One rank's place on the board.
 #[repr(C)]
 pub struct Station {
@@ -113,34 +131,46 @@ pub struct Station {
     /// Its calls on the GPU, where it waits with stream operations and no kernel can keep watch.
     pub device_calls: CallLog,
     borrowing: Borrowing,
-    /// The call in which its stream is waiting; blank if none.
-    stream_wait: SharedFingerprint,
+    stream_wait: SharedStreamWait,
     /// The host's report and the GPU's, so that neither needs an atomic that spans both.
     reports: [SharedReport; 2],
     has_reported: AtomicU32,
-    has_left: AtomicU32,
+    /// 0, or the [`Cause`] for which it will send nothing more.
+    departure: AtomicU32,
 }
 
 impl Station {
-    /// Where the GPU writes its report.
-    pub const DEVICE_REPORT: usize =
-        std::mem::offset_of!(Self, reports) + size_of::<SharedReport>();
-    /// Where the GPU says which call its stream waits in.
-    pub const STREAM_WAIT: usize = std::mem::offset_of!(Self, stream_wait);
+    /// What a kernel must know to use a station, by the names in its source.
+    pub const DEVICE_LAYOUT: &'static [(&'static str, usize)] = &[
+        ("STATION_REPORT", offset_of!(Self, reports) + size_of::<SharedReport>()),
+        ("STATION_STREAM_WAIT", offset_of!(Self, stream_wait)),
+        ("STATION_DEPARTURE", offset_of!(Self, departure)),
+        ("LOG_LEN", CallLog::LEN),
+        ("CAUSE_MISMATCH", Cause::Mismatch as usize),
+        ("CAUSE_TIMEOUT", Cause::Timeout as usize),
+    ];
 
-    /// The call in which the rank's stream is waiting.
-    pub fn stream_wait(&self) -> Option<Fingerprint> {
-        Some(self.stream_wait.load()).filter(|call| call.call != 0)
+    /// What the rank's stream is waiting for, if anything.
+    pub fn stream_wait(&self) -> Option<StreamWait> {
+        let shared = &self.stream_wait;
+        let word = shared.awaited_and_ticket.load(Acquire);
+        let wait = StreamWait {
+            call: shared.call.load(),
+            awaited: word as u32,
+            ticket: (word >> 32) as u32,
+        };
+        (wait.awaited != 0).then_some(wait)
     }
 
-    /// Says that the rank will send and release nothing more.
-    pub fn leave(&self) {
-        self.has_left.store(1, Release);
+    /// Says that the rank will send and release nothing more, unless that has been said.
+    pub fn depart(&self, cause: Cause) {
+        let _ = self.departure.compare_exchange(0, cause as u32, Release, Relaxed);
     }
 
-    /// Whether it has. All that it sent before is visible afterwards.
-    pub fn has_left(&self) -> bool {
-        self.has_left.load(Acquire) != 0
+    /// Why it has departed, if it has. All that it sent before is visible afterwards.
+    pub fn departure(&self) -> Option<Cause> {
+        let cause = self.departure.load(Acquire) as usize;
+        (cause != 0).then(|| Cause::ALL[cause])
     }
 }
 

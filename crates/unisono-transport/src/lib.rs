@@ -15,7 +15,7 @@ mod revocation;
 mod sync;
 mod waiter;
 
-pub use board::{Board, CallLog, Cause, Report, Station};
+pub use board::{Board, CallLog, Cause, Report, Station, StreamWait};
 pub use doorbell::Doorbell;
 pub use heap::{Extent, Heap, PeerHeaps, SharedAllocation};
 pub use id::UniqueId;

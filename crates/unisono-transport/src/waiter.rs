@@ -29,15 +29,21 @@ impl<'a> Waiter<'a> {
         Self { doorbell, spins_allowed, spins: 0, yielding_since: None, announced: false }
     }
 
-    /// Passes a little time after a look that found nothing. True once the wait has become long.
+    /// Passes a little time after a look that found nothing.
     #[inline]
-    pub fn pause(&mut self) -> bool {
+    pub fn pause(&mut self) {
         if self.spins < self.spins_allowed {
             self.spins += 1;
             std::hint::spin_loop();
-            return false;
+        } else {
+            self.yield_or_sleep();
         }
-        self.yield_or_sleep()
+    }
+
+    /// Whether the next pause is a sleep.
+    #[inline]
+    pub fn is_long(&self) -> bool {
+        self.announced
     }
 
     /// Starts afresh after progress.
@@ -51,17 +57,15 @@ impl<'a> Waiter<'a> {
     }
 
     #[cold]
-    fn yield_or_sleep(&mut self) -> bool {
+    fn yield_or_sleep(&mut self) {
         if self.yielding_since.get_or_insert_with(Instant::now).elapsed() < YIELD_FOR {
-            std::thread::yield_now();
-            return false;
+            return std::thread::yield_now();
         }
         if self.announced {
             self.doorbell.sleep(Self::NAP);
         }
         self.doorbell.announce_sleep();
         self.announced = true;
-        true
     }
 }
 

@@ -51,6 +51,11 @@ impl Rendezvous {
         Ok(all.into_iter().map(|(value, _)| value).collect())
     }
 
+    /// Returns this rank's own outcome if all ranks have succeeded, and otherwise the first error.
+    pub fn agree<T>(&self, own: Result<T>) -> Result<T> {
+        self.exchange(own.as_ref().map(drop).map_err(Error::clone)).and(own)
+    }
+
     /// As [`Self::exchange`], with a file beside each value.
     pub fn exchange_files<T: Serialize + DeserializeOwned>(
         &self,

@@ -1,0 +1,125 @@
+// What the host hands to the kernel. abi.rs describes each field, and supplies the constants and
+// the sizes that are checked here.
+
+namespace unisono {
+
+struct alignas(16) Entry {
+  u8 role, site, flags, peer;
+  u16 phase, extent;
+  u16 at, first;
+  u16 count, more;
+};
+
+struct Channels {
+  u64 links;
+  u32 credits, rings, outbox, area_bytes;
+  u64 arrivals;
+};
+
+struct Setup {
+  Channels channels;
+  u64 arena, sequences, stopped, failed, stations, log;
+  u32 rank, ranks, blocks, ring_cells, timeout, sliced_peers, compares_logs, station_bytes;
+};
+
+struct Call {
+  u64 buffers[2];
+  u64 count, piece, tiles, scalar;
+  u32 tile, slot_bytes;
+  u32 signature, op;
+  u32 count_shift, pieces;
+  u32 entries, phases;
+  u32 flush, variable;
+};
+
+struct Part {
+  u32 first_round, end_round;
+  u32 first_phase, end_phase;
+  u32 ends_call, admits_next;
+  u32 awaited, ticket;
+};
+
+struct Transfer {
+  u64 address, bytes;
+  u32 tile;
+  u16 signature;
+  u8 peer, flags;
+};
+
+struct alignas(16) Arguments {
+  Setup setup;
+  Call call;
+  Part part;
+  u64 spilled_table;
+  u32 table_offset, transfers;
+  alignas(16) u8 blob[BLOB_BYTES];
+};
+
+// What a block remembers about one peer between kernels.
+struct alignas(16) LinkState {
+  u32 sent, taken, older, rounds;
+  u64 arena;
+  u32 calls[2];
+};
+
+static_assert(sizeof(Entry) == ENTRY_BYTES && sizeof(Transfer) == TRANSFER_BYTES);
+static_assert(sizeof(Arguments) == ARGUMENTS_BYTES && sizeof(LinkState) == LINK_STATE_BYTES);
+
+// An entry once the round's addresses and lengths are known.
+struct alignas(16) Resolved {
+  // An operand's address (its ring's, for packets), or a move's length in elements.
+  u64 value;
+  // The position of an operand's first packet, or a move's or phase's `first` and `count`.
+  u32 detail;
+  // The entry's flags, site and peer, and its `more` above them.
+  u32 traits;
+
+  INLINE u32 flags() const { return traits & 0xFF; }
+  INLINE bool is_packets() const { return (traits >> 8 & 7) == SITE_PACKETS; }
+  INLINE u32 peer() const { return traits >> 11 & 31; }
+  INLINE u32 more() const { return traits >> 16; }
+  INLINE u32 first() const { return detail & 0xFFFF; }
+  INLINE u32 count() const { return detail >> 16; }
+};
+
+struct Link {
+  u64 arena;
+  u32 sent, taken, credit, sent_after, taken_after;
+};
+
+// The state of the round that a block is in.
+struct Round {
+  Resolved resolved[THREADS];
+  // For each message, the cells that it takes in its ring.
+  u32 cells[THREADS];
+  Link links[MAX_RANKS];
+  // The call's fingerprint.
+  u64 call, count;
+  u32 area;
+  volatile u32 failed;
+};
+
+__shared__ Round state;
+
+// A cell is eight bytes of payload in two words, each with the flag beside its half. The flag is
+// the cell's position plus one; every cell is rewritten on every lap, so a stale one never matches.
+constexpr u32 CELL_BYTES = 16;
+
+INLINE u64 cell_address(const Setup& setup, u64 ring, u32 position) {
+  return ring + (position & (setup.ring_cells - 1)) * CELL_BYTES;
+}
+
+INLINE void write_cell(const Setup& setup, u64 ring, u32 position, uint2 payload) {
+  const u64 flag = u64(position + 1) << 32;
+  store_pair(cell_address(setup, ring, position), flag | payload.x, flag | payload.y);
+}
+
+INLINE bool is_fresh(ulonglong2 cell, u32 position) {
+  return u32(cell.x >> 32) == position + 1 && u32(cell.y >> 32) == position + 1;
+}
+
+INLINE uint2 payload_of(ulonglong2 cell) { return make_uint2(u32(cell.x), u32(cell.y)); }
+INLINE uint2 halves(u64 value) { return make_uint2(u32(value), u32(value >> 32)); }
+INLINE u64 joined(uint2 value) { return u64(value.y) << 32 | value.x; }
+
+}  // namespace unisono

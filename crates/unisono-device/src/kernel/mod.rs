@@ -1,0 +1,85 @@
+//! The table-driven kernels that run Programs: one for each element type, and one for groups of
+//! sends and receives. All are compiled at run time, and loaded before a process's first collective.
+
+pub mod abi;
+mod table;
+
+use std::sync::{Arc, Mutex};
+
+use unisono_types::{DataType, Error, Result};
+
+pub use self::table::Table;
+use crate::{Device, Kernel, Source, compile, lock};
+
+/// Names and values that the kernels use to write on the host's board. The transport owns them.
+pub type BoardLayout<'a> = &'a [(&'a str, usize)];
+
+/// The kernels, loaded on one GPU.
+pub struct Kernels(Vec<Kernel>);
+
+impl Kernels {
+    /// Compiles and loads them on first use.
+    pub fn of(device: &Device, board: BoardLayout<'_>) -> Result<Arc<Self>> {
+        static LOADED: Mutex<Vec<(Device, Arc<Kernels>)>> = Mutex::new(Vec::new());
+        let mut loaded = lock(&LOADED);
+        if let Some((_, kernels)) = loaded.iter().find(|(other, _)| other == device) {
+            return Ok(kernels.clone());
+        }
+        let (major, minor) = device.compute_capability();
+        if major < 7 {
+            let name = device.name();
+            return Err(Error::unsupported(format!(
+                "{name} has compute capability {major}.{minor}; Unisono needs 7.0"
+            )));
+        }
+        let images = compile_all((major, minor), board)?;
+        let kernels = images.iter().map(|image| Kernel::load(device, image, "run"));
+        let kernels = Arc::new(Self(kernels.collect::<Result<_>>()?));
+        loaded.push((device.clone(), kernels.clone()));
+        Ok(kernels)
+    }
+
+    /// The one for collectives on this type.
+    pub fn collective(&self, data_type: DataType) -> &Kernel {
+        &self.0[data_type as usize]
+    }
+
+    /// The one for sends and receives.
+    pub fn transfers(&self) -> &Kernel {
+        &self.0[DataType::ALL.len()]
+    }
+}
+
+/// The images of all kernels, compiled side by side. It needs no GPU.
+pub fn compile_all(compute_capability: (u32, u32), board: BoardLayout<'_>) -> Result<Vec<Vec<u8>>> {
+    let constants = abi::constants();
+    let declare = |(name, value): &(&str, usize)| format!("constexpr unsigned {name} = {value};\n");
+    let constants: String = constants.iter().chain(board).map(declare).collect();
+    let headers = [
+        ("abi.cuh", include_str!("abi.cuh")),
+        ("arithmetic.cuh", unisono_compute::GPU_ARITHMETIC),
+        ("constants.cuh", &constants),
+        ("moves.cuh", include_str!("moves.cuh")),
+        ("platform.cuh", include_str!("platform.cuh")),
+        ("prelude.cuh", include_str!("prelude.cuh")),
+        ("round.cuh", include_str!("round.cuh")),
+        ("watch.cuh", include_str!("watch.cuh")),
+    ];
+    let build = |element: Option<DataType>| {
+        let mut options = vec!["--std=c++17".to_owned(), "--fmad=false".to_owned()];
+        options.extend(element.map(|element| format!("-DELEMENT={element:?}")));
+        let (name, text) = match element {
+            Some(_) => ("collective.cu", include_str!("collective.cu")),
+            None => ("transfers.cu", include_str!("transfers.cu")),
+        };
+        compile(&Source { name, text, headers: &headers, options: &options }, compute_capability)
+    };
+    std::thread::scope(|scope| {
+        let elements = DataType::ALL.iter().copied().map(Some).chain([None]);
+        let builds: Vec<_> = elements.map(|element| scope.spawn(move || build(element))).collect();
+        let join = |build: std::thread::ScopedJoinHandle<'_, _>| {
+            build.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        };
+        builds.into_iter().map(join).collect()
+    })
+}

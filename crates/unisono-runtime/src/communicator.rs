@@ -1,0 +1,180 @@
+//! One rank's handle on its job.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+
+use unisono_device::Device;
+use unisono_transport::{SharedAllocation, UniqueId};
+use unisono_types::{Collective, Counts, DataType, Error, Op, Rank, Result};
+
+use crate::gpu::GpuExecutor;
+use crate::host::{HostExecutor, Job, Planner};
+use crate::membership::Membership;
+use crate::work::Work;
+use crate::{Call, Choice, Control, Prepared, Region, Route, Settings, Ticket};
+
+/// One rank of a communicator.
+pub struct Communicator {
+    pub(crate) membership: Arc<Membership>,
+    pub(crate) host: HostExecutor,
+    pub(crate) gpu: Option<GpuExecutor>,
+    planner: RefCell<Planner>,
+    last_choice: Cell<Option<Choice>>,
+    splits: Cell<u64>,
+}
+
+impl Communicator {
+    /// Returns when all `ranks` ranks have joined with the same `id`.
+    pub fn join(
+        id: &UniqueId,
+        rank: Rank,
+        ranks: usize,
+        settings: Settings,
+        gpu: Option<Device>,
+    ) -> Result<Self> {
+        let (membership, meeting) = Membership::join(id, rank, ranks, settings, gpu.is_some())?;
+        let membership = Arc::new(membership);
+        Ok(Self {
+            gpu: gpu.map(|device| GpuExecutor::new(&membership, &meeting, device)).transpose()?,
+            // SAFETY: the membership is new, and gets no other.
+            host: unsafe { HostExecutor::new(membership.clone()) },
+            planner: RefCell::new(Planner::new(&membership)),
+            membership,
+            last_choice: Cell::new(None),
+            splits: Cell::new(0),
+        })
+    }
+
+    /// This rank's number.
+    #[inline]
+    pub fn rank(&self) -> Rank {
+        self.membership.rank
+    }
+
+    /// How many ranks there are.
+    #[inline]
+    pub fn ranks(&self) -> usize {
+        self.membership.ranks()
+    }
+
+    /// A handle for other threads.
+    pub fn control(&self) -> Control {
+        Control::new(&self.membership)
+    }
+
+    /// How the latest call was carried out.
+    pub fn last_choice(&self) -> Option<Choice> {
+        self.last_choice.get()
+    }
+
+    /// Host memory that peers read with no staging.
+    pub fn allocate(&self, bytes: usize) -> Result<SharedAllocation> {
+        self.planner.borrow_mut().heap.allocate(&self.membership.region, bytes)
+    }
+
+    /// A communicator of the ranks that give the same `color`, ordered by `key` and then by rank.
+    pub fn split(&self, color: Option<u32>, key: i64) -> Result<Option<Self>> {
+        let wishes = self.all_gather_pairs([color.map_or(-1, i64::from), key])?;
+        let number = self.splits.replace(self.splits.get() + 1);
+        let Some(color) = color else { return Ok(None) };
+        let mut members: Vec<Rank> =
+            (0..self.ranks()).filter(|&rank| wishes[rank][0] == i64::from(color)).collect();
+        members.sort_by_key(|&rank| wishes[rank][1]);
+        let rank =
+            members.iter().position(|&rank| rank == self.rank()).expect("it has its own color");
+        let id = self.membership.id.derive(&format!("split {number} color {color}"));
+        let gpu = self.gpu.as_ref().map(|gpu| gpu.device().clone());
+        Self::join(&id, rank, members.len(), self.membership.settings.clone(), gpu).map(Some)
+    }
+
+    /// Runs a call on host buffers, or enqueues one on GPU buffers.
+    ///
+    /// # Safety
+    /// Its buffers must be valid, and free of other use, until it has ended.
+    #[inline]
+    pub unsafe fn run(&self, call: &Call) -> Result<()> {
+        if call.stream().is_none() {
+            let planner = self.planner.borrow();
+            let arguments = planner.arguments(call);
+            if let Some(plan) = planner.known(call, &arguments) {
+                self.last_choice.set(Some(plan.choice));
+                // SAFETY: the caller's contract.
+                return unsafe { self.host.run(plan, &arguments) };
+            }
+        }
+        // SAFETY: the caller's contract.
+        unsafe { self.plan(std::slice::from_ref(call))?.run() }
+    }
+
+    /// As [`Self::run`], for calls that make progress together.
+    ///
+    /// # Safety
+    /// As for [`Self::run`].
+    pub unsafe fn run_group(&self, calls: Vec<Call>) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { self.prepare(calls)?.run() }
+    }
+
+    /// Starts calls that go on in the background.
+    ///
+    /// # Safety
+    /// Their buffers must be valid, and free of other use, until the ticket is done.
+    pub unsafe fn start(&self, calls: Vec<Call>) -> Result<Ticket> {
+        // SAFETY: the caller's contract.
+        unsafe { self.prepare(calls)?.start() }
+    }
+
+    /// Checks and plans calls, but sends nothing.
+    pub fn prepare(&self, calls: Vec<Call>) -> Result<Prepared<'_>> {
+        self.plan(&calls)
+    }
+
+    fn plan(&self, calls: &[Call]) -> Result<Prepared<'_>> {
+        self.membership.check()?;
+        let stream = calls.first().and_then(Call::stream);
+        if calls.iter().any(|call| call.stream() != stream) {
+            return Err(Error::invalid_argument(
+                "a group's buffers must all be on the host, or all on one stream",
+            ));
+        }
+        let work = if let Some(stream) = stream {
+            let gpu = self.gpu.as_ref().ok_or_else(|| {
+                Error::invalid_argument(
+                    "the buffers are on a GPU, but this communicator was built without one",
+                )
+            })?;
+            let batch = gpu.plan(calls, stream)?;
+            self.last_choice.set(batch.last_choice());
+            Work::Gpu(batch)
+        } else {
+            let mut planner = self.planner.borrow_mut();
+            let job = |call| {
+                let arguments = planner.arguments(call);
+                let plan = planner.plan(&self.membership, call, &arguments)?;
+                self.last_choice.set(Some(plan.choice));
+                Ok(Job { plan, arguments })
+            };
+            Work::Host(calls.iter().map(job).collect::<Result<_>>()?)
+        };
+        Ok(Prepared { communicator: self, work })
+    }
+
+    fn all_gather_pairs(&self, own: [i64; 2]) -> Result<Vec<[i64; 2]>> {
+        let mut all = vec![[0; 2]; self.ranks()];
+        let call = Call {
+            collective: Collective::AllGather,
+            route: Route::Collective,
+            counts: Counts::Uniform,
+            data_type: DataType::I64,
+            op: Op::Sum,
+            root: 0,
+            count: own.len(),
+            segments: None,
+            input: Region::host(own.as_ptr().expose_provenance(), size_of_val(&own)),
+            output: Region::host(all.as_mut_ptr().expose_provenance(), size_of_val(&all[..])),
+            in_place: false,
+        };
+        // SAFETY: both buffers outlive the call, which ends before it returns.
+        unsafe { self.run(&call) }.map(|()| all)
+    }
+}

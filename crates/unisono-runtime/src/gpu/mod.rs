@@ -1,0 +1,173 @@
+//! The GPU executor. It enqueues kernels that interpret the same Programs as the host does.
+
+mod arenas;
+mod layout;
+mod planner;
+mod resources;
+mod tiling;
+mod transfers;
+mod watchdog;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use unisono_device::kernel::abi::{Arguments, Part, THREADS};
+use unisono_device::{Device, Kernel, Launch, Memory, Observer, Stream};
+use unisono_transport::Rendezvous;
+use unisono_types::{Error, Fingerprint, Result};
+
+use self::planner::{Plan, Planner};
+use self::resources::Resources;
+use self::transfers::Wave;
+use crate::membership::Membership;
+use crate::{Call, Choice, Route};
+
+pub(crate) struct GpuExecutor {
+    resources: Arc<Resources>,
+    planner: RefCell<Planner>,
+    overlap: bool,
+}
+
+/// A planned collective with its buffers and scalar.
+type Job = (Arc<Plan>, [u64; 2], u64);
+
+/// Planned calls for one stream: the collectives in order, and then all sends and receives.
+pub(crate) struct Batch {
+    resources: Arc<Resources>,
+    stream: Stream,
+    collectives: SmallVec<[Job; 1]>,
+    waves: Vec<Wave>,
+    buffers: SmallVec<[Arc<Memory>; 2]>,
+    last_choice: Option<Choice>,
+    overlap: bool,
+}
+
+impl GpuExecutor {
+    pub(crate) fn new(
+        membership: &Arc<Membership>,
+        meeting: &Rendezvous,
+        device: Device,
+    ) -> Result<Self> {
+        let resources = Arc::new(Resources::new(membership, meeting, device)?);
+        meeting.agree(if membership.is_one_process() {
+            Ok(())
+        } else {
+            watchdog::spawn(membership)
+        })?;
+        Ok(Self { resources, planner: RefCell::default(), overlap: crate::knob("PDL", 1) == 1 })
+    }
+
+    pub(crate) fn device(&self) -> &Device {
+        &self.resources.device
+    }
+
+    pub(crate) fn plan(&self, calls: &[Call], stream: &Stream) -> Result<Batch> {
+        let resources = &self.resources;
+        if stream.device() != self.device() {
+            let (theirs, ours) = (stream.device().ordinal(), self.device().ordinal());
+            let message =
+                format!("the buffers are on GPU {theirs}, but the communicator is on GPU {ours}");
+            return Err(Error::invalid_argument(message));
+        }
+        let (mut collectives, mut transfers, mut last_choice) = (SmallVec::new(), Vec::new(), None);
+        for call in calls {
+            if call.route == Route::Collective {
+                let plan = self.planner.borrow_mut().plan(resources, call)?;
+                last_choice = Some(plan.choice);
+                collectives.push((
+                    plan,
+                    [call.input.address as u64, call.output.address as u64],
+                    call.op.scalar_bits(),
+                ));
+            } else {
+                let (transfer, choice) = transfers::transfer(resources, call)?;
+                last_choice = Some(choice);
+                transfers.push(transfer);
+            }
+        }
+        let regions = calls.iter().flat_map(|call| [&call.input, &call.output]);
+        Ok(Batch {
+            resources: resources.clone(),
+            stream: stream.clone(),
+            collectives,
+            waves: transfers::waves(resources, &transfers),
+            buffers: regions.filter_map(|region| region.device.as_ref()?.owner.clone()).collect(),
+            last_choice,
+            overlap: self.overlap,
+        })
+    }
+}
+
+impl Drop for GpuExecutor {
+    fn drop(&mut self) {
+        self.resources.forget_streams();
+    }
+}
+
+impl Batch {
+    pub(crate) fn stream(&self) -> &Stream {
+        &self.stream
+    }
+
+    pub(crate) fn last_choice(&self) -> Option<Choice> {
+        self.last_choice
+    }
+
+    /// # Safety
+    /// The buffers must be valid for as long as the stream, or a graph made from it, uses them.
+    pub(crate) unsafe fn enqueue(&self) -> Result<()> {
+        self.resources.take_turn(&self.stream)?;
+        for buffer in &self.buffers {
+            self.stream.keep_alive(buffer.clone());
+        }
+        let membership = &self.resources.membership;
+        // SAFETY: the caller's contract.
+        let outcome = unsafe { self.launch_all() };
+        self.stream.observe(&(self.resources.clone() as Arc<dyn Observer>));
+        // Part of a call may be on its way, so the ranks can no longer be kept in step.
+        outcome.map_err(|error| membership.break_down(Fingerprint::default(), error))
+    }
+
+    unsafe fn launch_all(&self) -> Result<()> {
+        let kernels = &self.resources.kernels;
+        for (plan, buffers, scalar) in &self.collectives {
+            let mut arguments = plan.arguments;
+            (arguments.call.buffers, arguments.call.scalar) = (*buffers, *scalar);
+            for &part in &plan.parts {
+                arguments.part = part;
+                // SAFETY: the caller's contract.
+                unsafe { self.launch(kernels.collective(plan.element), plan.blocks, &arguments)? };
+            }
+        }
+        for &Wave { ref arguments, blocks, awaited } in &self.waves {
+            // SAFETY: the caller's contract.
+            unsafe {
+                if awaited != 0 {
+                    let part = Part { awaited, ..Part::default() };
+                    self.launch(kernels.transfers(), 1, &Arguments { part, ..*arguments })?;
+                }
+                self.launch(kernels.transfers(), blocks, arguments)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Launches a kernel, and then has the stream wait for the peers that the kernel announces.
+    unsafe fn launch(&self, kernel: &Kernel, blocks: u32, arguments: &Arguments) -> Result<()> {
+        let Arguments { setup, part, .. } = arguments;
+        let overlap_previous = self.overlap && setup.sliced_peers == 0;
+        let launch = Launch { blocks, threads: THREADS as u32, shared_bytes: 0, overlap_previous };
+        // SAFETY: the stream keeps the resources alive, and with them every address but the buffers'.
+        unsafe { kernel.launch(&self.stream, &launch, bytemuck::bytes_of(arguments))? };
+        if part.awaited == 0 {
+            return Ok(());
+        }
+        let peers = (0..setup.ranks).filter(|peer| part.awaited >> peer & 1 == 1);
+        let counter =
+            |peer| setup.channels.arrivals + u64::from(4 * (setup.rank * setup.ranks + peer));
+        let arrivals: SmallVec<[_; 8]> = peers.map(|peer| (counter(peer), 1)).collect();
+        // SAFETY: as above, and the watchdog releases the wait after a failure.
+        unsafe { self.stream.wait_until_at_least(&arrivals) }
+    }
+}

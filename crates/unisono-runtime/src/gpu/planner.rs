@@ -1,0 +1,246 @@
+//! Prepares collectives on GPU buffers, once for each shape of call.
+
+use std::sync::Arc;
+
+use bytemuck::Zeroable;
+use rustc_hash::FxHashMap;
+use unisono_device::kernel::Table;
+use unisono_device::kernel::abi::{self, Arguments, Part};
+use unisono_schedule::{Geometry, Lowering, Program, Protocol, Segment, Segments};
+use unisono_transport::Traffic;
+use unisono_types::{Counts, DataType, Error, Fingerprint, Result};
+
+use super::resources::Resources;
+use super::tiling::Tiling;
+use crate::plan::{Cache, PlanKey, Recipe};
+use crate::table::Choice;
+use crate::{Call, knob};
+
+/// A Program, ready for the kernel.
+struct Compiled {
+    program: Program,
+    table: Table,
+    /// No rank stages anything, however it places its buffers, so tiles can be of any size.
+    is_unstaged: bool,
+    /// The table's address, once it has been needed outside a launch's arguments.
+    spilled: Option<u64>,
+}
+
+/// All that a collective needs apart from its pointers and scalar.
+pub(super) struct Plan {
+    pub(super) choice: Choice,
+    /// The kernel's element type: bytes, unless the call reduces.
+    pub(super) element: DataType,
+    pub(super) arguments: Arguments,
+    pub(super) blocks: u32,
+    /// A launch for each: one, unless the rank takes turns on its GPU.
+    pub(super) parts: Vec<Part>,
+}
+
+#[derive(Default)]
+pub(super) struct Planner {
+    /// Never forgotten, since graphs may point to their spilled tables. There are only so many.
+    programs: FxHashMap<(Recipe, bool), Compiled>,
+    plans: Cache<PlanKey, Plan>,
+}
+
+impl Planner {
+    pub(super) fn plan(&mut self, resources: &Resources, call: &Call) -> Result<Arc<Plan>> {
+        let mut make = || Plan::new(resources, &mut self.programs, call);
+        match PlanKey::of(call, 0) {
+            Some(key) => self.plans.get_or_make(key, make),
+            None => make().map(Arc::new),
+        }
+    }
+}
+
+/// The table's choice, with staging in place of what this communicator cannot reach directly.
+pub(super) fn choose(resources: &Resources, call: &Call, may_lend: bool) -> Result<Choice> {
+    let membership = &resources.membership;
+    // With variable counts no size is known to all ranks, and they must choose alike.
+    let bytes = if call.counts == Counts::Variable {
+        usize::MAX
+    } else {
+        call.count * call.data_type.size()
+    };
+    let choice = Choice::for_call(
+        &membership.settings,
+        resources.fabric,
+        call.collective,
+        membership.ranks(),
+        bytes,
+    )?;
+    let is_barred = choice.protocol == Protocol::Direct && !may_lend;
+    Ok(if is_barred { Choice { protocol: Protocol::Bulk, ..choice } } else { choice })
+}
+
+impl Compiled {
+    fn new(recipe: Recipe, has_wide: bool) -> Result<Self> {
+        let program = recipe.lower()?;
+        let mut is_unstaged = recipe.lowering.peers_write;
+        for rank in 0..recipe.ranks {
+            let worst =
+                Recipe { rank, lowering: Lowering { in_place: true, ..recipe.lowering }, ..recipe };
+            is_unstaged = is_unstaged && worst.lower()?.slots == 0;
+        }
+        Ok(Self { table: Table::new(&program, has_wide)?, program, is_unstaged, spilled: None })
+    }
+}
+
+impl Plan {
+    fn new(
+        resources: &Resources,
+        programs: &mut FxHashMap<(Recipe, bool), Compiled>,
+        call: &Call,
+    ) -> Result<Self> {
+        let (membership, layout) = (&resources.membership, resources.layout);
+        let choice = choose(resources, call, resources.direct)?;
+        let mut recipe = Recipe::staged(call, choice.algorithm, membership.rank, layout.ranks);
+        let lends = choice.protocol == Protocol::Direct;
+        recipe.lowering = Lowering {
+            packets: choice.protocol == Protocol::Packets,
+            peers_write: lends,
+            lend_input: lends,
+            lend_output: lends,
+            ..recipe.lowering
+        };
+        let element = if call.collective.reduces() { call.data_type } else { DataType::U8 };
+        let key = (recipe, element.accumulator() != element);
+        if !programs.contains_key(&key) {
+            programs.insert(key, Compiled::new(recipe, key.1)?);
+        }
+        let compiled = programs.get_mut(&key).expect("inserted just now");
+        let outline = compiled.program.outline;
+
+        let scale = call.data_type.size() / element.size();
+        let scaled = |segments: &[Segment]| -> Vec<Segment> {
+            segments
+                .iter()
+                .map(|it| Segment { start: it.start * scale, len: it.len * scale })
+                .collect()
+        };
+        let lists =
+            call.segments.as_ref().map(|lists| [scaled(&lists.input), scaled(&lists.output)]);
+        let count = call.count * scale;
+        let [input, output] = match &lists {
+            Some(lists) => lists.each_ref().map(|list| Segments::Variable(list)),
+            None => [Segments::Uniform(count); 2],
+        };
+        let longest = lists.iter().flatten().flatten().map(|it| it.len).max().unwrap_or(count);
+        let piece = Geometry::piece_len(longest, outline.pieces);
+
+        let widest = recipe.widest(&outline, element);
+        let tiling = Tiling {
+            layout,
+            traffic: Traffic::Collective,
+            packets: recipe.lowering.packets,
+            messages: outline.messages_per_pair,
+            slots: if compiled.is_unstaged { 0 } else { outline.slots },
+        };
+        let agreed_bytes = lists.is_none().then_some(piece * widest);
+        let tile = tiling.tile_bytes(agreed_bytes) / widest;
+        if tile == 0 {
+            let (collective, ranks) = (call.collective, layout.ranks);
+            return Err(Error::unsupported(format!(
+                "{collective} by {choice} on {ranks} ranks does not fit the GPU's channels; lower \
+                 UNISONO_GPU_BLOCKS, or choose another UNISONO_ALGORITHM or UNISONO_PROTOCOL"
+            )));
+        }
+        let tiles = piece.div_ceil(tile).max(1);
+        let blocks = tiles.min(layout.blocks);
+
+        let mut arguments = Arguments::zeroed();
+        arguments.setup = *resources.setup(Traffic::Collective);
+        arguments.call = abi::Call {
+            count: count as u64,
+            piece: piece as u64,
+            tiles: tiles as u64,
+            tile: tile as u32,
+            slot_bytes: if compiled.program.slots == 0 { 0 } else { (tile * widest) as u32 },
+            signature: Fingerprint::new(&call.signature(), 0).call as u32,
+            op: call.op.operator() as u32,
+            count_shift: scale.ilog2(),
+            pieces: outline.pieces as u32,
+            entries: compiled.table.entries.len() as u32,
+            phases: compiled.table.waits.len() as u32,
+            flush: compiled.program.flush.iter().map(|peer| 1 << peer).sum(),
+            variable: lists.is_some().into(),
+            ..abi::Call::default()
+        };
+        fill_blob(&mut arguments, resources, compiled, lists.as_ref())?;
+
+        let geometry = Geometry { input, output, pieces: outline.pieces };
+        let mut parts =
+            cut(resources, &compiled.table, geometry, tile * blocks, tiles.div_ceil(blocks));
+        // An early kernel takes room while it waits, which ranks that share a GPU have little of.
+        parts[0].admits_next =
+            (parts.len() == 1 && blocks * knob("ADMIT", 4) <= layout.blocks).into();
+        Ok(Self { choice, element, arguments, blocks: blocks as u32, parts })
+    }
+}
+
+fn fill_blob(
+    arguments: &mut Arguments,
+    resources: &Resources,
+    compiled: &mut Compiled,
+    lists: Option<&[Vec<Segment>; 2]>,
+) -> Result<()> {
+    let mut words: Vec<[u64; 2]> = Vec::new();
+    for list in lists.into_iter().flatten() {
+        let segment =
+            |index| list.get(index).map_or([0; 2], |it: &Segment| [it.start as u64, it.len as u64]);
+        words.extend((0..resources.layout.ranks).map(segment));
+    }
+    let (segments, rest) = arguments.blob.split_at_mut(size_of_val(&words[..]));
+    segments.copy_from_slice(bytemuck::cast_slice(&words));
+    arguments.table_offset = segments.len() as u32;
+    let table: &[u8] = bytemuck::cast_slice(&compiled.table.entries);
+    match rest.get_mut(..table.len()) {
+        Some(room) => room.copy_from_slice(table),
+        None => {
+            let address = compiled.spilled.map_or_else(|| resources.publish(table), Ok)?;
+            arguments.spilled_table = *compiled.spilled.insert(address);
+        }
+    }
+    Ok(())
+}
+
+/// Cuts a call into launches. A kernel that spun for a process on the same GPU would use up its
+/// whole turn, so there the stream waits instead, and the kernel then finds its messages at once.
+fn cut(
+    resources: &Resources,
+    table: &Table,
+    geometry: Geometry<'_>,
+    round_len: usize,
+    rounds: usize,
+) -> Vec<Part> {
+    let sliced_peers = resources.setup(Traffic::Collective).sliced_peers;
+    let phases = table.waits.len() as u32;
+    let part = |rounds, phases| Part { rounds, phases, ..Part::default() };
+    let mut parts = Vec::new();
+    if sliced_peers == 0 {
+        parts.push(part([0, rounds as u32], [0, phases]));
+    }
+    for round in (0..rounds as u32).filter(|_| sliced_peers != 0) {
+        for (phase, messages) in (0..).zip(&table.waits) {
+            let exists =
+                |extent| round == 0 || round as usize * round_len < geometry.span(extent).len;
+            let senders = messages.iter().filter(|message| exists(message.extent));
+            let awaited = senders.fold(0, |all, message| all | 1 << message.peer) & sliced_peers;
+            if awaited != 0 {
+                if parts.is_empty() {
+                    parts.push(part([0, 0], [0, 0]));
+                }
+                let ticket = parts.len() as u32;
+                let before = parts.last_mut().expect("there is one now");
+                (before.awaited, before.ticket) = (awaited, ticket);
+                parts.push(part([round, round + 1], [phase; 2]));
+            } else if phase == 0 {
+                parts.push(part([round, round + 1], [0; 2]));
+            }
+            parts.last_mut().expect("a round's first phase starts one").phases[1] = phase + 1;
+        }
+    }
+    parts.last_mut().expect("every call has a round").ends_call = 1;
+    parts
+}

@@ -1,0 +1,51 @@
+//! Tells waiting threads that a batch of calls has ended.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+
+use unisono_types::{Error, Result};
+
+/// A short call ends sooner than a thread could fall asleep and wake.
+const YIELDS: usize = 50;
+
+pub(crate) struct Completion {
+    remaining: AtomicUsize,
+    error: OnceLock<Error>,
+    sleepers: Mutex<()>,
+    ended: Condvar,
+}
+
+impl Completion {
+    pub(super) fn new(calls: usize) -> Self {
+        Self {
+            remaining: calls.into(),
+            error: OnceLock::new(),
+            sleepers: Mutex::new(()),
+            ended: Condvar::new(),
+        }
+    }
+
+    pub(super) fn finish_one(&self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            let _ = self.error.set(error);
+        }
+        // Pairs with the load in `is_done`.
+        if self.remaining.fetch_sub(1, AcqRel) == 1 {
+            drop(self.sleepers.lock());
+            self.ended.notify_all();
+        }
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        self.remaining.load(Acquire) == 0
+    }
+
+    /// It needs no deadline of its own: each of the calls has one.
+    pub(crate) fn wait(&self) -> Result<()> {
+        (0..YIELDS).take_while(|_| !self.is_done()).for_each(|_| std::thread::yield_now());
+        let guard = self.sleepers.lock().unwrap_or_else(PoisonError::into_inner);
+        drop(self.ended.wait_while(guard, |()| !self.is_done()));
+        self.error.get().cloned().map_or(Ok(()), Err)
+    }
+}

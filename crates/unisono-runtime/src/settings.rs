@@ -1,0 +1,159 @@
+//! Every setting, in one place.
+
+use std::time::Duration;
+
+use unisono_compute::Simd;
+use unisono_schedule::{Algorithm, Protocol};
+use unisono_types::{Error, Result, named_enum, parse_name};
+
+named_enum! {
+    /// How GPU ranks reach each other's data.
+    pub(crate) enum GpuPath: "GPU path" {
+        /// Straight in the callers' buffers. For threads of one process.
+        Direct = "direct",
+        /// Through staging memory on the GPUs.
+        Staged = "staged",
+        /// Through staging memory pinned on the host.
+        Host = "host",
+    }
+}
+
+/// What a user can choose. `None` stands for `auto`.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// How long a wait may go without progress.
+    pub timeout: Duration,
+    pub(crate) algorithm: Option<Algorithm>,
+    pub(crate) protocol: Option<Protocol>,
+    pub(crate) ordered: bool,
+    pub(crate) single_copy: bool,
+    pub(crate) simd: Option<Simd>,
+    pub(crate) gpu_path: Option<GpuPath>,
+    pub(crate) gpu_blocks: Option<usize>,
+}
+
+type Setter = fn(&mut Settings, &str) -> Result<()>;
+
+const SETTERS: &[(&str, Setter)] = &[
+    ("timeout", |it, text| parse_timeout(text).map(|value| it.timeout = value)),
+    ("algorithm", |it, text| or_auto(text, str::parse).map(|value| it.algorithm = value)),
+    ("protocol", |it, text| or_auto(text, str::parse).map(|value| it.protocol = value)),
+    ("reduction", |it, text| switch(text, "ordered").map(|on| it.ordered = on)),
+    ("single-copy", |it, text| switch(text, "off").map(|off| it.single_copy = !off)),
+    ("simd", |it, text| or_auto(text, str::parse).map(|value| it.simd = value)),
+    ("gpu-path", |it, text| or_auto(text, str::parse).map(|value| it.gpu_path = value)),
+    ("gpu-blocks", |it, text| or_auto(text, parse_blocks).map(|value| it.gpu_blocks = value)),
+];
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            timeout: Duration::from_secs(600),
+            algorithm: None,
+            protocol: None,
+            ordered: false,
+            single_copy: true,
+            simd: None,
+            gpu_path: None,
+            gpu_blocks: None,
+        }
+    }
+}
+
+impl Settings {
+    /// The defaults, changed by the `UNISONO_*` variables that are set and not empty.
+    pub fn from_env() -> Result<Self> {
+        let mut settings = Self::default();
+        for (name, _) in SETTERS {
+            if let Some(value) = std::env::var_os(variable(name)).filter(|value| !value.is_empty())
+            {
+                settings.set(name, &value.to_string_lossy())?;
+            }
+        }
+        Ok(settings)
+    }
+
+    /// Changes one setting, named as its variable is after `UNISONO_`.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        parse_name("setting", name, SETTERS)?(self, value.trim())
+            .map_err(|cause| Error::invalid_argument(format!("{}: {cause}", variable(name))))
+    }
+
+    /// The settings that must be the same on all ranks, as variables with their values.
+    pub(crate) fn common(&self) -> Vec<(String, String)> {
+        let values = [
+            ("algorithm", self.algorithm.map(Algorithm::name)),
+            ("protocol", self.protocol.map(Protocol::name)),
+            ("reduction", self.ordered.then_some("ordered")),
+            ("gpu-path", self.gpu_path.map(GpuPath::name)),
+        ];
+        values.map(|(name, value)| (variable(name), value.unwrap_or("auto").into())).into()
+    }
+
+    /// The timeout, cut to what clocks can add without overflow.
+    pub(crate) fn deadline_after(&self) -> Duration {
+        self.timeout.min(Duration::from_secs(u32::MAX.into()))
+    }
+}
+
+fn variable(name: &str) -> String {
+    format!("UNISONO_{}", name.trim().to_ascii_uppercase().replace('-', "_"))
+}
+
+fn or_auto<T>(text: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+    if text.eq_ignore_ascii_case("auto") {
+        return Ok(None);
+    }
+    parse(text).map(Some).map_err(|cause| Error::invalid_argument(format!("{cause}, or auto")))
+}
+
+fn switch(text: &str, other: &str) -> Result<bool> {
+    parse_name("value", text, &[("auto", false), (other, true)])
+}
+
+fn parse_timeout(text: &str) -> Result<Duration> {
+    humantime::parse_duration(text).ok().filter(|timeout| !timeout.is_zero()).ok_or_else(|| {
+        Error::invalid_argument(format!(
+            "`{text}` is not a time with a unit, such as 500ms, 30s or 10m"
+        ))
+    })
+}
+
+fn parse_blocks(text: &str) -> Result<usize> {
+    let blocks = text.parse().ok().filter(|&blocks| blocks > 0);
+    blocks.ok_or_else(|| Error::invalid_argument(format!("`{text}` should be a number from 1 up")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_read_as_people_write_them() {
+        let mut settings = Settings::default();
+        for (name, value) in
+            [("timeout", " 10m\r"), ("GPU_PATH", "Staged"), ("algorithm", "two_phase")]
+        {
+            settings.set(name, value).unwrap();
+        }
+        assert_eq!(settings.timeout, Duration::from_secs(600));
+        assert_eq!(settings.gpu_path, Some(GpuPath::Staged));
+        assert_eq!(settings.algorithm, Some(Algorithm::TwoPhase));
+        settings.set("algorithm", "AUTO").unwrap();
+        assert_eq!(settings.algorithm, None);
+    }
+
+    #[test]
+    fn a_bad_value_names_the_variable_and_what_would_do() {
+        for (name, value, expected) in [
+            ("timeout", "30", "UNISONO_TIMEOUT: `30` is not a time with a unit"),
+            ("timeout", "0s", "UNISONO_TIMEOUT"),
+            ("algorithm", "rung", "ring"),
+            ("gpu_blocks", "0", "UNISONO_GPU_BLOCKS: `0` should be a number from 1 up, or auto"),
+            ("timout", "1s", "unknown setting `timout`; choose from timeout"),
+        ] {
+            let message = Settings::default().set(name, value).unwrap_err().to_string();
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+}

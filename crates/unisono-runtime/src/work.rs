@@ -1,0 +1,89 @@
+//! Calls that are planned, and calls that are under way.
+
+use std::sync::Arc;
+
+use unisono_device::Event;
+use unisono_types::{Error, Result};
+
+use crate::Communicator;
+use crate::gpu::Batch;
+use crate::host::{Completion, Job};
+use crate::membership::Membership;
+
+pub(crate) enum Work {
+    Host(Vec<Job>),
+    Gpu(Batch),
+}
+
+/// Calls that have been checked and planned. Nothing has been sent.
+pub struct Prepared<'a> {
+    pub(crate) communicator: &'a Communicator,
+    pub(crate) work: Work,
+}
+
+impl Prepared<'_> {
+    /// Runs them if they are on host buffers, or enqueues them.
+    ///
+    /// # Safety
+    /// Their buffers must be valid, and free of other use, until they have ended.
+    pub unsafe fn run(self) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match self.work {
+                Work::Host(jobs) => self.communicator.host.run_all(jobs),
+                Work::Gpu(batch) => batch.enqueue(),
+            }
+        }
+    }
+
+    /// Starts them in the background.
+    ///
+    /// # Safety
+    /// Their buffers must be valid, and free of other use, until the ticket is done.
+    pub unsafe fn start(self) -> Result<Ticket> {
+        let batch = match self.work {
+            // SAFETY: the caller's contract.
+            Work::Host(jobs) => {
+                return Ok(Ticket(State::Host(unsafe { self.communicator.host.start(jobs)? })));
+            }
+            Work::Gpu(batch) => batch,
+        };
+        if batch.stream().is_capturing()? {
+            return Err(Error::invalid_argument(
+                "a call cannot be waited for while its stream is captured; use the plain call",
+            ));
+        }
+        // SAFETY: the caller's contract.
+        unsafe { batch.enqueue()? };
+        let event = Arc::new(batch.stream().record()?);
+        Ok(Ticket(State::Gpu(event, self.communicator.membership.clone())))
+    }
+}
+
+/// Calls that are under way.
+#[derive(Clone)]
+pub struct Ticket(State);
+
+#[derive(Clone)]
+enum State {
+    Host(Arc<Completion>),
+    Gpu(Arc<Event>, Arc<Membership>),
+}
+
+impl Ticket {
+    /// Whether [`Self::wait`] would return at once.
+    pub fn is_done(&self) -> bool {
+        match &self.0 {
+            State::Host(completion) => completion.is_done(),
+            State::Gpu(event, _) => event.is_done().unwrap_or(true),
+        }
+    }
+
+    /// Waits for all the calls to end.
+    pub fn wait(&self) -> Result<()> {
+        match &self.0 {
+            State::Host(completion) => completion.wait(),
+            State::Gpu(event, membership) => event.wait().and_then(|()| membership.check()),
+        }
+    }
+}
