@@ -17,7 +17,7 @@ fn run(comm: Communicator) -> Result<()> {
     let (next, previous) = ((rank + 1) % ranks, (rank + ranks - 1) % ranks);
 
     // In a group, every rank may send first without waiting for its neighbour.
-    let (outgoing, mut incoming) = ([rank as u64], [0]);
+    let (outgoing, mut incoming) = ([rank as u64], [0u64]);
     comm.group(|g| {
         g.send(&outgoing, next);
         g.recv(&mut incoming, previous);
