@@ -21,7 +21,7 @@ pub use builder::{Builder, Draft};
 pub use conflicts::Location;
 pub use geometry::{Geometry, Segment, Segments, Span};
 pub use lower::Lowering;
-pub use program::{Access, Instruction, Message, Move, Payload, Phase, Place, Program, Protocol};
+pub use program::{Access, Instruction, Message, Move, Payload, Phase, Program, Protocol, Site};
 pub use schedule::{Buffer, Chunk, Form, Operand, Outline, Schedule, Share, Step};
 pub use simulate::{Hop, Timeline, Transfer, simulate};
 pub use topology::{Link, Node, Topology};

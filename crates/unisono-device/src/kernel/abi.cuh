@@ -67,15 +67,18 @@ static_assert(sizeof(Arguments) == ARGUMENTS_BYTES && sizeof(LinkState) == LINK_
 
 // An entry once the round's addresses and lengths are known.
 struct alignas(16) Resolved {
-  // An operand's address (its ring's, for packets), or a move's length in elements.
+  // An operand's address (its ring's, for packets), the address that a message brings, or a
+  // move's length in elements.
   u64 value;
-  // The position of an operand's first packet, or a move's or phase's `first` and `count`.
+  // The position after a message's header, which is that of its first packet, or
+  // a move's or phase's `first` and `count`.
   u32 detail;
   // The entry's flags, site and peer, and its `more` above them.
   u32 traits;
 
   INLINE u32 flags() const { return traits & 0xFF; }
-  INLINE bool is_packets() const { return (traits >> 8 & 7) == SITE_PACKETS; }
+  INLINE u32 site() const { return traits >> 8 & 7; }
+  INLINE bool is_packets() const { return site() == SITE_PACKETS; }
   INLINE u32 peer() const { return traits >> 11 & 31; }
   INLINE u32 more() const { return traits >> 16; }
   INLINE u32 first() const { return detail & 0xFFFF; }
@@ -84,13 +87,16 @@ struct alignas(16) Resolved {
 
 struct Link {
   u64 arena;
-  u32 sent, taken, credit, sent_after, taken_after;
+  u32 sent, taken, older, rounds;
+  u32 credit, sent_after, taken_after;
 };
 
-// The state of the round that a block is in.
+// The state of the round that a block is in. It is kept here to leave the registers to the moves.
 struct Round {
+  Entry entries[THREADS];
   Resolved resolved[THREADS];
-  // For each message, the cells that it takes in its ring.
+  // For each message, the count in its fingerprint and the cells that it takes in its ring.
+  u64 counts[THREADS];
   u32 cells[THREADS];
   Link links[MAX_RANKS];
   // The call's fingerprint.

@@ -15,6 +15,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
     if (arguments.spilled_table == 0) entry = ((const Entry*)inline_table)[threadIdx.x];
     else entry = ((const Entry*)arguments.spilled_table)[threadIdx.x];
   }
+  state.entries[threadIdx.x] = entry;
   await_previous_kernel();
   if (part.admits_next) admit_next_kernel();
 
@@ -29,11 +30,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
     if (blockIdx.x == 0 && setup.sliced_peers != 0) note_stream_wait(setup, Part{}, 0, 0);
   }
 
-  u64 index = u64(part.first_round) * gridDim.x + blockIdx.x;
 #pragma unroll 1
-  for (u32 round = part.first_round; round < part.end_round && index < call.tiles; ++round, index += gridDim.x) {
+  for (u32 round = part.first_round; round < part.end_round; ++round) {
+    const u64 index = u64(round) * gridDim.x + blockIdx.x;
+    if (index >= call.tiles) break;
     if (round != part.first_round) __syncthreads();
-    if (!run_round<ELEMENT, true>(arguments, call, entry, Track{}, index, part.first_phase, part.end_phase)) return;
+    if (!run_round<ELEMENT, true>(arguments, call, Track{}, index, part.first_phase, part.end_phase)) return;
   }
 
   const u32 kept = threadIdx.x - FIRST_KEEPER;

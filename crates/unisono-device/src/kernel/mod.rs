@@ -67,6 +67,7 @@ pub fn compile_all(compute_capability: (u32, u32), board: BoardLayout<'_>) -> Re
     ];
     let build = |element: Option<DataType>| {
         let mut options = vec!["--std=c++17".to_owned(), "--fmad=false".to_owned()];
+        options.extend(std::env::var("K_DEFS").unwrap_or_default().split_whitespace().map(String::from));
         options.extend(element.map(|element| format!("-DELEMENT={element:?}")));
         let (name, text) = match element {
             Some(_) => ("collective.cu", include_str!("collective.cu")),

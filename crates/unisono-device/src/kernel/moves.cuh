@@ -60,7 +60,7 @@ INLINE bool load_words(const Setup& setup, const Resolved* from, u32 sources, u3
     else values[k] = load_word(from[k].value, word, bytes);
   }
   for (PacketWatch watch; awaited != 0;) {
-    ulonglong2 cells[BATCH];
+    ulonglong2 cells[BATCH] = {};
 #pragma unroll
     for (u32 k = 0; k < BATCH; ++k) {
       if (awaited >> k & 1) cells[k] = load_pair(cell_address(setup, from[k].value, from[k].detail + word));
@@ -79,7 +79,7 @@ INLINE bool load_words(const Setup& setup, const Resolved* from, u32 sources, u3
 
 INLINE bool copy_words(const Setup& setup, const Mover& move, u32 first_byte) {
   for (u32 word = first_byte / 8 + move.thread; 8 * word < move.bytes; word += move.threads) {
-    uint2 value[1];
+    uint2 value[1] = {};
     if (!load_words(setup, move.operands, 1, word, move.bytes, value)) return false;
 #pragma unroll 1
     for (u32 to = 1; to <= move.targets; ++to) store_word(setup, move.operands[to], word, move.bytes, value[0]);
@@ -91,7 +91,7 @@ INLINE void copy_vectors(const Mover& move, u32 bytes) {
   constexpr u32 UNROLL = 8;
   const u32 stride = 16 * move.threads;
   for (u32 at = 16 * move.thread; at < bytes; at += UNROLL * stride) {
-    uint4 values[UNROLL];
+    uint4 values[UNROLL] = {};
     const u64 from = move.operands[0].value + at;
 #pragma unroll
     for (u32 u = 0; u < UNROLL; ++u) {
@@ -144,10 +144,10 @@ INLINE void fold_vectors(const Setup& setup, const Call& call, const Mover& move
   constexpr u32 UNROLL = sizeof(typename T::Bits) >= 4 ? 2 : 1, BATCH = 4;
   const u32 stride = 16 * move.threads;
   for (u32 at = 16 * move.thread; at < bytes; at += UNROLL * stride) {
-    Total<T, UNROLL> total;
+    Total<T, UNROLL> total = {};
 #pragma unroll 1
     for (u32 first = 0; first < move.sources; first += BATCH) {
-      uint4 bits[BATCH][UNROLL];
+      uint4 bits[BATCH][UNROLL] = {};
 #pragma unroll
       for (u32 k = 0; k < BATCH; ++k) {
         if (first + k >= move.sources) break;
@@ -190,12 +190,12 @@ INLINE bool fold_words(const Setup& setup, const Call& call, const Mover& move, 
   constexpr bool HAS_WIDE = GENERAL && SPREAD > 1;
   const u32 wide_bytes = move.bytes * SPREAD;
   for (u32 word = first_byte / 8 + move.thread; 8 * word < move.bytes; word += move.threads) {
-    Total<T, 0> total, next = {};
+    Total<T, 0> total = {}, next = {};
 #pragma unroll 1
     for (u32 first = 0; first < move.sources; first += BATCH) {
       const Resolved* from = move.operands + first;
       const bool is_wide = HAS_WIDE && (from->flags() & WIDE);
-      uint2 bits[BATCH];
+      uint2 bits[BATCH] = {};
       if constexpr (HAS_WIDE) {
 #pragma unroll
         for (u32 part = 0; part < SPREAD; ++part) {

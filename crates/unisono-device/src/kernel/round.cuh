@@ -74,8 +74,18 @@ struct Track {
   u32 peer;
 };
 
-// Waits for a message's header and checks it. Packets may still be on their way afterwards.
-INLINE bool receive(const Setup& setup, const Entry& entry, u32 peer, u32 position, u64 count) {
+INLINE bool is_keeper(const Setup& setup, Track track) {
+  const u32 kept = threadIdx.x - FIRST_KEEPER;
+  return track.is_pair ? kept == track.peer : kept < setup.ranks;
+}
+
+// Counting messages tells a peer's stream when its next kernel will not have to wait.
+INLINE bool counts_arrivals(const Setup& setup, u32 peer) { return (setup.sliced_peers >> peer & 1) && blockIdx.x == 0; }
+
+// Waits for the header of this thread's message and checks it. Packets may still be on their way.
+INLINE bool receive(const Setup& setup, bool is_new) {
+  const Resolved message = state.resolved[threadIdx.x];
+  const u32 peer = message.peer(), position = message.detail - HEADER_CELLS;
   const u64 ring = ring_in(setup, setup.arena, peer);
   ulonglong2 header[HEADER_CELLS];
   for (MessageWatch watch;;) {
@@ -83,134 +93,147 @@ INLINE bool receive(const Setup& setup, const Entry& entry, u32 peer, u32 positi
 #pragma unroll
     for (u32 k = 0; k < HEADER_CELLS; ++k) header[k] = load_pair(cell_address(setup, ring, position + k));
     // Pairs with the fence in `send`. Packets need none: each has its own flag.
-    if (entry.site != SITE_PACKETS) arrived = acquire4(cell_address(setup, ring, position) + 4) == position + 1;
+    if (!message.is_packets()) arrived = acquire4(cell_address(setup, ring, position) + 4) == position + 1;
 #pragma unroll
     for (u32 k = 0; k < HEADER_CELLS; ++k) arrived &= is_fresh(header[k], position + k);
     if (arrived) break;
     if (!watch.keep_waiting(setup, peer)) return false;
   }
   const u64 their_call = joined(payload_of(header[0])), their_count = joined(payload_of(header[1]));
-  if (their_call != state.call || their_count != count) {
-    report(setup, CAUSE_MISMATCH, peer, count, their_call, their_count);
+  if (their_call != state.call || their_count != state.counts[threadIdx.x]) {
+    report(setup, CAUSE_MISMATCH, peer, state.counts[threadIdx.x], their_call, their_count);
     return false;
   }
-  if (entry.site == SITE_BORROWED) {
+  if (message.site() == SITE_BORROWED) {
     const u64 address = joined(payload_of(header[2]));
-    state.resolved[entry.more].value = address & IN_ARENA ? state.links[peer].arena + (address ^ IN_ARENA) : address;
+    state.resolved[message.more()].value = address & IN_ARENA ? state.links[peer].arena + (address ^ IN_ARENA) : address;
   }
+  if (is_new && counts_arrivals(setup, peer)) add4(arrivals_at(setup, setup.rank, peer), ~0u);
   return true;
 }
 
-INLINE void send(const Setup& setup, const Entry& entry, u32 peer, u32 position, u64 count, u64 address) {
-  // With the barrier before it, this orders all the block's moves ahead of the header.
-  if (entry.flags & FENCED) fence();
+// Sends the header of this thread's message.
+INLINE void send(const Setup& setup) {
+  const Resolved message = state.resolved[threadIdx.x];
+  const u32 peer = message.peer(), position = message.detail - HEADER_CELLS;
   const u64 ring = ring_in(setup, state.links[peer].arena, setup.rank);
+  // With the barrier before it, this orders all the block's moves ahead of the header.
+  if (message.flags() & FENCED) fence();
   write_cell(setup, ring, position, halves(state.call));
-  write_cell(setup, ring, position + 1, halves(count));
-  write_cell(setup, ring, position + 2, halves(address));
+  write_cell(setup, ring, position + 1, halves(state.counts[threadIdx.x]));
+  write_cell(setup, ring, position + 2, halves(message.value));
+  if (counts_arrivals(setup, peer)) add4(arrivals_at(setup, peer, setup.rank), 1);
 }
 
-// Runs the phases from `first_phase` up to `end_phase` on tile `index`. State moves on only when
-// the round's last phase has run, so a round can be spread over several kernels.
-//
-// The caller has set `state.call`, or one of its threads does so before the first barrier here.
-// Returns the same to all threads: false if the communicator has failed.
-template <class T, bool FOLDS>
-INLINE bool run_round(const Arguments& arguments, const Call& call, const Entry& entry, Track track, u64 index,
-                      u32 first_phase, u32 end_phase) {
+INLINE bool load_link(const Setup& setup, Track track) {
+  const u32 peer = threadIdx.x - FIRST_KEEPER;
+  const uint4 link = load16(link_state(setup, peer));
+  const u64 arena = joined(load8(link_state(setup, peer) + 16));
+  const u32 credit = load4(credit_in(setup, setup.arena, peer)), stopped = load4(setup.stopped);
+  state.links[peer] = {arena, link.x, link.y, link.z, link.w, credit, link.x, link.y};
+  const u32 owner = track.is_pair ? channel(setup, peer) : blockIdx.x;
+  state.area = setup.channels.outbox + (2 * owner + link.w % 2) * setup.channels.area_bytes;
+  return stopped == 0;
+}
+
+// Releases what the round has received, and moves the link on.
+INLINE void store_link(const Setup& setup, Track track) {
+  const u32 peer = threadIdx.x - FIRST_KEEPER;
+  const Link link = state.links[peer];
+  // Needs no fence: the values of all loads from the peer's memory have been used.
+  if (link.taken_after != link.taken) publish4(credit_in(setup, link.arena, setup.rank), link.taken_after);
+  const u32 older = track.receives ? link.older : link.sent;
+  store16(link_state(setup, peer), make_uint4(link.sent_after, link.taken_after, older, link.rounds + !track.receives));
+}
+
+// What a thread does in a round besides moves: its message's role, and above that its phase.
+typedef u32 Duty;
+
+// Works out all that the table leaves open for tile `index`, and waits for room to send.
+template <class T>
+INLINE bool begin_round(const Arguments& arguments, const Call& call, Track track, u64 index, Duty& duty) {
   const Setup& setup = arguments.setup;
-  const u32 kept = threadIdx.x - FIRST_KEEPER;
-  const bool is_keeper = track.is_pair ? kept == track.peer : kept < setup.ranks;
+  const Entry entry = state.entries[threadIdx.x];
   const u32 peer = track.is_pair ? track.peer : entry.peer;
   const bool is_message = entry.role == ROLE_INBOUND || entry.role == ROLE_OUTBOUND;
-  bool ok = true;
-
-  uint4 link = {};
-  if (is_keeper) {
-    link = load16(link_state(setup, kept));
-    const u64 arena = joined(load8(link_state(setup, kept) + 16));
-    const u32 credit = load4(credit_in(setup, setup.arena, kept));
-    ok = load4(setup.stopped) == 0;
-    state.links[kept] = {arena, link.x, link.y, credit, link.x, link.y};
-    const u32 owner = track.is_pair ? channel(setup, kept) : blockIdx.x;
-    state.area = setup.channels.outbox + (2 * owner + link.w % 2) * setup.channels.area_bytes;
-  }
-  Tile tile = {};
+  bool ok = !is_keeper(setup, track) || load_link(setup, track);
+  u64 value = 0;
+  duty = ROLE_NONE;
   if (entry.role != ROLE_NONE) {
-    tile = tile_of(arguments, call, entry.extent, index);
+    const Tile tile = tile_of(arguments, call, entry.extent, index);
     const u32 width = entry.flags & WIDE ? sizeof(typename T::Accumulator) : sizeof(typename T::Bits);
     const u32 payload = entry.site == SITE_PACKETS ? (tile.len * width + 7) / 8 : 0;
     state.cells[threadIdx.x] = tile.exists ? HEADER_CELLS + payload : 0;
+    state.counts[threadIdx.x] = tile.count;
+    if (is_message && tile.exists) duty = entry.role | entry.phase << 8;
+    const u64 buffer = entry.extent >> 15 ? call.buffers[1] : call.buffers[0];
+    value = entry.role == ROLE_MOVE ? tile.len : buffer + tile.start * sizeof(typename T::Bits);
   }
   __syncthreads();
 
-  u32 position = 0;
-  u64 address = 0;
   if (entry.role != ROLE_NONE) {
     const bool outward = entry.flags & OUTWARD;
-    u32 detail = entry.first | entry.count << 16;
+    Link& link = state.links[peer];
+    u32 detail = entry.first | entry.count << 16, position = outward ? link.sent : link.taken;
     if (is_message || entry.site == SITE_PACKETS) {
-      position = outward ? state.links[peer].sent : state.links[peer].taken;
 #pragma unroll 1
       for (u32 earlier = 0; earlier < entry.count; ++earlier) position += state.cells[entry.first + earlier];
       detail = position + HEADER_CELLS;
     }
-    if (entry.role == ROLE_MOVE) {
-      address = tile.len;
-    } else if (entry.site == SITE_CHUNK) {
-      address = (entry.extent >> 15 ? call.buffers[1] : call.buffers[0]) + tile.start * sizeof(typename T::Bits);
-    } else if (entry.site == SITE_SLOT) {
-      address = (is_message ? IN_ARENA : setup.arena) + (state.area + entry.at * call.slot_bytes);
+    if (entry.site == SITE_SLOT) {
+      value = (is_message ? IN_ARENA : setup.arena) + (state.area + entry.at * call.slot_bytes);
     } else if (entry.site == SITE_PACKETS) {
-      address = ring_in(setup, outward ? state.links[peer].arena : setup.arena, outward ? setup.rank : peer);
+      value = ring_in(setup, outward ? link.arena : setup.arena, outward ? setup.rank : peer);
     }
-    state.resolved[threadIdx.x] = {address, detail, u32(entry.flags | entry.site << 8 | peer << 11 | entry.more << 16)};
-    if (is_message && (entry.flags & LAST_OF_PAIR)) {
+    state.resolved[threadIdx.x] = {value, detail, u32(entry.flags | entry.site << 8 | peer << 11 | entry.more << 16)};
+    if (entry.flags & LAST_OF_PAIR) {
       const u32 end = position + state.cells[threadIdx.x];
-      (outward ? state.links[peer].sent_after : state.links[peer].taken_after) = end;
-      if (outward) ok &= await_credit(setup, peer, state.links[peer].credit, end - setup.ring_cells);
+      (outward ? link.sent_after : link.taken_after) = end;
+      if (outward) ok &= await_credit(setup, peer, link.credit, end - setup.ring_cells);
     }
   }
   // The staging area was last used two rounds ago; all that was sent until then must be released.
-  if (is_keeper && ok && call.slot_bytes != 0) ok = await_credit(setup, kept, state.links[kept].credit, link.z);
-  if (__syncthreads_or(!ok)) return false;
+  if (is_keeper(setup, track) && ok && call.slot_bytes != 0) {
+    const u32 kept = threadIdx.x - FIRST_KEEPER;
+    ok = await_credit(setup, kept, state.links[kept].credit, state.links[kept].older);
+  }
+  return !__syncthreads_or(!ok);
+}
 
-  // Counting messages tells a peer's stream when its next kernel will not have to wait.
-  const bool counts = setup.sliced_peers >> peer & 1 && blockIdx.x == 0;
-  const u32 thread = THREADS - WARP - (threadIdx.x & ~(WARP - 1)) + threadIdx.x % WARP;
-  bool awaits = entry.role == ROLE_INBOUND && tile.exists;
+// Runs the phases from `first_phase` up to `end_phase` on tile `index`. The links move on only
+// when the round's last phase has run, so a round can be spread over several kernels.
+//
+// Each thread has put its entry in `state`, and one has set the fingerprint there. Returns the
+// same to all threads: false if the communicator has failed.
+template <class T, bool FOLDS>
+INLINE bool run_round(const Arguments& arguments, const Call& call, Track track, u64 index, u32 first_phase, u32 end_phase) {
+  const Setup& setup = arguments.setup;
+  Duty duty;
+  if (!begin_round<T>(arguments, call, track, index, duty)) return false;
 #pragma unroll 1
   for (u32 number = first_phase; number < end_phase; ++number) {
-    const Resolved phase = state.resolved[number];
+    bool ok = true;
     // A message of an earlier kernel's phase is read again, for the address that it brought.
-    if (awaits && entry.phase <= number) {
-      awaits = false;
-      ok = receive(setup, entry, peer, position, tile.count);
-      if (counts && entry.phase == number) add4(arrivals_at(setup, setup.rank, peer), -1);
+    if ((duty & 0xFF) == ROLE_INBOUND && duty >> 8 <= number) {
+      ok = receive(setup, duty >> 8 == number);
+      duty = ROLE_NONE;
     }
     __syncwarp();
+    const Resolved& phase = state.resolved[number];
     if ((phase.flags() & FENCED) && __syncthreads_or(!ok)) return false;
-    const u32 shift = phase.more();
+    if (phase.count() != 0) {
+      const u32 thread = threadIdx.x ^ (THREADS - WARP);
 #pragma unroll 1
-    for (u32 move = thread >> shift; move < phase.count(); move += THREADS >> shift) {
-      const Resolved resolved = state.resolved[phase.first() + move];
-      ok &= perform<T, FOLDS>(setup, call, resolved, thread & ((1 << shift) - 1), 1 << shift);
+      for (u32 move = thread >> phase.more(); move < phase.count(); move += THREADS >> phase.more()) {
+        const u32 threads = 1 << phase.more();
+        ok &= perform<T, FOLDS>(setup, call, state.resolved[phase.first() + move], thread & (threads - 1), threads);
+      }
+      // No header leaves until those received are checked, so wrong data goes no further.
+      if (__syncthreads_or(!ok)) return false;
     }
-    // No header leaves until those received are checked, so wrong data goes no further.
-    if (phase.count() != 0 && __syncthreads_or(!ok)) return false;
-    if (entry.role == ROLE_OUTBOUND && entry.phase == number && tile.exists) {
-      send(setup, entry, peer, position, tile.count, address);
-      if (counts) add4(arrivals_at(setup, peer, setup.rank), 1);
-    }
+    if (duty == (ROLE_OUTBOUND | number << 8)) send(setup);
   }
-
-  if (is_keeper && end_phase == call.phases) {
-    const Link& after = state.links[kept];
-    // Needs no fence: the values of all loads from the peer's memory have been used.
-    if (after.taken_after != link.y) publish4(credit_in(setup, after.arena, setup.rank), after.taken_after);
-    const uint4 sent = make_uint4(after.sent_after, after.taken_after, link.x, link.w + 1);
-    store16(link_state(setup, kept), track.receives ? make_uint4(link.x, sent.y, link.z, link.w) : sent);
-  }
+  if (is_keeper(setup, track) && end_phase == call.phases) store_link(setup, track);
   return true;
 }
 

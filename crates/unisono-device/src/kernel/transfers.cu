@@ -42,10 +42,9 @@ INLINE bool run_transfer_round(const Arguments& arguments, const Transfer& trans
   call.slot_bytes = program == 0 ? transfer.tile : 0;
   call.count_shift = transfer.flags >> TRANSFER_SHIFT;
   call.phases = 1;
-  Entry entry = {};
-  if (threadIdx.x < TRANSFER_ENTRIES) entry = table[threadIdx.x];
+  state.entries[threadIdx.x] = threadIdx.x < TRANSFER_ENTRIES ? table[threadIdx.x] : Entry{};
   const Track track = {true, bool(program & TRANSFER_RECEIVES), transfer.peer};
-  return run_round<U8, false>(arguments, call, entry, track, index, 0, 1);
+  return run_round<U8, false>(arguments, call, track, index, 0, 1);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
