@@ -30,6 +30,7 @@ pub struct Settings {
     pub(crate) simd: Option<Simd>,
     pub(crate) gpu_path: Option<GpuPath>,
     pub(crate) gpu_blocks: Option<usize>,
+    pub(crate) gpu_specialise: bool,
 }
 
 type Setter = fn(&mut Settings, &str) -> Result<()>;
@@ -43,6 +44,7 @@ const SETTERS: &[(&str, Setter)] = &[
     ("simd", |it, text| or_auto(text, str::parse).map(|value| it.simd = value)),
     ("gpu-path", |it, text| or_auto(text, str::parse).map(|value| it.gpu_path = value)),
     ("gpu-blocks", |it, text| or_auto(text, parse_blocks).map(|value| it.gpu_blocks = value)),
+    ("gpu-specialise", |it, text| switch(text, "off").map(|off| it.gpu_specialise = !off)),
 ];
 
 impl Default for Settings {
@@ -56,6 +58,7 @@ impl Default for Settings {
             simd: None,
             gpu_path: None,
             gpu_blocks: None,
+            gpu_specialise: true,
         }
     }
 }

@@ -28,6 +28,8 @@ pub(crate) enum Fabric {
 pub struct Choice {
     pub(crate) algorithm: Algorithm,
     pub(crate) protocol: Protocol,
+    /// A GPU kernel made for this very Program runs it.
+    pub(crate) specialised: bool,
 }
 
 /// Fabrics, collectives, the most ranks, the most bytes in a segment, and the choice for them.
@@ -90,13 +92,14 @@ impl Choice {
                  {collective} on {ranks} ranks does not reduce in rank order; drop one of them"
             )));
         }
-        Ok(Self { algorithm, protocol: settings.protocol.unwrap_or(protocol) })
+        Ok(Self { algorithm, protocol: settings.protocol.unwrap_or(protocol), specialised: false })
     }
 }
 
 impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.algorithm, self.protocol)
+        let kernel = if self.specialised { "/specialised" } else { "" };
+        write!(f, "{}/{}{kernel}", self.algorithm, self.protocol)
     }
 }
 

@@ -46,6 +46,13 @@ struct Transfer {
   u8 peer, flags;
 };
 
+// All that a specialised kernel needs.
+struct Invocation {
+  Setup setup;
+  Call call;
+  Part part;
+};
+
 struct alignas(16) Arguments {
   Setup setup;
   Call call;
@@ -62,13 +69,14 @@ struct alignas(16) LinkState {
   u32 calls[2];
 };
 
+static_assert(sizeof(Invocation) == INVOCATION_BYTES);
 static_assert(sizeof(Entry) == ENTRY_BYTES && sizeof(Transfer) == TRANSFER_BYTES);
 static_assert(sizeof(Arguments) == ARGUMENTS_BYTES && sizeof(LinkState) == LINK_STATE_BYTES);
 
 // An entry once the round's addresses and lengths are known.
 struct alignas(16) Resolved {
   // An operand's address (its ring's, for packets), the address that a message brings, or a
-  // move's length in elements.
+  // move's length in bytes.
   u64 value;
   // The position after a message's header, which is that of its first packet, or
   // a move's or phase's `first` and `count`.

@@ -70,6 +70,8 @@ constants! {
     ENTRY_BYTES: usize = size_of::<Entry>();
     TRANSFER_BYTES: usize = size_of::<Transfer>();
     ARGUMENTS_BYTES: usize = size_of::<Arguments>();
+    /// The start of [`Arguments`], which is all that a specialised kernel takes.
+    pub INVOCATION_BYTES: usize = std::mem::offset_of!(Arguments, spilled_table);
     LINK_STATE_BYTES: usize = size_of::<LinkState>();
 }
 
@@ -182,7 +184,8 @@ pub struct Call {
     pub phases: u32,
     /// A bit for each peer in the Program's `flush`.
     pub flush: u32,
-    /// The blob starts with the start and length of each segment: a row of ranks for each buffer.
+    /// The blob starts with the start and length of each segment: the input's, then the output's,
+    /// for each rank in turn.
     pub variable: u32,
 }
 

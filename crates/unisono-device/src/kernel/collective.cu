@@ -1,6 +1,12 @@
 // Runs any Program of a collective on elements of type ELEMENT.
 
+constexpr bool SPECIALISED = false;
+// How many sources of a fold are read at once.
+constexpr unsigned FOLD_BATCH = 4;
+
 #include "prelude.cuh"
+
+#include "round.cuh"
 
 using namespace unisono;
 
@@ -19,14 +25,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
   await_previous_kernel();
   if (part.admits_next) admit_next_kernel();
 
-  // Calls are counted here, not by the host, so that the replays of a graph count too.
   const bool is_clerk = threadIdx.x == FIRST_KEEPER + WARP;
   if (is_clerk) {
-    const u32 sequence = load4(setup.sequences + 4 * blockIdx.x) + 1;
-    state.call = u64(sequence) << 32 | call.signature;
+    state.call = next_call(setup, call);
     state.count = call.count >> call.count_shift;
     state.failed = 0;
-    if (blockIdx.x == 0) store_pair(log_entry(setup.log, sequence), state.call, state.count);
+    if (blockIdx.x == 0) log_call(setup, state.call, state.count);
     if (blockIdx.x == 0 && setup.sliced_peers != 0) note_stream_wait(setup, Part{}, 0, 0);
   }
 
@@ -43,11 +47,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
     const u32 sent = state.links[kept].sent_after;
     await_credit(setup, kept, sent - 1, sent);
   }
-  if (is_clerk) {
-    // Blocks that were not launched must have counted the call too.
-    for (u32 block = blockIdx.x; part.ends_call && block < setup.blocks; block += gridDim.x) {
-      ((u32*)setup.sequences)[block] = u32(state.call >> 32);
-    }
-    if (blockIdx.x == 0 && part.awaited != 0) note_stream_wait(setup, part, state.call, state.count);
-  }
+  // A block that had no tile in this launch has passed no barrier yet.
+  if (part.first_round != 0) __syncthreads();
+  if (part.ends_call) count_call(setup, state.call);
+  if (is_clerk && blockIdx.x == 0 && part.awaited != 0) note_stream_wait(setup, part, state.call, state.count);
 }

@@ -1,13 +1,17 @@
-//! The table-driven kernels that run Programs: one for each element type, and one for groups of
-//! sends and receives. All are compiled at run time, and loaded before a process's first collective.
+//! The kernels that run Programs, all compiled at run time. The table-driven ones, for each element
+//! type and for groups of sends and receives, are loaded before a process's first collective.
 
 pub mod abi;
+mod generate;
+mod specialised;
 mod table;
 
 use std::sync::{Arc, Mutex};
 
 use unisono_types::{DataType, Error, Result};
 
+pub use self::generate::Specialty;
+pub use self::specialised::{Specialised, compile_specialised};
 pub use self::table::Table;
 use crate::{Device, Kernel, Source, compile, lock};
 
@@ -50,30 +54,14 @@ impl Kernels {
     }
 }
 
-/// The images of all kernels, compiled side by side. It needs no GPU.
+/// The images of the table-driven kernels, compiled side by side. It needs no GPU.
 pub fn compile_all(compute_capability: (u32, u32), board: BoardLayout<'_>) -> Result<Vec<Vec<u8>>> {
-    let constants = abi::constants();
-    let declare = |(name, value): &(&str, usize)| format!("constexpr unsigned {name} = {value};\n");
-    let constants: String = constants.iter().chain(board).map(declare).collect();
-    let headers = [
-        ("abi.cuh", include_str!("abi.cuh")),
-        ("arithmetic.cuh", unisono_compute::GPU_ARITHMETIC),
-        ("constants.cuh", &constants),
-        ("moves.cuh", include_str!("moves.cuh")),
-        ("platform.cuh", include_str!("platform.cuh")),
-        ("prelude.cuh", include_str!("prelude.cuh")),
-        ("round.cuh", include_str!("round.cuh")),
-        ("watch.cuh", include_str!("watch.cuh")),
-    ];
     let build = |element: Option<DataType>| {
-        let mut options = vec!["--std=c++17".to_owned(), "--fmad=false".to_owned()];
-        options.extend(std::env::var("K_DEFS").unwrap_or_default().split_whitespace().map(String::from));
-        options.extend(element.map(|element| format!("-DELEMENT={element:?}")));
         let (name, text) = match element {
             Some(_) => ("collective.cu", include_str!("collective.cu")),
             None => ("transfers.cu", include_str!("transfers.cu")),
         };
-        compile(&Source { name, text, headers: &headers, options: &options }, compute_capability)
+        compile_source(name, text, element, compute_capability, board)
     };
     std::thread::scope(|scope| {
         let elements = DataType::ALL.iter().copied().map(Some).chain([None]);
@@ -83,4 +71,32 @@ pub fn compile_all(compute_capability: (u32, u32), board: BoardLayout<'_>) -> Re
         };
         builds.into_iter().map(join).collect()
     })
+}
+
+fn compile_source(
+    name: &str,
+    text: &str,
+    element: Option<DataType>,
+    compute_capability: (u32, u32),
+    board: BoardLayout<'_>,
+) -> Result<Vec<u8>> {
+    let declare = |(name, value): &(&str, usize)| format!("constexpr unsigned {name} = {value};\n");
+    let constants: String = abi::constants().iter().chain(board).map(declare).collect();
+    let headers = [
+        ("abi.cuh", include_str!("abi.cuh")),
+        ("arithmetic.cuh", unisono_compute::GPU_ARITHMETIC),
+        ("channel.cuh", include_str!("channel.cuh")),
+        ("constants.cuh", &constants),
+        ("moves.cuh", include_str!("moves.cuh")),
+        ("platform.cuh", include_str!("platform.cuh")),
+        ("prelude.cuh", include_str!("prelude.cuh")),
+        ("round.cuh", include_str!("round.cuh")),
+        ("watch.cuh", include_str!("watch.cuh")),
+        ("waves.cuh", include_str!("waves.cuh")),
+    ];
+    let mut options = vec!["--std=c++17".to_owned(), "--fmad=false".to_owned()];
+    options.extend(std::env::var("K_DEFS").unwrap_or_default().split_whitespace().map(String::from));
+    if let Ok(d) = std::env::var("K_DUMP") { std::fs::write(format!("{d}/{}.cu", text.len()), text).unwrap(); }
+    options.extend(element.map(|element| format!("-DELEMENT={element:?}")));
+    compile(&Source { name, text, headers: &headers, options: &options }, compute_capability)
 }

@@ -3,11 +3,22 @@
 
 namespace unisono {
 
+// A specialised kernel passes constants for all that describes a move. Its loops over operands
+// must then be unrolled, so that the operands stay in registers and their tests fold away.
+constexpr u32 EACH_OPERAND = SPECIALISED ? 64 : 1;
+
 // One move, and the share of it that this thread has.
 struct Mover {
   const Resolved* operands;
   u32 sources, targets, flags, bytes;
   u32 thread, threads;
+
+  INLINE u64 address(u32 operand) const { return address_of(operands[operand]); }
+
+  // Specialised kernels leave borrowed addresses in shared memory, to save registers.
+  static INLINE u64 address_of(const Resolved& operand) {
+    return SPECIALISED && operand.site() == SITE_BORROWED ? state.resolved[operand.detail].value : operand.value;
+  }
 };
 
 // Reads the first `bytes` of a word, at any alignment.
@@ -30,14 +41,15 @@ __device__ __noinline__ void store_pieces(u64 at, u32 bytes, uint2 word) {
   for (u32 byte = 0; byte < min(bytes, 8u); ++byte) ((u8*)at)[byte] = u8(joined(word) >> 8 * byte);
 }
 
-INLINE uint2 load_word(u64 base, u32 word, u32 bytes) {
-  const u64 at = base + 8 * word;
+INLINE uint2 load_word(const Resolved& from, u32 word, u32 bytes) {
+  const u64 at = Mover::address_of(from) + 8 * word;
   const u32 left = bytes - 8 * word;
-  return at % 8 == 0 && left >= 8 ? load8(at) : load_pieces(at, left);
+  if (at % 8 != 0 || left < 8) return load_pieces(at, left);
+  return SPECIALISED && from.site() == SITE_CHUNK ? load8_private(at) : load8(at);
 }
 
 INLINE void store_word(const Setup& setup, const Resolved& to, u32 word, u32 bytes, uint2 value) {
-  const u64 at = to.value + 8 * word;
+  const u64 at = Mover::address_of(to) + 8 * word;
   const u32 left = bytes - 8 * word;
   if (to.is_packets()) {
     write_cell(setup, to.value, to.detail + word, value);
@@ -52,36 +64,38 @@ INLINE void store_word(const Setup& setup, const Resolved& to, u32 word, u32 byt
 template <u32 BATCH>
 INLINE bool load_words(const Setup& setup, const Resolved* from, u32 sources, u32 word, u32 bytes,
                        uint2 (&values)[BATCH]) {
-  u32 awaited = 0;
+  u32 polled = 0;
 #pragma unroll
   for (u32 k = 0; k < BATCH; ++k) {
     if (k >= sources) break;
-    if (from[k].is_packets()) awaited |= 1 << k;
-    else values[k] = load_word(from[k].value, word, bytes);
+    if (from[k].is_packets()) polled |= 1 << k;
+    else values[k] = load_word(from[k], word, bytes);
   }
-  for (PacketWatch watch; awaited != 0;) {
+  for (PacketWatch watch; polled != 0;) {
     ulonglong2 cells[BATCH] = {};
 #pragma unroll
     for (u32 k = 0; k < BATCH; ++k) {
-      if (awaited >> k & 1) cells[k] = load_pair(cell_address(setup, from[k].value, from[k].detail + word));
+      if (polled >> k & 1) cells[k] = load_pair(cell_address(setup, from[k].value, from[k].detail + word));
     }
+    u32 late = MAX_RANKS;
 #pragma unroll
     for (u32 k = 0; k < BATCH; ++k) {
-      if ((awaited >> k & 1) && is_fresh(cells[k], from[k].detail + word)) {
-        values[k] = payload_of(cells[k]);
-        awaited ^= 1 << k;
-      }
+      if (!(polled >> k & 1)) continue;
+      values[k] = payload_of(cells[k]);
+      if (!is_fresh(cells[k], from[k].detail + word)) late = from[k].peer();
     }
-    if (awaited != 0 && !watch.keep_waiting(setup, from[__ffs(awaited) - 1].peer())) return false;
+    if (late == MAX_RANKS) break;
+    if (!watch.keep_waiting(setup, late)) return false;
   }
   return true;
 }
 
 INLINE bool copy_words(const Setup& setup, const Mover& move, u32 first_byte) {
+#pragma unroll 1
   for (u32 word = first_byte / 8 + move.thread; 8 * word < move.bytes; word += move.threads) {
     uint2 value[1] = {};
     if (!load_words(setup, move.operands, 1, word, move.bytes, value)) return false;
-#pragma unroll 1
+#pragma unroll EACH_OPERAND
     for (u32 to = 1; to <= move.targets; ++to) store_word(setup, move.operands[to], word, move.bytes, value[0]);
   }
   return true;
@@ -90,16 +104,17 @@ INLINE bool copy_words(const Setup& setup, const Mover& move, u32 first_byte) {
 INLINE void copy_vectors(const Mover& move, u32 bytes) {
   constexpr u32 UNROLL = 8;
   const u32 stride = 16 * move.threads;
+#pragma unroll 1
   for (u32 at = 16 * move.thread; at < bytes; at += UNROLL * stride) {
     uint4 values[UNROLL] = {};
-    const u64 from = move.operands[0].value + at;
+    const u64 from = move.address(0) + at;
 #pragma unroll
     for (u32 u = 0; u < UNROLL; ++u) {
       if (at + u * stride < bytes) values[u] = load16(from + u * stride);
     }
-#pragma unroll 1
+#pragma unroll EACH_OPERAND
     for (u32 target = 1; target <= move.targets; ++target) {
-      const u64 to = move.operands[target].value + at;
+      const u64 to = move.address(target) + at;
 #pragma unroll
       for (u32 u = 0; u < UNROLL; ++u) {
         if (at + u * stride < bytes) store16(to + u * stride, values[u]);
@@ -141,17 +156,20 @@ struct Total {
 
 template <class T>
 INLINE void fold_vectors(const Setup& setup, const Call& call, const Mover& move, u32 bytes) {
-  constexpr u32 UNROLL = sizeof(typename T::Bits) >= 4 ? 2 : 1, BATCH = 4;
+  // Up to eight loads in flight, as far as the registers go.
+  constexpr u32 BATCH = FOLD_BATCH, ROOM = sizeof(typename T::Bits) >= 4 ? 4 : sizeof(typename T::Bits);
+  constexpr u32 UNROLL = 8 / BATCH < ROOM ? 8 / BATCH : ROOM;
   const u32 stride = 16 * move.threads;
+#pragma unroll 1
   for (u32 at = 16 * move.thread; at < bytes; at += UNROLL * stride) {
     Total<T, UNROLL> total = {};
-#pragma unroll 1
+#pragma unroll EACH_OPERAND
     for (u32 first = 0; first < move.sources; first += BATCH) {
       uint4 bits[BATCH][UNROLL] = {};
 #pragma unroll
       for (u32 k = 0; k < BATCH; ++k) {
         if (first + k >= move.sources) break;
-        const u64 from = move.operands[first + k].value + at;
+        const u64 from = move.address(first + k) + at;
 #pragma unroll
         for (u32 u = 0; u < UNROLL; ++u) {
           if (at + u * stride < bytes) bits[k][u] = load16(from + u * stride);
@@ -170,9 +188,9 @@ INLINE void fold_vectors(const Setup& setup, const Call& call, const Mover& move
     uint4 result[UNROLL];
 #pragma unroll
     for (u32 u = 0; u < UNROLL; ++u) result[u] = total.narrow(u);
-#pragma unroll 1
+#pragma unroll EACH_OPERAND
     for (u32 target = 0; target < move.targets; ++target) {
-      const u64 to = move.operands[move.sources + target].value + at;
+      const u64 to = move.address(move.sources + target) + at;
 #pragma unroll
       for (u32 u = 0; u < UNROLL; ++u) {
         if (at + u * stride < bytes) store16(to + u * stride, result[u]);
@@ -184,14 +202,15 @@ INLINE void fold_vectors(const Setup& setup, const Call& call, const Mover& move
 // `GENERAL` adds wide and scaled operands, and pays by reading one source at a time.
 template <class T, bool GENERAL>
 INLINE bool fold_words(const Setup& setup, const Call& call, const Mover& move, u32 first_byte) {
-  constexpr u32 BATCH = GENERAL ? 1 : 4;
+  constexpr u32 BATCH = GENERAL ? 1 : FOLD_BATCH;
   // A wide operand has this many words, each of two floats, for one of a narrow operand.
   constexpr u32 SPREAD = sizeof(typename T::Accumulator) / sizeof(typename T::Bits);
   constexpr bool HAS_WIDE = GENERAL && SPREAD > 1;
   const u32 wide_bytes = move.bytes * SPREAD;
+#pragma unroll 1
   for (u32 word = first_byte / 8 + move.thread; 8 * word < move.bytes; word += move.threads) {
     Total<T, 0> total = {}, next = {};
-#pragma unroll 1
+#pragma unroll EACH_OPERAND
     for (u32 first = 0; first < move.sources; first += BATCH) {
       const Resolved* from = move.operands + first;
       const bool is_wide = HAS_WIDE && (from->flags() & WIDE);
@@ -216,7 +235,7 @@ INLINE bool fold_words(const Setup& setup, const Call& call, const Mover& move, 
     }
     total.finish(setup, call, move);
     const uint4 result = total.narrow(0);
-#pragma unroll 1
+#pragma unroll EACH_OPERAND
     for (u32 target = 0; target < move.targets; ++target) {
       const Resolved& to = move.operands[move.sources + target];
       if constexpr (HAS_WIDE) {
@@ -238,16 +257,18 @@ INLINE bool fold_words(const Setup& setup, const Call& call, const Mover& move, 
 
 // Whole warps call this. False if a wait for packets had to be given up.
 template <class T, bool FOLDS>
-INLINE bool perform(const Setup& setup, const Call& call, const Resolved& entry, u32 thread, u32 threads) {
-  const u32 bytes = u32(entry.value) * sizeof(typename T::Bits);
-  const Mover move = {state.resolved + entry.first(), entry.count(), entry.more(), entry.flags(), bytes, thread, threads};
+INLINE bool perform(const Setup& setup, const Call& call, const Mover& move) {
+  const u32 bytes = move.bytes, thread = move.thread;
   // Warps with nothing to do should not compete with those that have.
   if (8 * (thread & ~(WARP - 1)) >= bytes) return true;
   const bool is_copy = !FOLDS || (move.flags & COPIES);
   u32 done = 0;
   if (!(move.flags & (WIDE | SCALED | HAS_PACKETS))) {
     bool misaligned = false;
-    for (u32 k = thread % WARP; k < move.sources + move.targets; k += WARP) misaligned |= move.operands[k].value % 16 != 0;
+#pragma unroll EACH_OPERAND
+    for (u32 k = SPECIALISED ? 0 : thread % WARP; k < move.sources + move.targets; k += SPECIALISED ? 1 : WARP) {
+      misaligned |= move.address(k) % 16 != 0;
+    }
     done = any_in_warp(misaligned) ? 0 : bytes & ~15u;
     if (is_copy) copy_vectors(move, done);
     else if constexpr (FOLDS) fold_vectors<T>(setup, call, move, done);

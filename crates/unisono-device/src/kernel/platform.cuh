@@ -32,6 +32,15 @@ INLINE uint2 load8(u64 at) {
   return value;
 }
 
+// Through the multiprocessor's cache, for memory that no other rank writes.
+INLINE uint2 load8_private(u64 at) {
+  uint2 value;
+  asm volatile("ld.global.v2.u32 {%0,%1}, [%2];" : "=r"(value.x), "=r"(value.y) : "l"(at) : "memory");
+  return value;
+}
+
+INLINE void prefetch(u64 at) { asm volatile("prefetch.global.L1 [%0];" ::"l"(at)); }
+
 INLINE u32 load4(u64 at) {
   u32 value;
   asm volatile("ld.relaxed.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
@@ -96,6 +105,11 @@ INLINE u64 nanoseconds() {
 INLINE void nap(u32 nanoseconds) { __nanosleep(nanoseconds); }
 
 INLINE bool any_in_warp(bool condition) { return __any_sync(~0u, condition); }
+
+template <class Value>
+INLINE Value from_lane(Value value, u32 lane) {
+  return __shfl_sync(~0u, value, lane);
+}
 
 // A kernel may be started before the one ahead of it in its stream has ended. It must not touch
 // global memory until this returns.

@@ -11,4 +11,4 @@
 
 #include "moves.cuh"
 
-#include "round.cuh"
+#include "channel.cuh"

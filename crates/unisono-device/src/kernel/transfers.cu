@@ -1,7 +1,13 @@
 // Runs a group of sends and receives. Every block serves all of them, and starts a round of one
 // only when that round will not have to wait, so none can hold up another.
 
+constexpr bool SPECIALISED = false;
+// How many sources of a fold are read at once.
+constexpr unsigned FOLD_BATCH = 4;
+
 #include "prelude.cuh"
+
+#include "round.cuh"
 
 using namespace unisono;
 

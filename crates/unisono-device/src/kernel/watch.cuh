@@ -19,6 +19,8 @@ __device__ __noinline__ void report(const Setup& setup, u32 cause, u32 culprit, 
 
 INLINE u64 log_entry(u64 log, u32 sequence) { return log + sequence % LOG_LEN * 16; }
 
+INLINE void log_call(const Setup& setup, u64 call, u64 count) { store_pair(log_entry(setup.log, call >> 32), call, count); }
+
 // The checks of a long wait. `memory` is 0 at first and then what the last look returned: the time
 // of the first look, and in the lowest bit whether the peer was gone.
 __device__ __noinline__ u32 look_around(const Setup& setup, u32 peer, u32 memory) {

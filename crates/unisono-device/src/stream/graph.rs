@@ -32,6 +32,8 @@ pub struct Graph {
 impl Stream {
     /// Turns the work that `enqueue` puts on the stream into a graph, without running it.
     pub fn capture(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<Graph> {
+        // The last chance for kernels that wait to be loaded to get into this graph.
+        crate::release::RELEASER.collect();
         self.begin_capture()?;
         let outcome = catch_unwind(AssertUnwindSafe(enqueue));
         let graph = self.end_capture();

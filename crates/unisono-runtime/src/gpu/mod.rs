@@ -1,6 +1,7 @@
 //! The GPU executor. It enqueues kernels that interpret the same Programs as the host does.
 
 mod arenas;
+mod heat;
 mod layout;
 mod planner;
 mod resources;
@@ -12,7 +13,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use unisono_device::kernel::abi::{Arguments, Part, THREADS};
+use unisono_device::kernel::abi::{Arguments, INVOCATION_BYTES, Part, THREADS};
 use unisono_device::{Device, Kernel, Launch, Memory, Observer, Stream};
 use unisono_transport::Rendezvous;
 use unisono_types::{Error, Fingerprint, Result};
@@ -29,8 +30,13 @@ pub(crate) struct GpuExecutor {
     overlap: bool,
 }
 
-/// A planned collective with its buffers and scalar.
-type Job = (Arc<Plan>, [u64; 2], u64);
+/// A planned collective.
+struct Job {
+    plan: Arc<Plan>,
+    specialised: Option<Kernel>,
+    buffers: [u64; 2],
+    scalar: u64,
+}
 
 /// Planned calls for one stream: the collectives in order, and then all sends and receives.
 pub(crate) struct Batch {
@@ -74,12 +80,10 @@ impl GpuExecutor {
         for call in calls {
             if call.route == Route::Collective {
                 let plan = self.planner.borrow_mut().plan(resources, call)?;
-                last_choice = Some(plan.choice);
-                collectives.push((
-                    plan,
-                    [call.input.address as u64, call.output.address as u64],
-                    call.op.scalar_bits(),
-                ));
+                let specialised = plan.heat.as_ref().and_then(|heat| heat.kernel(self.device())).cloned();
+                last_choice = Some(Choice { specialised: specialised.is_some(), ..plan.choice });
+                let buffers = [call.input.address as u64, call.output.address as u64];
+                collectives.push(Job { plan, specialised, buffers, scalar: call.op.scalar_bits() });
             } else {
                 let (transfer, choice) = transfers::transfer(resources, call)?;
                 last_choice = Some(choice);
@@ -130,14 +134,17 @@ impl Batch {
     }
 
     unsafe fn launch_all(&self) -> Result<()> {
+        const WHOLE: usize = size_of::<Arguments>();
         let kernels = &self.resources.kernels;
-        for (plan, buffers, scalar) in &self.collectives {
+        for Job { plan, specialised, buffers, scalar } in &self.collectives {
+            let kernel = specialised.as_ref().unwrap_or(kernels.collective(plan.element));
+            let size = if specialised.is_some() { INVOCATION_BYTES } else { WHOLE };
             let mut arguments = plan.arguments;
             (arguments.call.buffers, arguments.call.scalar) = (*buffers, *scalar);
             for &part in &plan.parts {
                 arguments.part = part;
                 // SAFETY: the caller's contract.
-                unsafe { self.launch(kernels.collective(plan.element), plan.blocks, &arguments)? };
+                unsafe { self.launch(kernel, plan.blocks, &arguments, size)? };
             }
         }
         for &Wave { ref arguments, blocks, awaited } in &self.waves {
@@ -145,21 +152,22 @@ impl Batch {
             unsafe {
                 if awaited != 0 {
                     let part = Part { awaited, ..Part::default() };
-                    self.launch(kernels.transfers(), 1, &Arguments { part, ..*arguments })?;
+                    self.launch(kernels.transfers(), 1, &Arguments { part, ..*arguments }, WHOLE)?;
                 }
-                self.launch(kernels.transfers(), blocks, arguments)?;
+                self.launch(kernels.transfers(), blocks, arguments, WHOLE)?;
             }
         }
         Ok(())
     }
 
-    /// Launches a kernel, and then has the stream wait for the peers that the kernel announces.
-    unsafe fn launch(&self, kernel: &Kernel, blocks: u32, arguments: &Arguments) -> Result<()> {
+    /// Launches a kernel on the first `size` bytes of `arguments`, and then has the stream wait for
+    /// the peers that the kernel announces.
+    unsafe fn launch(&self, kernel: &Kernel, blocks: u32, arguments: &Arguments, size: usize) -> Result<()> {
         let Arguments { setup, part, .. } = arguments;
         let overlap_previous = self.overlap && setup.sliced_peers == 0;
         let launch = Launch { blocks, threads: THREADS as u32, shared_bytes: 0, overlap_previous };
         // SAFETY: the stream keeps the resources alive, and with them every address but the buffers'.
-        unsafe { kernel.launch(&self.stream, &launch, bytemuck::bytes_of(arguments))? };
+        unsafe { kernel.launch(&self.stream, &launch, &bytemuck::bytes_of(arguments)[..size])? };
         if part.awaited == 0 {
             return Ok(());
         }

@@ -4,22 +4,24 @@ use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use rustc_hash::FxHashMap;
-use unisono_device::kernel::Table;
+use unisono_device::kernel::{Specialty, Table};
 use unisono_device::kernel::abi::{self, Arguments, Part};
 use unisono_schedule::{Geometry, Lowering, Program, Protocol, Segment, Segments};
 use unisono_transport::Traffic;
 use unisono_types::{Counts, DataType, Error, Fingerprint, Result};
 
+use super::heat::Heat;
 use super::resources::Resources;
 use super::tiling::Tiling;
 use crate::plan::{Cache, PlanKey, Recipe};
-use crate::table::Choice;
+use crate::table::{Choice, Fabric};
 use crate::{Call, knob};
 
 /// A Program, ready for the kernel.
 struct Compiled {
     program: Program,
-    table: Table,
+    table: Arc<Table>,
+    heat: FxHashMap<Specialty, Option<Arc<Heat>>>,
     /// No rank stages anything, however it places its buffers, so tiles can be of any size.
     is_unstaged: bool,
     /// The table's address, once it has been needed outside a launch's arguments.
@@ -35,6 +37,8 @@ pub(super) struct Plan {
     pub(super) blocks: u32,
     /// A launch for each: one, unless the rank takes turns on its GPU.
     pub(super) parts: Vec<Part>,
+    /// Set if a specialised kernel could run it.
+    pub(super) heat: Option<Arc<Heat>>,
 }
 
 #[derive(Default)]
@@ -83,7 +87,8 @@ impl Compiled {
                 Recipe { rank, lowering: Lowering { in_place: true, ..recipe.lowering }, ..recipe };
             is_unstaged = is_unstaged && worst.lower()?.slots == 0;
         }
-        Ok(Self { table: Table::new(&program, has_wide)?, program, is_unstaged, spilled: None })
+        let table = Arc::new(Table::new(&program, has_wide)?);
+        Ok(Self { table, heat: FxHashMap::default(), program, is_unstaged, spilled: None })
     }
 }
 
@@ -175,7 +180,11 @@ impl Plan {
         // An early kernel takes room while it waits, which ranks that share a GPU have little of.
         parts[0].admits_next =
             (parts.len() == 1 && blocks * knob("ADMIT", 4) <= layout.blocks).into();
-        Ok(Self { choice, element, arguments, blocks: blocks as u32, parts })
+        let specialty = Specialty { element, operator: call.op.operator(), ranks: layout.ranks, flush: arguments.call.flush };
+        let is_plain = lists.is_none() && resources.fabric == Fabric::Gpus;
+        let heat = compiled.heat.entry(specialty).or_insert_with(|| Heat::new(&compiled.table, specialty));
+        let heat = heat.clone().filter(|_| is_plain && membership.settings.gpu_specialise);
+        Ok(Self { choice, element, arguments, blocks: blocks as u32, parts, heat })
     }
 }
 
@@ -186,10 +195,9 @@ fn fill_blob(
     lists: Option<&[Vec<Segment>; 2]>,
 ) -> Result<()> {
     let mut words: Vec<[u64; 2]> = Vec::new();
-    for list in lists.into_iter().flatten() {
-        let segment =
-            |index| list.get(index).map_or([0; 2], |it: &Segment| [it.start as u64, it.len as u64]);
-        words.extend((0..resources.layout.ranks).map(segment));
+    for index in 0..resources.layout.ranks {
+        let segment = |list: &Vec<Segment>| list.get(index).map_or([0; 2], |it| [it.start as u64, it.len as u64]);
+        words.extend(lists.into_iter().flatten().map(segment));
     }
     let (segments, rest) = arguments.blob.split_at_mut(size_of_val(&words[..]));
     segments.copy_from_slice(bytemuck::cast_slice(&words));

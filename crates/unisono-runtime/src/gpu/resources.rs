@@ -200,7 +200,7 @@ fn blocks_for(gpus: &[Gpu]) -> usize {
             .unwrap_or(default)
             .min(abi::BLOCKS_PER_MULTIPROCESSOR * gpu.multiprocessors / sharers(gpu))
     };
-    gpus.iter().map(allowed).fold(MOST_CHANNELS / gpus.len(), usize::min).max(1)
+    gpus.iter().map(allowed).fold(MOST_CHANNELS / gpus.len(), usize::min).clamp(1, abi::THREADS)
 }
 
 /// On separate GPUs it must be asked for, because only plain allocations are open to peers.

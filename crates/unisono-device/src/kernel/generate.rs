@@ -1,0 +1,185 @@
+//! Writes the source of a kernel that runs one table, with everything but counts and pointers
+//! compiled in. It spares a small call the interpreter's microseconds, and gives the same bits.
+
+use std::collections::HashMap;
+
+use unisono_types::{DataType, Operator};
+
+use super::Table;
+use super::abi::*;
+
+const WARPS: usize = THREADS / 32;
+
+/// What a specialised kernel is made for, besides its table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Specialty {
+    /// The kernel's element type.
+    pub element: DataType,
+    /// The operator.
+    pub operator: Operator,
+    /// The size of the communicator.
+    pub ranks: usize,
+    /// A bit for each peer in the Program's `flush`.
+    pub flush: u32,
+}
+
+/// Messages of one phase and kind with different peers: the numbers of their entries.
+struct Wave(Vec<usize>);
+
+struct Generator<'a> {
+    entries: &'a [Entry],
+    waves: Vec<Wave>,
+    /// The wave of each message, by its first earlier message and their number.
+    wave_of: HashMap<(u16, u16), usize>,
+    body: String,
+}
+
+macro_rules! emit {
+    ($generator:expr, $($format:tt)+) => {{
+        let line = format!($($format)+);
+        $generator.body.push_str(&format!("    {line}\n"));
+    }};
+}
+
+pub(super) fn source(table: &Table, specialty: Specialty) -> String {
+    let Specialty { element, operator, ranks, flush } = specialty;
+    let entries = &table.entries[..];
+    let mut generator = Generator { entries, waves: Vec::new(), wave_of: HashMap::new(), body: String::new() };
+    let phases = &entries[..table.waits.len()];
+    let warming = generator.warming(&phases[0]);
+    generator.form_waves();
+    generator.reserve();
+    for (number, phase) in phases.iter().enumerate() {
+        generator.phase(number, phase, number + 1 == phases.len());
+    }
+    let moves = entries.iter().filter(|entry| entry.role == ROLE_MOVE);
+    let batch = moves.map(|entry| entry.count).max().unwrap_or(1).next_power_of_two().min(8);
+    let (body, operator) = (generator.body, operator as u32);
+    format!(
+        r#"constexpr bool SPECIALISED = true;
+constexpr unsigned FOLD_BATCH = {batch}, RANKS = {ranks};
+#include "prelude.cuh"
+#include "waves.cuh"
+using namespace unisono;
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
+    run(const __grid_constant__ Invocation invocation) {{
+  Call call = invocation.call;
+  call.op = {operator};
+  call.variable = 0;
+  Block<{element:?}> block(invocation, call);
+{warming}  block.begin_call();
+  do {{
+{body}  }} while (block.next_round());
+  block.end_call({flush}u);
+}}
+"#
+    )
+}
+
+impl<'a> Generator<'a> {
+    fn moves(&self, phase: &Entry) -> &'a [Entry] {
+        &self.entries[phase.first.into()..][..phase.count.into()]
+    }
+
+    /// Prefetches for the first phase's sends of packets.
+    fn warming(&self, phase: &Entry) -> String {
+        let threads = 1 << phase.more;
+        let warm = |(number, movement): (usize, &Entry)| {
+            let Entry { site, extent, .. } = self.entries[usize::from(movement.first)];
+            (movement.flags & HAS_PACKETS != 0 && site == SITE_CHUNK)
+                .then(|| format!("  if (block.has_move({number}, {threads})) block.warm({extent}, {threads});\n"))
+        };
+        self.moves(phase).iter().enumerate().filter_map(warm).collect()
+    }
+
+    /// Taking messages by their place in their pair's order keeps that order for every lane.
+    fn form_waves(&mut self) {
+        let entries = self.entries;
+        let is_message = |&index: &usize| matches!(entries[index].role, ROLE_INBOUND | ROLE_OUTBOUND);
+        let kind = |&index: &usize| {
+            let Entry { count, role, phase, site, flags, .. } = entries[index];
+            (count, role, phase, site, flags & !LAST_OF_PAIR)
+        };
+        let mut messages: Vec<usize> = (0..entries.len()).filter(is_message).collect();
+        messages.sort_by_key(kind);
+        for members in messages.chunk_by(|first, second| kind(first) == kind(second)) {
+            let number = self.waves.len();
+            let key = |&index: &usize| ((entries[index].first, entries[index].count), number);
+            self.wave_of.extend(members.iter().map(key));
+            self.waves.push(Wave(members.to_vec()));
+        }
+    }
+
+    /// An expression that gives each lane a field of its own message.
+    fn by_lane(&self, Wave(members): &Wave, field: fn(&Entry) -> u16) -> String {
+        let usual = field(&self.entries[members[0]]);
+        let others = members.iter().map(|&index| &self.entries[index]).filter(|entry| field(entry) != usual);
+        let choices: String = others.map(|entry| format!("block.lane == {} ? {} : ", entry.peer, field(entry))).collect();
+        format!("{choices}{usual}")
+    }
+
+    fn reserve(&mut self) {
+        for (number, wave) in self.waves.iter().enumerate() {
+            let Entry { site, flags, .. } = self.entries[wave.0[0]];
+            let peers: u32 = wave.0.iter().map(|&index| 1 << self.entries[index].peer).sum();
+            let (chunk, slot) = (self.by_lane(wave, |it| it.extent), self.by_lane(wave, |it| it.at));
+            emit!(self, "const Wave wave{number} = block.wave({peers}u, {site}, {flags}, {chunk}, {slot});");
+        }
+        let stages = self.entries.iter().any(|entry| entry.site == SITE_SLOT);
+        emit!(self, "block.reserve({stages});");
+    }
+
+    fn waves_in(&self, phase: usize, role: u8) -> Vec<(usize, Entry)> {
+        let firsts = self.waves.iter().map(|wave| self.entries[wave.0[0]]).enumerate();
+        firsts.filter(|(_, entry)| entry.role == role && usize::from(entry.phase) == phase).collect()
+    }
+
+    fn phase(&mut self, number: usize, phase: &Entry, is_last: bool) {
+        let (waits, signals) = (self.waves_in(number, ROLE_INBOUND), self.waves_in(number, ROLE_OUTBOUND));
+        for (turn, &(wave, Entry { site, .. })) in waits.iter().enumerate() {
+            let operand = self.by_lane(&self.waves[wave], |it| it.more);
+            emit!(self, "block.receive({}, wave{wave}, {site}, {operand});", turn % WARPS);
+        }
+        if phase.flags & FENCED != 0 {
+            emit!(self, "if (!block.agree()) return;");
+        }
+        // Opening headers of packets vouch for nothing that came in, so they need not wait.
+        let opens = number == 0 && waits.is_empty() && signals.iter().all(|(_, entry)| entry.site == SITE_PACKETS);
+        if opens {
+            self.send(&signals);
+        }
+        for (index, movement) in self.moves(phase).iter().enumerate() {
+            self.movement(index, movement, 1 << phase.more);
+        }
+        // The round's end needs a barrier, so that every warp has read the links that it saves.
+        if phase.count > 0 || (is_last && phase.flags & FENCED == 0) {
+            emit!(self, "if (!block.agree()) return;");
+        }
+        if !opens {
+            self.send(&signals);
+        }
+    }
+
+    fn send(&mut self, signals: &[(usize, Entry)]) {
+        for (turn, &(wave, Entry { flags, .. })) in signals.iter().enumerate() {
+            emit!(self, "block.send({}, wave{wave}, {flags});", turn % WARPS);
+        }
+    }
+
+    fn movement(&mut self, number: usize, movement: &Entry, threads: usize) {
+        let Entry { first, count: sources, more: targets, flags, extent, .. } = *movement;
+        let operand = |index: u16| {
+            let Entry { site, flags, peer, extent, at, first, count, .. } = self.entries[usize::from(index)];
+            let traits = u32::from(flags) | u32::from(site) << 8 | u32::from(peer) << 11;
+            match site {
+                SITE_CHUNK => format!("block.chunk({traits}, {extent})"),
+                SITE_SLOT => format!("block.slot({traits}, {at})"),
+                SITE_PACKETS => format!("block.packets({traits}, wave{}, {peer})", self.wave_of[&(first, count)]),
+                _ => format!("block.borrowed({traits}, {index})"),
+            }
+        };
+        let operands = (first..first + sources + targets).map(operand).collect::<Vec<_>>().join(", ");
+        emit!(self, "if (block.has_move({number}, {threads})) block.move({{{operands}}}, {sources}, {flags}, {extent}, {threads});");
+    }
+}
