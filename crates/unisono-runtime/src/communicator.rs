@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use unisono_device::Device;
 use unisono_transport::{SharedAllocation, UniqueId};
-use unisono_types::{Collective, Counts, DataType, Error, Op, Rank, Result};
+use unisono_types::{Collective, DataType, Error, Op, Rank, Result};
 
 use crate::gpu::GpuExecutor;
-use crate::host::{HostExecutor, Job, Planner};
+use crate::host::{HostExecutor, Job, Planner, Shortcuts, Summary};
 use crate::membership::Membership;
 use crate::work::Work;
-use crate::{Call, Choice, Control, Prepared, Region, Route, Settings, Ticket};
+use crate::{Buffers, Call, Caller, Choice, Control, Prepared, Region, Request, Settings, Ticket};
 
 /// One rank of a communicator.
 pub struct Communicator {
@@ -19,6 +19,7 @@ pub struct Communicator {
     pub(crate) host: HostExecutor,
     pub(crate) gpu: Option<GpuExecutor>,
     planner: RefCell<Planner>,
+    shortcuts: RefCell<Shortcuts>,
     last_choice: Cell<Option<Choice>>,
     splits: Cell<u64>,
 }
@@ -39,6 +40,7 @@ impl Communicator {
             // SAFETY: the membership is new, and gets no other.
             host: unsafe { HostExecutor::new(membership.clone()) },
             planner: RefCell::new(Planner::new(&membership)),
+            shortcuts: RefCell::default(),
             membership,
             last_choice: Cell::new(None),
             splits: Cell::new(0),
@@ -55,6 +57,12 @@ impl Communicator {
     #[inline]
     pub fn ranks(&self) -> usize {
         self.membership.ranks()
+    }
+
+    /// What checks this rank's arguments.
+    #[inline]
+    pub fn caller(&self) -> Caller {
+        Caller { rank: self.rank(), ranks: self.ranks() }
     }
 
     /// A handle for other threads.
@@ -91,7 +99,6 @@ impl Communicator {
     ///
     /// # Safety
     /// Its buffers must be valid, and free of other use, until it has ended.
-    #[inline]
     pub unsafe fn run(&self, call: &Call) -> Result<()> {
         if call.stream().is_none() {
             let planner = self.planner.borrow();
@@ -104,6 +111,42 @@ impl Communicator {
         }
         // SAFETY: the caller's contract.
         unsafe { self.plan(std::slice::from_ref(call))?.run() }
+    }
+
+    /// Checks a collective and runs it.
+    ///
+    /// # Safety
+    /// As for [`Self::run`].
+    #[inline(always)]
+    pub unsafe fn run_request(&self, request: Request) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let outcome = Summary::of(&request).and_then(|summary| self.run_again(&summary));
+            outcome.unwrap_or_else(|| self.check_and_run(request))
+        }
+    }
+
+    unsafe fn run_again(&self, summary: &Summary) -> Option<Result<()>> {
+        let shortcuts = self.shortcuts.borrow();
+        let (plan, arguments) = shortcuts.find(*summary)?;
+        self.last_choice.set(Some(plan.choice));
+        // SAFETY: the caller's contract.
+        Some(unsafe { self.host.run(plan, &arguments) })
+    }
+
+    #[inline(never)]
+    unsafe fn check_and_run(&self, request: Request) -> Result<()> {
+        let summary = Summary::of(&request);
+        let call = self.caller().collective(request)?;
+        // SAFETY: the caller's contract.
+        unsafe { self.run(&call)? };
+        let planner = self.planner.borrow();
+        if let Some((summary, plan)) =
+            summary.and_then(|it| Some((it, planner.known(&call, &planner.arguments(&call))?)))
+        {
+            self.shortcuts.borrow_mut().remember(summary, &call, plan.clone());
+        }
+        Ok(())
     }
 
     /// As [`Self::run`], for calls that make progress together.
@@ -161,20 +204,12 @@ impl Communicator {
 
     fn all_gather_pairs(&self, own: [i64; 2]) -> Result<Vec<[i64; 2]>> {
         let mut all = vec![[0; 2]; self.ranks()];
-        let call = Call {
-            collective: Collective::AllGather,
-            route: Route::Collective,
-            counts: Counts::Uniform,
-            data_type: DataType::I64,
-            op: Op::Sum,
-            root: 0,
-            count: own.len(),
-            segments: None,
-            input: Region::host(own.as_ptr().expose_provenance(), size_of_val(&own)),
-            output: Region::host(all.as_mut_ptr().expose_provenance(), size_of_val(&all[..])),
-            in_place: false,
-        };
+        let input = Region::host(own.as_ptr().expose_provenance(), size_of_val(&own));
+        let output = Region::host(all.as_mut_ptr().expose_provenance(), size_of_val(&all[..]));
+        let (item, buffers) = (DataType::I64.into(), Buffers::Two(input, output));
+        let request =
+            Request { collective: Collective::AllGather, item, buffers, op: Op::Sum, root: 0 };
         // SAFETY: both buffers outlive the call, which ends before it returns.
-        unsafe { self.run(&call) }.map(|()| all)
+        unsafe { self.run_request(request) }.map(|()| all)
     }
 }

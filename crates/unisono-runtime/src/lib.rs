@@ -24,3 +24,7 @@ pub use work::{Prepared, Ticket};
 fn knob(name: &str, default: usize) -> usize {
     std::env::var(format!("K_{name}")).map_or(default, |it| it.parse().unwrap())
 }
+fn knob_cached() -> usize {
+    static X: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| knob("STYLE", 0));
+    *X
+}

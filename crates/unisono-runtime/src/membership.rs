@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use unisono_transport::{
     Board, Cause, Doorbell, MemoryFile, Process, Rendezvous, SharedRegion, Station, UniqueId,
 };
-use unisono_types::{Error, ErrorKind, Rank, Result};
+use unisono_types::{Collective, Error, ErrorKind, Rank, Result};
 
 use crate::Settings;
 
@@ -52,7 +52,7 @@ impl Membership {
         }
         let meeting = Rendezvous::meet(id, rank, ranks, settings.deadline_after())?;
         let processes = introduce(&meeting, &settings, has_gpu)?;
-        let region = share_region(&meeting, rank, ranks);
+        let region = share_region(&meeting, rank, ranks, most_messages(&settings, ranks));
         let is_thread: Vec<_> = processes.iter().map(|it| it.is_same(&processes[rank])).collect();
         let can_read =
             |(process, &is_thread): (&Process, &bool)| is_thread || process.is_readable();
@@ -135,11 +135,24 @@ fn introduce(meeting: &Rendezvous, settings: &Settings, has_gpu: bool) -> Result
     Ok(all.into_iter().map(|introduction| introduction.process).collect())
 }
 
-fn share_region(meeting: &Rendezvous, rank: Rank, ranks: usize) -> Result<SharedRegion> {
-    let created =
-        (rank == 0).then(|| MemoryFile::create(SharedRegion::bytes_for(ranks))).transpose();
+/// The most messages of a pair in a round. The table's algorithms need two, but a ring, for one,
+/// needs more with every rank.
+fn most_messages(settings: &Settings, ranks: usize) -> usize {
+    let outline = |&collective| settings.algorithm?.outline(collective, ranks, 0).ok();
+    Collective::ALL.iter().filter_map(outline).map(|it| it.messages_per_pair).fold(2, usize::max)
+}
+
+fn share_region(
+    meeting: &Rendezvous,
+    rank: Rank,
+    ranks: usize,
+    messages: usize,
+) -> Result<SharedRegion> {
+    let created = (rank == 0)
+        .then(|| MemoryFile::create(SharedRegion::bytes_for(ranks, messages)))
+        .transpose();
     let offer = created.as_ref().map(|file| ((), file.as_ref().map(std::os::fd::AsFd::as_fd)));
     let (_, file) = meeting.exchange_files(offer.map_err(Error::clone))?.swap_remove(0);
     let file = file.ok_or_else(|| Error::system("share memory", "rank 0 sent none"))?;
-    SharedRegion::map(file.into(), ranks)
+    SharedRegion::map(file.into(), ranks, messages)
 }

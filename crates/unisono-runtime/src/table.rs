@@ -54,7 +54,7 @@ const TABLE: &[Row] = &[
     Row(&[Processes],     &[AllReduce, Reduce], ANY, ANY,       TwoPhase, Bulk),
     Row(&[Threads],       EVERY,                ANY, 4 * KIB,   OnePhase, Bulk),
     Row(&[Processes],     REDUCTIONS,           ANY, ANY,       OnePhase, Bulk),
-    Row(&[Processes],     EVERY,                ANY, 64 * KIB,  OnePhase, Bulk),
+    Row(&[Processes],     EVERY,                ANY, ANY,       OnePhase, Bulk),
     Row(HOST,             EVERY,                ANY, ANY,       OnePhase, Direct),
 
     Row(&[Gpus],          &[AllReduce, Reduce], 2,   256 * KIB, OnePhase, Packets),

@@ -102,6 +102,7 @@ impl PeerHeaps {
     }
 
     /// Bounds the address space held for buffers that their owners may have freed long ago.
+    #[inline]
     pub fn trim(&mut self) {
         if self.0.len() > 1024 {
             self.0.clear();

@@ -8,6 +8,7 @@ mod id;
 mod loom_models;
 mod mailbox;
 mod memory;
+mod prefetch;
 mod process;
 mod region;
 mod rendezvous;
@@ -25,3 +26,10 @@ pub use process::{Process, single_copy_available};
 pub use region::{Outbox, SharedRegion, Traffic};
 pub use rendezvous::Rendezvous;
 pub use waiter::Waiter;
+
+#[inline(always)]
+fn experiment() -> usize {
+    static X: std::sync::LazyLock<usize> =
+        std::sync::LazyLock::new(|| std::env::var("K_X").map_or(3, |it| it.parse().unwrap()));
+    *X
+}

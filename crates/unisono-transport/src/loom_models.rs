@@ -78,6 +78,12 @@ fn post(sender: &mut Sender, released: u32, payload: &[u8]) {
     unsafe { sender.post(CALL, released, payload.as_ptr(), payload.len()) };
 }
 
+fn take<const LEN: usize>(receiver: &mut Receiver) -> Option<[u8; LEN]> {
+    let mut payload = [0; LEN];
+    // SAFETY: each model knows the length of its messages.
+    unsafe { receiver.take(payload.as_mut_ptr(), LEN) }.then_some(payload)
+}
+
 #[test]
 fn loom_packets_arrive_whole_and_lines_are_reused_safely() {
     loom::model(|| {
@@ -91,12 +97,8 @@ fn loom_packets_arrive_whole_and_lines_are_reused_safely() {
             }
         });
         for value in [1, 2] {
-            assert_eq!(spin_until(|| receiver.peek()).0, CALL);
-            let position = spin_until(|| receiver.take(64));
-            let mut payload = [0; 64];
-            // SAFETY: taken just now with this length.
-            unsafe { receiver.read(position, payload.as_mut_ptr(), 64) };
-            assert_eq!(payload, [value; 64]);
+            assert_eq!(spin_until(|| receiver.peek(0)).0, CALL);
+            assert_eq!(spin_until(|| take(&mut receiver)), [value; 64]);
             receiver.release();
         }
         writer.join().unwrap();
@@ -112,8 +114,8 @@ fn loom_credit_on_a_reply_protects_a_staging_slot() {
         let reader = thread::spawn({
             let slot = slot.clone();
             move || {
-                spin_until(|| receiver.peek());
-                receiver.take(0).unwrap();
+                spin_until(|| receiver.peek(0));
+                take::<0>(&mut receiver).unwrap();
                 assert_eq!(slot.get(), 1);
                 receiver.release();
                 post(&mut replier, receiver.released(), &[]);
@@ -121,8 +123,8 @@ fn loom_credit_on_a_reply_protects_a_staging_slot() {
         });
         slot.set(1);
         post(&mut sender, 0, &[]);
-        sender.note_released(spin_until(|| replies.peek()).1);
-        assert!(sender.is_released(sender.position()));
+        sender.note_released(spin_until(|| replies.peek(0)).1);
+        assert!(sender.is_all_released());
         slot.set(2);
         reader.join().unwrap();
     });
@@ -137,15 +139,15 @@ fn loom_neither_a_message_nor_its_credit_is_slept_through() {
         let reader = thread::spawn({
             let bells = bells.clone();
             move || {
-                sleep_until(&bells[1], || receiver.peek().is_some());
-                receiver.take(0).unwrap();
+                sleep_until(&bells[1], || receiver.peek(0).is_some());
+                take::<0>(&mut receiver).unwrap();
                 receiver.release();
                 Doorbell::ring_all([&bells[0]]);
             }
         });
         post(&mut sender, 0, &[]);
         Doorbell::ring_all([&bells[1]]);
-        sleep_until(&bells[0], || sender.is_released(sender.position()));
+        sleep_until(&bells[0], || sender.is_all_released());
         reader.join().unwrap();
     });
 }

@@ -9,11 +9,17 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use unisono_types::Fingerprint;
 
+use crate::prefetch::prefetch;
 use crate::sync::{AtomicU32, AtomicU64, UnsafeCell};
 
 const LINE_BYTES: usize = 56;
 const HEADER_BYTES: usize = size_of::<Fingerprint>();
 const FIRST_LINE_BYTES: usize = LINE_BYTES - HEADER_BYTES;
+/// A receiver keeps back the credit for less than this share of its ring. A round takes at most
+/// half, so its sender always finds room in the end.
+const UNPUBLISHED_SHARE: u32 = 4;
+/// How many lines of the next message [`Receiver::peek`] looks at.
+const POLLED_LINES: u32 = 2;
 
 #[repr(C, align(64))]
 pub(crate) struct Line {
@@ -67,6 +73,14 @@ impl Ring {
         unsafe { self.lines.add((position & self.mask) as usize).as_ref() }
     }
 
+    #[inline(always)]
+    fn write(&self, position: u32, released: u32, fill: impl FnOnce(*mut u8)) {
+        let line = self.line(position);
+        line.bytes.with_mut(|bytes| fill(bytes.cast()));
+        // Pairs with the load in `Receiver::flag`.
+        line.flag.store(u64::from(released) << 32 | u64::from(position.wrapping_add(1)), Release);
+    }
+
     #[inline]
     fn credit(&self) -> &AtomicU32 {
         // SAFETY: alive by `new`'s contract.
@@ -104,6 +118,12 @@ impl Sender {
         self.position.wrapping_sub(self.released) <= age
     }
 
+    /// Whether the receiver is done with everything.
+    #[inline]
+    pub fn is_all_released(&mut self) -> bool {
+        self.is_released(self.position)
+    }
+
     /// Whether `lines` more fit.
     #[inline]
     pub fn has_room(&mut self, lines: u32) -> bool {
@@ -122,7 +142,7 @@ impl Sender {
     ///
     /// # Safety
     /// [`Self::has_room`] must have allowed its lines, and `payload` must be readable for `len`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn post(
         &mut self,
         call: Fingerprint,
@@ -132,27 +152,26 @@ impl Sender {
     ) {
         let mut done = len.min(FIRST_LINE_BYTES);
         // SAFETY: the receiver has released the line, and header and payload fit in it.
-        self.write_line(released, |to| unsafe {
+        self.ring.write(self.position, released, |to| unsafe {
             to.cast::<Fingerprint>().write_unaligned(call);
             copy_up_to::<FIRST_LINE_BYTES>(payload, to.add(HEADER_BYTES), done);
         });
+        let mut position = self.position.wrapping_add(1);
         while done < len {
             let part = (len - done).min(LINE_BYTES);
             // SAFETY: as above, and `done + part <= len`.
-            self.write_line(released, |to| unsafe {
+            self.ring.write(position, released, |to| unsafe {
                 copy_up_to::<LINE_BYTES>(payload.add(done), to, part);
             });
-            done += part;
+            (done, position) = (done + part, position.wrapping_add(1));
         }
-    }
-
-    #[inline(always)]
-    fn write_line(&mut self, released: u32, fill: impl FnOnce(*mut u8)) {
-        let line = self.ring.line(self.position);
-        self.position = self.position.wrapping_add(1);
-        line.bytes.with_mut(|bytes| fill(bytes.cast()));
-        // Pairs with the load in `Receiver::flag`.
-        line.flag.store(u64::from(released) << 32 | u64::from(self.position), Release);
+        // Takes as many lines for later messages, beyond those that a waiting receiver polls.
+        if crate::experiment() & 2 != 0 {
+            for line in 0..position.wrapping_sub(self.position) {
+                prefetch::<true, _>(self.ring.line(position.wrapping_add(POLLED_LINES + line)));
+            }
+        }
+        self.position = position;
     }
 }
 
@@ -161,16 +180,22 @@ pub struct Receiver {
     ring: Ring,
     position: u32,
     released: u32,
+    published: u32,
 }
 
 impl Receiver {
     pub(crate) fn new(ring: Ring, position: u32) -> Self {
-        Self { ring, position, released: position }
+        Self { ring, position, released: position, published: position }
     }
 
     /// The next message's fingerprint and the credit that it brings, once its first line is there.
-    #[inline]
-    pub fn peek(&self) -> Option<(Fingerprint, u32)> {
+    /// `len` is the payload that is expected.
+    #[inline(always)]
+    pub fn peek(&self, len: usize) -> Option<(Fingerprint, u32)> {
+        if len > FIRST_LINE_BYTES {
+            // So that the misses of both lines overlap.
+            prefetch::<false, _>(self.ring.line(self.position.wrapping_add(1)));
+        }
         let credit = self.flag(self.position)?;
         // SAFETY: the flag says that the line is written, and it stays so until released.
         let read = |bytes: *const [u8; LINE_BYTES]| unsafe {
@@ -179,53 +204,67 @@ impl Receiver {
         Some((self.ring.line(self.position).bytes.with(read), credit))
     }
 
-    /// Starts fetching a line ahead, so that its cache miss overlaps others.
-    #[inline]
-    pub fn prefetch(&self, lines_ahead: u32) {
-        std::hint::black_box(self.flag(self.position.wrapping_add(lines_ahead)));
-    }
-
-    /// Steps over the message that [`Self::peek`] showed, if all its `len` bytes are there, and
-    /// returns its position for [`Self::read`].
-    #[inline]
-    pub fn take(&mut self, len: usize) -> Option<u32> {
-        let (start, lines) = (self.position, lines_for(len));
-        // The last flag alone would do, but looking at each fetches the lines while they arrive.
-        for line in 1..lines {
-            self.flag(start.wrapping_add(line))?;
-        }
-        self.position = start.wrapping_add(lines);
-        Some(start)
-    }
-
-    /// Copies out the payload of a message.
+    /// Copies out the payload of the message that [`Self::peek`] showed, and steps over it. False
+    /// if some of it has yet to arrive.
     ///
     /// # Safety
-    /// It must have been taken with this `len` and not yet released; `to` must be writable for it.
-    #[inline]
-    pub unsafe fn read(&self, mut position: u32, to: *mut u8, len: usize) {
+    /// The payload must be `len` bytes, and `to` writable for them.
+    #[inline(always)]
+    pub unsafe fn take(&mut self, to: *mut u8, len: usize) -> bool {
+        let (ring, mut position) = (self.ring, self.position);
         let mut done = len.min(FIRST_LINE_BYTES);
         // SAFETY: the line holds the header and then this much payload.
-        self.ring.line(position).bytes.with(|from| unsafe {
+        ring.line(position).bytes.with(|from| unsafe {
             copy_up_to::<FIRST_LINE_BYTES>(from.cast::<u8>().add(HEADER_BYTES), to, done);
         });
         while done < len {
             position = position.wrapping_add(1);
+            if self.flag(position).is_none() {
+                return false;
+            }
             let part = (len - done).min(LINE_BYTES);
             // SAFETY: the line belongs to the message, and `done + part <= len`.
-            self.ring.line(position).bytes.with(|from| unsafe {
+            ring.line(position).bytes.with(|from| unsafe {
                 copy_up_to::<LINE_BYTES>(from.cast(), to.add(done), part);
             });
             done += part;
+        }
+        self.position = position.wrapping_add(1);
+        true
+    }
+
+    /// Fetches the lines of the next message, expected to have `len` bytes. It pays when the sender
+    /// runs ahead; one that keeps in step would have to take them back.
+    #[inline(always)]
+    pub fn read_ahead(&self, len: usize) {
+        if crate::experiment() & 1 == 0 {
+            return;
+        }
+        for line in 0..lines_for(len).min(4) {
+            prefetch::<false, _>(self.ring.line(self.position.wrapping_add(POLLED_LINES + line)));
         }
     }
 
     /// Gives back every message taken so far. The sender's doorbell must be rung afterwards.
     #[inline]
     pub fn release(&mut self) {
-        self.released = self.position;
+        (self.released, self.published) = (self.position, self.position);
         // Pairs with the load in `Sender::is_released`.
         self.ring.credit().store(self.released, Release);
+    }
+
+    /// Gives back every message taken so far, which must all have been packets, but tells the
+    /// sender only now and then: a sender that is short of room watches the credit, which makes
+    /// each write of it a cache miss. True if it has been told, and its doorbell must be rung.
+    #[inline]
+    pub fn release_lazily(&mut self) -> bool {
+        self.released = self.position;
+        let is_due =
+            self.released.wrapping_sub(self.published) > self.ring.mask / UNPUBLISHED_SHARE;
+        if is_due {
+            self.release();
+        }
+        is_due
     }
 
     /// The position of the last release.
@@ -236,7 +275,7 @@ impl Receiver {
 
     #[inline]
     fn flag(&self, position: u32) -> Option<u32> {
-        // Pairs with the store in `Sender::write_line`.
+        // Pairs with the store in `Ring::write`.
         let flag = self.ring.line(position).flag.load(Acquire);
         (flag as u32 == position.wrapping_add(1)).then_some((flag >> 32) as u32)
     }
@@ -284,15 +323,14 @@ mod tests {
         for len in 0..=payload_capacity(LINES) {
             let sent: Vec<u8> = (0..len).map(|at| (at * 7 + len) as u8).collect();
             let call = Fingerprint { call: 1, count: len as u64 };
-            assert!(receiver.peek().is_none() && sender.has_room(LINES as u32));
+            assert!(receiver.peek(len).is_none() && sender.has_room(LINES as u32));
             // SAFETY: there is room, and the slice is `len` long.
             unsafe { sender.post(call, 5, sent.as_ptr(), len) };
             assert!(!sender.has_room(LINES as u32 - lines_for(len) + 1));
-            assert_eq!(receiver.peek(), Some((call, 5)));
+            assert_eq!(receiver.peek(len), Some((call, 5)));
             let mut received = vec![0xEE; len + 1];
-            let position = receiver.take(len).unwrap();
-            // SAFETY: taken just now with this length.
-            unsafe { receiver.read(position, received.as_mut_ptr(), len) };
+            // SAFETY: that is the length of the message, and the buffer is longer.
+            assert!(unsafe { receiver.take(received.as_mut_ptr(), len) });
             assert_eq!((&received[..len], received[len]), (&sent[..], 0xEE));
             receiver.release();
         }

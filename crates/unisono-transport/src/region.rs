@@ -57,12 +57,12 @@ struct Layout {
 impl Layout {
     const COLLECTIVE_AREA: usize = 2 << 20;
 
-    fn new(ranks: usize) -> Self {
+    fn new(ranks: usize, messages: usize) -> Self {
         let arrivals = size_of::<Header>() + ranks * size_of::<Station>();
         let mut layout = Self {
             ranks,
-            // A ring all-reduce sends its neighbour two messages for each rank in every round.
-            mailbox_lines: (2 * ranks).next_power_of_two().max(256),
+            // A round may take half, and a message of packets needs three lines to be of any use.
+            mailbox_lines: (6 * messages).next_power_of_two().max(256),
             pair_area: ((1 << 20) / ranks.next_power_of_two()).clamp(16 << 10, 256 << 10),
             arrivals,
             mailboxes: (arrivals + 2 * ranks * ranks * size_of::<u32>()).next_multiple_of(PAGE),
@@ -98,13 +98,14 @@ pub struct SharedRegion {
 
 impl SharedRegion {
     /// The size that the file starts with. Only the pages that are used take memory.
-    pub fn bytes_for(ranks: usize) -> usize {
-        Layout::new(ranks).end
+    /// `messages` is the most that a rank will send to another in one round.
+    pub fn bytes_for(ranks: usize, messages: usize) -> usize {
+        Layout::new(ranks, messages).end
     }
 
-    /// Maps a file of [`Self::bytes_for`] that many ranks.
-    pub fn map(file: MemoryFile, ranks: usize) -> Result<Self> {
-        let layout = Layout::new(ranks);
+    /// Maps a file of [`Self::bytes_for`] the same numbers.
+    pub fn map(file: MemoryFile, ranks: usize, messages: usize) -> Result<Self> {
+        let layout = Layout::new(ranks, messages);
         Ok(Self { mapping: file.map(0, layout.end)?, file: Arc::new(file), layout })
     }
 
@@ -204,7 +205,7 @@ mod tests {
 
     #[test]
     fn eight_ranks_share_under_13_mib_each() {
-        // The executor's private workspace, 1 MiB, comes on top.
-        assert!(SharedRegion::bytes_for(8) / 8 < 13 << 20);
+        // The executor's private workspace, under 1 MiB, comes on top.
+        assert!(SharedRegion::bytes_for(8, 14) / 8 < 13 << 20);
     }
 }

@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use crate::Doorbell;
 
+/// A microsecond or two. A sleeping peer is not woken until they are over.
+const FIRST_POLLS: u32 = 40;
 /// About 10 to 50 µs of polling, which covers a peer that is merely a little late.
 const SPINS: u32 = 600;
 /// Waking costs tens of microseconds, so a wait must be much longer than that to earn a sleep.
@@ -27,6 +29,12 @@ impl<'a> Waiter<'a> {
     pub fn new(doorbell: &'a Doorbell, crowded: bool) -> Self {
         let spins_allowed = if crowded { 0 } else { SPINS };
         Self { doorbell, spins_allowed, spins: 0, yielding_since: None, announced: false }
+    }
+
+    /// How often to poll for a message in a tight loop, which sees it soonest, before a wait begins.
+    #[inline]
+    pub fn first_polls(crowded: bool) -> u32 {
+        if crowded { 0 } else { FIRST_POLLS }
     }
 
     /// Passes a little time after a look that found nothing.

@@ -1,18 +1,18 @@
 //! Every call, declared once for [`Communicator`] and [`Group`].
 
 use bytemuck::Pod;
-use unisono_runtime::{Buffers, Call, Caller, ItemType, Layout};
+use unisono_runtime::{Buffers, Call, Caller, ItemType, Layout, Request};
 use unisono_types::{Collective, Element, Op, Result};
 
 use crate::{Buffer, BufferMut, Communicator, Group, Stream};
 
 /// Turns each declaration into a method of `Communicator` that runs the call, and one of `Group`
-/// that records it. Its body checks the arguments, and must borrow every buffer for `'a`.
+/// that records it. Its body is [`Declared`], and must borrow every buffer for `'a`.
 macro_rules! calls {
     ($(
         $(#[$doc:meta])*
         fn $name:ident $(<$($layout:lifetime,)? T: $bound:ident>)?
-            ($($argument:ident: $type:ty),* $(,)?) = |$caller:ident| $checked:expr;
+            ($($argument:ident: $type:ty),* $(,)?) = |$caller:pat_param| $checked:expr;
     )+) => {
         /// # Calls
         ///
@@ -28,17 +28,19 @@ macro_rules! calls {
                 $($argument: $type),*
             ) -> Result<()> {
                 let $caller = self.caller();
-                let call = $checked?;
-                // SAFETY: the call was just checked, and its buffers are borrowed for `'a`.
-                unsafe { self.run(&call) }
+                let call = $checked;
+                // SAFETY: the buffers are borrowed for `'a`. Host memory is used only until this
+                // returns, and device memory is freed in the order of its stream.
+                unsafe { call.run_on(&self.inner) }
             }
         )+}
 
         impl<'a> Group<'a> {$(
             #[doc = concat!("Adds a [`Communicator::", stringify!($name), "`].")]
             pub fn $name$(<$($layout,)? T: $bound>)?(&mut self, $($argument: $type),*) {
-                let $caller = self.caller();
-                let call = $checked;
+                let caller = self.caller();
+                let $caller = caller;
+                let call = $checked.checked_by(caller);
                 // SAFETY: the call was just checked, and its buffers are borrowed for `'a`.
                 unsafe { self.record(call) }
             }
@@ -60,19 +62,46 @@ fn two<T: Pod>(
 }
 
 #[inline(always)]
-fn moving<T: Pod>(caller: Caller, what: Collective, buffers: Buffers, root: usize) -> Result<Call> {
-    caller.collective(what, ItemType::of::<T>(), buffers, Op::Sum, root)
+fn moving<T: Pod>(collective: Collective, buffers: Buffers, root: usize) -> Request {
+    Request { collective, item: ItemType::of::<T>(), buffers, op: Op::Sum, root }
 }
 
 #[inline(always)]
-fn reducing<T: Element>(
-    caller: Caller,
-    what: Collective,
-    buffers: Buffers,
-    op: Op,
-    root: usize,
-) -> Result<Call> {
-    caller.collective(what, T::DATA_TYPE.into(), buffers, op, root)
+fn reducing<T: Element>(collective: Collective, buffers: Buffers, op: Op, root: usize) -> Request {
+    Request { collective, item: T::DATA_TYPE.into(), buffers, op, root }
+}
+
+/// What a declaration's body makes: a checked call, or a request that is checked when it is used.
+trait Declared {
+    fn checked_by(self, caller: Caller) -> Result<Call>;
+
+    /// # Safety
+    /// The buffers must be valid, and free of other use, until the call has ended.
+    unsafe fn run_on(self, communicator: &unisono_runtime::Communicator) -> Result<()>;
+}
+
+impl Declared for Request {
+    fn checked_by(self, caller: Caller) -> Result<Call> {
+        caller.collective(self)
+    }
+
+    #[inline(always)]
+    unsafe fn run_on(self, communicator: &unisono_runtime::Communicator) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { communicator.run_request(self) }
+    }
+}
+
+impl Declared for Result<Call> {
+    fn checked_by(self, _: Caller) -> Result<Call> {
+        self
+    }
+
+    #[inline]
+    unsafe fn run_on(self, communicator: &unisono_runtime::Communicator) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { communicator.run(&self?) }
+    }
 }
 
 #[inline]
@@ -116,7 +145,7 @@ comm.broadcast(&mut seed, 2)?;
 assert_eq!(seed, [102]);
 ")]
     fn broadcast<T: Pod>(buffer: &'a mut (impl BufferMut<T> + ?Sized), root: usize)
-        = |caller| moving::<T>(caller, Collective::Broadcast, one(buffer), root);
+        = |_| moving::<T>(Collective::Broadcast, one(buffer), root);
 
     /// Copies the root's `input` into every rank's `output`. Off the root, `input` is ignored and
     /// may be empty.
@@ -124,7 +153,7 @@ assert_eq!(seed, [102]);
         input: &'a (impl Buffer<T> + ?Sized),
         output: &'a mut (impl BufferMut<T> + ?Sized),
         root: usize,
-    ) = |caller| moving::<T>(caller, Collective::Broadcast, two(input, output), root);
+    ) = |_| moving::<T>(Collective::Broadcast, two(input, output), root);
 
     /// Replaces the root's `buffer` with the reduction of all ranks'. The others are unchanged.
     ///
@@ -134,7 +163,7 @@ comm.reduce(&mut loss, Op::Max, 0)?;
 assert_eq!(loss, [[3.0], [2.0], [3.0]][rank]);
 ")]
     fn reduce<T: Element>(buffer: &'a mut (impl BufferMut<T> + ?Sized), op: Op, root: usize)
-        = |caller| reducing::<T>(caller, Collective::Reduce, one(buffer), op, root);
+        = |_| reducing::<T>(Collective::Reduce, one(buffer), op, root);
 
     /// Puts the reduction of all ranks' `input` into the root's `output`. Off the root, `output`
     /// is ignored and may be empty.
@@ -143,7 +172,7 @@ assert_eq!(loss, [[3.0], [2.0], [3.0]][rank]);
         output: &'a mut (impl BufferMut<T> + ?Sized),
         op: Op,
         root: usize,
-    ) = |caller| reducing::<T>(caller, Collective::Reduce, two(input, output), op, root);
+    ) = |_| reducing::<T>(Collective::Reduce, two(input, output), op, root);
 
     /// Replaces every rank's `buffer` with the reduction of all of them.
     ///
@@ -153,7 +182,7 @@ comm.all_reduce(&mut values, Op::Sum)?;
 assert_eq!(values, [3, 3]);
 ")]
     fn all_reduce<T: Element>(buffer: &'a mut (impl BufferMut<T> + ?Sized), op: Op)
-        = |caller| reducing::<T>(caller, Collective::AllReduce, one(buffer), op, 0);
+        = |_| reducing::<T>(Collective::AllReduce, one(buffer), op, 0);
 
     /// Puts the reduction of all ranks' `input` into every rank's `output`.
     ///
@@ -167,7 +196,7 @@ assert_eq!(mean, [3.0]);
         input: &'a (impl Buffer<T> + ?Sized),
         output: &'a mut (impl BufferMut<T> + ?Sized),
         op: Op,
-    ) = |caller| reducing::<T>(caller, Collective::AllReduce, two(input, output), op, 0);
+    ) = |_| reducing::<T>(Collective::AllReduce, two(input, output), op, 0);
 
     /// Collects every rank's `shard` in the root's `whole`. Off the root, `whole` is ignored and
     /// may be empty.
@@ -185,12 +214,12 @@ if rank == 0 {
         shard: &'a (impl Buffer<T> + ?Sized),
         whole: &'a mut (impl BufferMut<T> + ?Sized),
         root: usize,
-    ) = |caller| moving::<T>(caller, Collective::Gather, two(shard, whole), root);
+    ) = |_| moving::<T>(Collective::Gather, two(shard, whole), root);
 
     /// A [`gather`](Self::gather) in which the root's `buffer` is the whole, with its own shard
     /// already in place. Every other rank's is its shard.
     fn gather_in_place<T: Pod>(buffer: &'a mut (impl BufferMut<T> + ?Sized), root: usize)
-        = |caller| moving::<T>(caller, Collective::Gather, one(buffer), root);
+        = |_| moving::<T>(Collective::Gather, one(buffer), root);
 
     /// Gives every rank its `shard` of the root's `whole`. Off the root, `whole` is ignored and
     /// may be empty.
@@ -205,12 +234,12 @@ assert_eq!(shard, [10 * rank]);
         whole: &'a (impl Buffer<T> + ?Sized),
         shard: &'a mut (impl BufferMut<T> + ?Sized),
         root: usize,
-    ) = |caller| moving::<T>(caller, Collective::Scatter, two(whole, shard), root);
+    ) = |_| moving::<T>(Collective::Scatter, two(whole, shard), root);
 
     /// A [`scatter`](Self::scatter) in which the root's `buffer` is the whole, which is left
     /// unchanged. Every other rank's is its shard.
     fn scatter_in_place<T: Pod>(buffer: &'a mut (impl BufferMut<T> + ?Sized), root: usize)
-        = |caller| moving::<T>(caller, Collective::Scatter, one(buffer), root);
+        = |_| moving::<T>(Collective::Scatter, one(buffer), root);
 
     /// Collects every rank's `shard` in every rank's `whole`.
     ///
@@ -222,11 +251,11 @@ assert_eq!(whole, [0, 0, 1, 10, 2, 20]);
     fn all_gather<T: Pod>(
         shard: &'a (impl Buffer<T> + ?Sized),
         whole: &'a mut (impl BufferMut<T> + ?Sized),
-    ) = |caller| moving::<T>(caller, Collective::AllGather, two(shard, whole), 0);
+    ) = |_| moving::<T>(Collective::AllGather, two(shard, whole), 0);
 
     /// An [`all_gather`](Self::all_gather) in which this rank's shard is already in `whole`.
     fn all_gather_in_place<T: Pod>(whole: &'a mut (impl BufferMut<T> + ?Sized))
-        = |caller| moving::<T>(caller, Collective::AllGather, one(whole), 0);
+        = |_| moving::<T>(Collective::AllGather, one(whole), 0);
 
     /// Gives every rank its `shard` of the reduction of all ranks' `whole`.
     ///
@@ -239,12 +268,12 @@ assert_eq!(shard, [[3], [30], [300]][rank]);
         whole: &'a (impl Buffer<T> + ?Sized),
         shard: &'a mut (impl BufferMut<T> + ?Sized),
         op: Op,
-    ) = |caller| reducing::<T>(caller, Collective::ReduceScatter, two(whole, shard), op, 0);
+    ) = |_| reducing::<T>(Collective::ReduceScatter, two(whole, shard), op, 0);
 
     /// A [`reduce_scatter`](Self::reduce_scatter) into this rank's shard of `whole`. The rest of
     /// `whole` is unchanged.
     fn reduce_scatter_in_place<T: Element>(whole: &'a mut (impl BufferMut<T> + ?Sized), op: Op)
-        = |caller| reducing::<T>(caller, Collective::ReduceScatter, one(whole), op, 0);
+        = |_| reducing::<T>(Collective::ReduceScatter, one(whole), op, 0);
 
     /// Sends shard `r` of `input` to rank `r`, and receives shard `r` of `output` from it.
     ///
@@ -257,11 +286,11 @@ assert_eq!(output, [rank, 10 + rank, 20 + rank]);
     fn all_to_all<T: Pod>(
         input: &'a (impl Buffer<T> + ?Sized),
         output: &'a mut (impl BufferMut<T> + ?Sized),
-    ) = |caller| moving::<T>(caller, Collective::AllToAll, two(input, output), 0);
+    ) = |_| moving::<T>(Collective::AllToAll, two(input, output), 0);
 
     /// An [`all_to_all`](Self::all_to_all) in which each shard received replaces the one sent.
     fn all_to_all_in_place<T: Pod>(buffer: &'a mut (impl BufferMut<T> + ?Sized))
-        = |caller| moving::<T>(caller, Collective::AllToAll, one(buffer), 0);
+        = |_| moving::<T>(Collective::AllToAll, one(buffer), 0);
 
     /// An [`all_gather`](Self::all_gather) of shards of any length. All ranks give the same
     /// counts in `layout`, which says where each shard goes in `whole`.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use unisono_runtime::{Call, Caller, Control, UniqueId};
+use unisono_runtime::{Caller, Control, UniqueId};
 use unisono_types::Result;
 
 use crate::CommunicatorBuilder;
@@ -125,17 +125,7 @@ if let Some(pair) = comm.split(color, -(rank as i64))? {
 
     #[inline]
     pub(crate) fn caller(&self) -> Caller {
-        Caller { rank: self.rank(), ranks: self.ranks() }
-    }
-
-    /// # Safety
-    ///
-    /// The call must have been checked by `self.caller()`, on buffers that are still borrowed.
-    #[inline]
-    pub(crate) unsafe fn run(&self, call: &Call) -> Result<()> {
-        // SAFETY: host memory is used only until this returns. Device memory is freed in the
-        // order of its stream, and so after the call.
-        unsafe { self.inner.run(call) }
+        self.inner.caller()
     }
 }
 

@@ -1,7 +1,6 @@
 //! Making the call that is being measured.
 //!
-//! The library's calls are generic and inlined, so the number of copies decides the build time.
-//! Buffers are therefore trait objects, and calls that only move data have one type of each size.
+//! Calls that only move data have one type of each size, which keeps the build short.
 
 use unisono::{Buffer, BufferMut, Communicator, Element, Group, Op, Result};
 
@@ -17,48 +16,47 @@ pub(super) struct Arguments<'a, I, O> {
     pub(super) output: O,
 }
 
-type Call<'a, T> = Arguments<'a, &'a dyn Buffer<T>, &'a mut dyn BufferMut<T>>;
-
-impl<I, O> Arguments<'_, I, O> {
-    pub(super) fn erased<T: Element>(&mut self) -> Call<'_, T>
-    where
-        I: Buffer<T>,
-        O: BufferMut<T>,
-    {
-        let Self { communicator, shape, op, input, output } = self;
-        Arguments { communicator, shape, op: *op, input, output }
-    }
-}
-
 /// Makes a thread's calls a number of times, back to back.
-pub(super) type Repeat<T> = fn(&mut [Call<T>], usize) -> Result<()>;
+pub(super) trait Repeat {
+    fn repeat<T: Element, I: Buffer<T>, O: BufferMut<T>>(
+        calls: &mut [Arguments<I, O>],
+        times: usize,
+    ) -> Result<()>;
+}
 
 /// Defines a [`Repeat`] from a body that suits both a `Communicator` and a `Group`, which share
 /// only their methods' names. Several ranks' calls go in one group.
 macro_rules! repeat {
     ($name:ident, |$on:ident, $call:pat_param| $body:expr) => {
-        pub(super) fn $name<T: Element>(calls: &mut [Call<T>], times: usize) -> Result<()> {
-            if let [only] = calls {
-                let $on = only.communicator;
-                return (0..times).try_for_each(|_| {
-                    let $call = only;
-                    $body
-                });
-            }
-            (0..times).try_for_each(|_| {
-                unisono::group(|groups| {
-                    for call in &mut *calls {
-                        let $on = groups.on(call.communicator);
-                        let $call = call;
+        pub(super) struct $name;
+
+        impl Repeat for $name {
+            fn repeat<T: Element, I: Buffer<T>, O: BufferMut<T>>(
+                calls: &mut [Arguments<I, O>],
+                times: usize,
+            ) -> Result<()> {
+                if let [only] = calls {
+                    let $on = only.communicator;
+                    return (0..times).try_for_each(|_| {
+                        let $call = only;
                         $body
-                    }
+                    });
+                }
+                (0..times).try_for_each(|_| {
+                    unisono::group(|groups| {
+                        for call in &mut *calls {
+                            let $on = groups.on(call.communicator);
+                            let $call = call;
+                            $body
+                        }
+                    })
                 })
-            })
+            }
         }
     };
 }
 
-repeat!(reducing, |on, Arguments { shape, op, input, output, .. }| {
+repeat!(Reducing, |on, Arguments { shape, op, input, output, .. }| {
     match (shape.operation, shape.in_place) {
         (AllReduce, false) => on.all_reduce_into(input, output, *op),
         (AllReduce, true) => on.all_reduce(output, *op),
@@ -70,7 +68,7 @@ repeat!(reducing, |on, Arguments { shape, op, input, output, .. }| {
     }
 });
 
-repeat!(moving, |on, Arguments { shape, input, output, .. }| {
+repeat!(Moving, |on, Arguments { shape, input, output, .. }| {
     match (shape.operation, shape.in_place) {
         (AllGather, false) => on.all_gather(input, output),
         (AllGather, true) => on.all_gather_in_place(output),

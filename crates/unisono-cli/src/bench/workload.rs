@@ -1,10 +1,12 @@
 //! One thread's buffers, behind an interface that hides their element type and their memory.
 
+use std::marker::PhantomData;
+
 use anyhow::{Context, Result, bail};
 use bytemuck::bytes_of;
 use unisono::{Communicator, DataType, Element, F8E4M3, F8E5M2, Op, bf16, f16};
 
-use super::call::{self, Arguments, Repeat};
+use super::call::{Arguments, Moving, Reducing, Repeat};
 use super::check::Contents;
 use super::flags::{Allocator, Device, Flags};
 use super::memory::{HostMemory, Memory};
@@ -43,25 +45,25 @@ pub(super) fn allocate<'a>(
     let request = Request { team, flags, format: Format::of(data_type), largest };
     if !flags.collective.reduces() {
         return match data_type.size() {
-            1 => request.typed::<u8>(call::moving),
-            2 => request.typed::<f16>(call::moving),
-            4 => request.typed::<f32>(call::moving),
-            _ => request.typed::<f64>(call::moving),
+            1 => request.typed::<u8, Moving>(),
+            2 => request.typed::<f16, Moving>(),
+            4 => request.typed::<f32, Moving>(),
+            _ => request.typed::<f64, Moving>(),
         };
     }
     match data_type {
-        DataType::I8 => request.typed::<i8>(call::reducing),
-        DataType::U8 => request.typed::<u8>(call::reducing),
-        DataType::I32 => request.typed::<i32>(call::reducing),
-        DataType::U32 => request.typed::<u32>(call::reducing),
-        DataType::I64 => request.typed::<i64>(call::reducing),
-        DataType::U64 => request.typed::<u64>(call::reducing),
-        DataType::F16 => request.typed::<f16>(call::reducing),
-        DataType::F32 => request.typed::<f32>(call::reducing),
-        DataType::F64 => request.typed::<f64>(call::reducing),
-        DataType::Bf16 => request.typed::<bf16>(call::reducing),
-        DataType::F8E4M3 => request.typed::<F8E4M3>(call::reducing),
-        DataType::F8E5M2 => request.typed::<F8E5M2>(call::reducing),
+        DataType::I8 => request.typed::<i8, Reducing>(),
+        DataType::U8 => request.typed::<u8, Reducing>(),
+        DataType::I32 => request.typed::<i32, Reducing>(),
+        DataType::U32 => request.typed::<u32, Reducing>(),
+        DataType::I64 => request.typed::<i64, Reducing>(),
+        DataType::U64 => request.typed::<u64, Reducing>(),
+        DataType::F16 => request.typed::<f16, Reducing>(),
+        DataType::F32 => request.typed::<f32, Reducing>(),
+        DataType::F64 => request.typed::<f64, Reducing>(),
+        DataType::Bf16 => request.typed::<bf16, Reducing>(),
+        DataType::F8E4M3 => request.typed::<F8E4M3, Reducing>(),
+        DataType::F8E5M2 => request.typed::<F8E5M2, Reducing>(),
         _ => bail!("the benchmark has no data of type {data_type}"),
     }
 }
@@ -74,21 +76,20 @@ struct Request<'a, 'flags> {
 }
 
 impl<'a> Request<'a, '_> {
-    fn typed<T: Element>(&self, repeat: Repeat<T>) -> Result<Box<dyn Workload + 'a>> {
+    fn typed<T: Element, R: Repeat + 'a>(&self) -> Result<Box<dyn Workload + 'a>> {
         match self.flags.device {
-            Device::Cpu => self.with_memory(repeat, |member, len| match self.flags.buffers {
+            Device::Cpu => self.with_memory::<T, _, R>(|member, len| match self.flags.buffers {
                 Allocator::Heap => HostMemory::heap(len),
                 Allocator::Shared => HostMemory::shared(&member.communicator, len),
             }),
-            Device::Gpu => self.with_memory(repeat, |member, len| {
+            Device::Gpu => self.with_memory::<T, _, R>(|member, len| {
                 Ok(member.stream.as_ref().context("a rank has no GPU")?.zeros::<T>(len)?)
             }),
         }
     }
 
-    fn with_memory<T: Element, M: Memory<T> + 'a>(
+    fn with_memory<T: Element, M: Memory<T> + 'a, R: Repeat + 'a>(
         &self,
-        repeat: Repeat<T>,
         allocate: impl Fn(&Member, usize) -> Result<M>,
     ) -> Result<Box<dyn Workload + 'a>> {
         let mut ranks = Vec::new();
@@ -104,13 +105,13 @@ impl<'a> Request<'a, '_> {
                 expected: Vec::new(),
             });
         }
-        Ok(Box::new(Typed { ranks, repeat, format: self.format }))
+        Ok(Box::new(Typed { ranks, repeat: PhantomData::<R>, format: self.format }))
     }
 }
 
-struct Typed<'a, T: Element, M> {
+struct Typed<'a, T: Element, M, R> {
     ranks: Vec<Rank<'a, T, M>>,
-    repeat: Repeat<T>,
+    repeat: PhantomData<R>,
     format: Format,
 }
 
@@ -150,7 +151,7 @@ impl<T: Element, M: Memory<T>> Rank<'_, T, M> {
     }
 }
 
-impl<T: Element, M: Memory<T>> Workload for Typed<'_, T, M> {
+impl<T: Element, M: Memory<T>, R: Repeat> Workload for Typed<'_, T, M, R> {
     fn prepare(&mut self, outline: Outline, pattern: &Pattern) {
         let contents = |origin, start, place| Contents::new::<M>(pattern, origin, start, place);
         for rank in &mut self.ranks {
@@ -179,11 +180,10 @@ impl<T: Element, M: Memory<T>> Workload for Typed<'_, T, M> {
 
     fn call(&mut self, times: usize) -> unisono::Result<()> {
         if let [only] = self.ranks.as_mut_slice() {
-            return (self.repeat)(&mut [only.arguments().erased()], times);
+            return R::repeat(&mut [only.arguments()], times);
         }
         let mut arguments: Vec<_> = self.ranks.iter_mut().map(Rank::arguments).collect();
-        let mut calls: Vec<_> = arguments.iter_mut().map(Arguments::erased).collect();
-        (self.repeat)(&mut calls, times)
+        R::repeat(&mut arguments, times)
     }
 
     fn count_wrong(&self) -> unisono::Result<usize> {

@@ -44,7 +44,8 @@ macro_rules! emit {
 pub(super) fn source(table: &Table, specialty: Specialty) -> String {
     let Specialty { element, operator, ranks, flush } = specialty;
     let entries = &table.entries[..];
-    let mut generator = Generator { entries, waves: Vec::new(), wave_of: HashMap::new(), body: String::new() };
+    let mut generator =
+        Generator { entries, waves: Vec::new(), wave_of: HashMap::new(), body: String::new() };
     let phases = &entries[..table.waits.len()];
     let warming = generator.warming(&phases[0]);
     generator.form_waves();
@@ -87,8 +88,11 @@ impl<'a> Generator<'a> {
         let threads = 1 << phase.more;
         let warm = |(number, movement): (usize, &Entry)| {
             let Entry { site, extent, .. } = self.entries[usize::from(movement.first)];
-            (movement.flags & HAS_PACKETS != 0 && site == SITE_CHUNK)
-                .then(|| format!("  if (block.has_move({number}, {threads})) block.warm({extent}, {threads});\n"))
+            (movement.flags & HAS_PACKETS != 0 && site == SITE_CHUNK).then(|| {
+                format!(
+                    "  if (block.has_move({number}, {threads})) block.warm({extent}, {threads});\n"
+                )
+            })
         };
         self.moves(phase).iter().enumerate().filter_map(warm).collect()
     }
@@ -96,7 +100,8 @@ impl<'a> Generator<'a> {
     /// Taking messages by their place in their pair's order keeps that order for every lane.
     fn form_waves(&mut self) {
         let entries = self.entries;
-        let is_message = |&index: &usize| matches!(entries[index].role, ROLE_INBOUND | ROLE_OUTBOUND);
+        let is_message =
+            |&index: &usize| matches!(entries[index].role, ROLE_INBOUND | ROLE_OUTBOUND);
         let kind = |&index: &usize| {
             let Entry { count, role, phase, site, flags, .. } = entries[index];
             (count, role, phase, site, flags & !LAST_OF_PAIR)
@@ -114,8 +119,11 @@ impl<'a> Generator<'a> {
     /// An expression that gives each lane a field of its own message.
     fn by_lane(&self, Wave(members): &Wave, field: fn(&Entry) -> u16) -> String {
         let usual = field(&self.entries[members[0]]);
-        let others = members.iter().map(|&index| &self.entries[index]).filter(|entry| field(entry) != usual);
-        let choices: String = others.map(|entry| format!("block.lane == {} ? {} : ", entry.peer, field(entry))).collect();
+        let others =
+            members.iter().map(|&index| &self.entries[index]).filter(|entry| field(entry) != usual);
+        let choices: String = others
+            .map(|entry| format!("block.lane == {} ? {} : ", entry.peer, field(entry)))
+            .collect();
         format!("{choices}{usual}")
     }
 
@@ -123,8 +131,12 @@ impl<'a> Generator<'a> {
         for (number, wave) in self.waves.iter().enumerate() {
             let Entry { site, flags, .. } = self.entries[wave.0[0]];
             let peers: u32 = wave.0.iter().map(|&index| 1 << self.entries[index].peer).sum();
-            let (chunk, slot) = (self.by_lane(wave, |it| it.extent), self.by_lane(wave, |it| it.at));
-            emit!(self, "const Wave wave{number} = block.wave({peers}u, {site}, {flags}, {chunk}, {slot});");
+            let (chunk, slot) =
+                (self.by_lane(wave, |it| it.extent), self.by_lane(wave, |it| it.at));
+            emit!(
+                self,
+                "const Wave wave{number} = block.wave({peers}u, {site}, {flags}, {chunk}, {slot});"
+            );
         }
         let stages = self.entries.iter().any(|entry| entry.site == SITE_SLOT);
         emit!(self, "block.reserve({stages});");
@@ -132,11 +144,14 @@ impl<'a> Generator<'a> {
 
     fn waves_in(&self, phase: usize, role: u8) -> Vec<(usize, Entry)> {
         let firsts = self.waves.iter().map(|wave| self.entries[wave.0[0]]).enumerate();
-        firsts.filter(|(_, entry)| entry.role == role && usize::from(entry.phase) == phase).collect()
+        firsts
+            .filter(|(_, entry)| entry.role == role && usize::from(entry.phase) == phase)
+            .collect()
     }
 
     fn phase(&mut self, number: usize, phase: &Entry, is_last: bool) {
-        let (waits, signals) = (self.waves_in(number, ROLE_INBOUND), self.waves_in(number, ROLE_OUTBOUND));
+        let (waits, signals) =
+            (self.waves_in(number, ROLE_INBOUND), self.waves_in(number, ROLE_OUTBOUND));
         for (turn, &(wave, Entry { site, .. })) in waits.iter().enumerate() {
             let operand = self.by_lane(&self.waves[wave], |it| it.more);
             emit!(self, "block.receive({}, wave{wave}, {site}, {operand});", turn % WARPS);
@@ -145,7 +160,9 @@ impl<'a> Generator<'a> {
             emit!(self, "if (!block.agree()) return;");
         }
         // Opening headers of packets vouch for nothing that came in, so they need not wait.
-        let opens = number == 0 && waits.is_empty() && signals.iter().all(|(_, entry)| entry.site == SITE_PACKETS);
+        let opens = number == 0
+            && waits.is_empty()
+            && signals.iter().all(|(_, entry)| entry.site == SITE_PACKETS);
         if opens {
             self.send(&signals);
         }
@@ -170,16 +187,24 @@ impl<'a> Generator<'a> {
     fn movement(&mut self, number: usize, movement: &Entry, threads: usize) {
         let Entry { first, count: sources, more: targets, flags, extent, .. } = *movement;
         let operand = |index: u16| {
-            let Entry { site, flags, peer, extent, at, first, count, .. } = self.entries[usize::from(index)];
+            let Entry { site, flags, peer, extent, at, first, count, .. } =
+                self.entries[usize::from(index)];
             let traits = u32::from(flags) | u32::from(site) << 8 | u32::from(peer) << 11;
             match site {
                 SITE_CHUNK => format!("block.chunk({traits}, {extent})"),
                 SITE_SLOT => format!("block.slot({traits}, {at})"),
-                SITE_PACKETS => format!("block.packets({traits}, wave{}, {peer})", self.wave_of[&(first, count)]),
+                SITE_PACKETS => format!(
+                    "block.packets({traits}, wave{}, {peer})",
+                    self.wave_of[&(first, count)]
+                ),
                 _ => format!("block.borrowed({traits}, {index})"),
             }
         };
-        let operands = (first..first + sources + targets).map(operand).collect::<Vec<_>>().join(", ");
-        emit!(self, "if (block.has_move({number}, {threads})) block.move({{{operands}}}, {sources}, {flags}, {extent}, {threads});");
+        let operands =
+            (first..first + sources + targets).map(operand).collect::<Vec<_>>().join(", ");
+        emit!(
+            self,
+            "if (block.has_move({number}, {threads})) block.move({{{operands}}}, {sources}, {flags}, {extent}, {threads});"
+        );
     }
 }

@@ -26,27 +26,36 @@ pub struct Specialised {
 
 impl Specialised {
     /// Compiles it, unless the process has done so before. Modules are never unloaded.
-    pub fn of(device: &Device, table: &Table, specialty: Specialty, board: BoardLayout<'_>) -> Result<Arc<Self>> {
+    pub fn of(
+        device: &Device,
+        table: &Table,
+        specialty: Specialty,
+        board: BoardLayout<'_>,
+    ) -> Result<Arc<Self>> {
         type Known = HashMap<(usize, String), Arc<Specialised>>;
         static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
         let key = (device.ordinal(), generate::source(table, specialty));
         if let Some(known) = lock(&KNOWN).get(&key) {
             return Ok(known.clone());
         }
-        let image = compile_source("specialised.cu", &key.1, None, device.compute_capability(), board)?;
+        let image =
+            compile_source("specialised.cu", &key.1, None, device.compute_capability(), board)?;
         let new = match lock(&KNOWN).entry(key) {
             Entry::Occupied(known) => return Ok(known.get().clone()),
             Entry::Vacant(unknown) => unknown.insert(Arc::default()).clone(),
         };
         let (device, waiting) = (device.clone(), new.clone());
-        RELEASER.retire(move || _ = waiting.loaded.set(Kernel::load(&device, &image, "run").ok()), ());
+        RELEASER
+            .retire(move || _ = waiting.loaded.set(Kernel::load(&device, &image, "run").ok()), ());
         Ok(new)
     }
 
     /// The kernel, once it is loaded. This never waits for that.
     pub fn get(&self) -> Option<&Kernel> {
         // Streams that are never synchronised through us would otherwise offer no chance.
-        if self.loaded.get().is_none() && self.requests.fetch_add(1, Relaxed) % LOOK_EVERY == LOOK_EVERY - 1 {
+        if self.loaded.get().is_none()
+            && self.requests.fetch_add(1, Relaxed) % LOOK_EVERY == LOOK_EVERY - 1
+        {
             RELEASER.collect();
         }
         self.loaded.get()?.as_ref()
@@ -60,5 +69,11 @@ pub fn compile_specialised(
     compute_capability: (u32, u32),
     board: BoardLayout<'_>,
 ) -> Result<Vec<u8>> {
-    compile_source("specialised.cu", &generate::source(table, specialty), None, compute_capability, board)
+    compile_source(
+        "specialised.cu",
+        &generate::source(table, specialty),
+        None,
+        compute_capability,
+        board,
+    )
 }

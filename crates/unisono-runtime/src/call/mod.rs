@@ -12,7 +12,7 @@ use unisono_schedule::{Geometry, Segment, Segments};
 use unisono_types::{Collective, Counts, DataType, Op, Rank, Signature};
 
 pub use layout::Layout;
-pub use validate::{Buffers, Caller, ItemType};
+pub use validate::{Buffers, Caller, ItemType, Request};
 
 /// The memory of one argument.
 #[derive(Clone, Default)]

@@ -1,6 +1,6 @@
 //! Checks on the memory of a call's arguments.
 
-use super::validate::{Context, ItemType};
+use super::validate::{Context, ItemType, divide};
 use super::{DeviceRegion, Region};
 use unisono_types::Result;
 
@@ -43,7 +43,7 @@ impl Context {
         if address == 0 {
             return Err(self.invalid(format_args!("`{name}` is null but has {bytes} bytes")));
         }
-        if !address.is_multiple_of(data_type.size()) {
+        if divide(address, data_type.size()).1 != 0 {
             return Err(self.invalid(format_args!(
                 "`{name}` is at {address:#x}, which is not aligned for {data_type}"
             )));
@@ -53,12 +53,13 @@ impl Context {
                 "`{name}` has {bytes} bytes from {address:#x}, which passes the end of memory"
             )));
         }
-        if !bytes.is_multiple_of(size) {
+        let (length, rest) = divide(bytes, size);
+        if rest != 0 {
             return Err(self.invalid(format_args!(
                 "`{name}` has {bytes} bytes, which is no whole number of elements of {size} bytes"
             )));
         }
-        Ok(bytes / size)
+        Ok(length)
     }
 
     /// Checks that both buffers are on the host, or both on one stream.

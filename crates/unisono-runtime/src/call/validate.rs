@@ -1,7 +1,4 @@
 //! Turns a caller's arguments into a [`Call`], or into an error that names the wrong one.
-//!
-//! Everything here is inlined into a caller that knows the collective and the type, so a call
-//! with uniform counts costs a few comparisons.
 
 use std::fmt;
 
@@ -13,8 +10,8 @@ use super::{Call, DeviceRegion, Region, Route};
 /// What a caller's buffers hold. Lengths, layouts and messages count in these.
 #[derive(Clone, Copy, Debug)]
 pub struct ItemType {
-    pub(super) data_type: DataType,
-    pub(super) size: usize,
+    pub(crate) data_type: DataType,
+    pub(crate) size: usize,
 }
 
 impl ItemType {
@@ -28,7 +25,7 @@ impl ItemType {
     /// How many elements of the call's `data_type` make `items` of these.
     #[inline]
     pub(super) fn elements(self, items: usize) -> usize {
-        items * (self.size / self.data_type.size())
+        items * divide(self.size, self.data_type.size()).0
     }
 }
 
@@ -46,6 +43,20 @@ pub enum Buffers {
     Two(Region, Region),
     /// The larger of the input and the output, which contains the other.
     InPlace(Region),
+}
+
+/// The unchecked arguments of a collective with uniform counts.
+pub struct Request {
+    /// The pattern.
+    pub collective: Collective,
+    /// What the buffers hold.
+    pub item: ItemType,
+    /// The memory.
+    pub buffers: Buffers,
+    /// Ignored where nothing is reduced.
+    pub op: Op,
+    /// Ignored where there is no root.
+    pub root: Rank,
 }
 
 /// The rank that makes a call. Its methods check arguments.
@@ -85,16 +96,9 @@ impl Caller {
         Call { counts: Counts::Barrier, ..context.call(0, nothing.clone(), nothing, false) }
     }
 
-    /// A collective with uniform counts. `op` and `root` are ignored by those that have none.
-    #[inline(always)]
-    pub fn collective(
-        self,
-        collective: Collective,
-        item: ItemType,
-        buffers: Buffers,
-        op: Op,
-        root: Rank,
-    ) -> Result<Call> {
+    /// A collective with uniform counts.
+    pub fn collective(self, request: Request) -> Result<Call> {
+        let Request { collective, item, buffers, op, root } = request;
         let context = self.context(collective.name(), collective, item);
         let op = if collective.reduces() { context.operator(op)? } else { Op::Sum };
         let root = if collective.has_root() { context.member("root", root)? } else { 0 };
@@ -128,6 +132,16 @@ impl Caller {
         item: ItemType,
     ) -> Context {
         Context { name, collective, item, rank: self.rank, ranks: self.ranks }
+    }
+}
+
+/// Quotient and remainder. A real division would be a good part of a small call's time.
+#[inline(always)]
+pub(super) fn divide(number: usize, by: usize) -> (usize, usize) {
+    if by.is_power_of_two() {
+        (number >> by.trailing_zeros(), number & (by - 1))
+    } else {
+        (number / by, number % by)
     }
 }
 
@@ -210,12 +224,13 @@ impl Context {
     #[inline(always)]
     fn segment_length(self, name: &str, region: &Region, segments: usize) -> Result<usize> {
         let length = self.length(name, region)?;
-        if !length.is_multiple_of(segments) {
+        let (each, rest) = divide(length, segments);
+        if rest != 0 {
             return Err(self.invalid(format_args!(
                 "`{name}` has {length} elements, which cannot be divided among {segments} ranks"
             )));
         }
-        Ok(length / segments)
+        Ok(each)
     }
 
     /// `inputs` and `outputs` are numbers of segments: 0, 1, or one for each rank.
@@ -275,7 +290,8 @@ mod tests {
     /// A call on f32 buffers, each given as address and bytes.
     fn raw(collective: Collective, input: (usize, usize), output: (usize, usize)) -> Result<Call> {
         let [input, output] = [input, output].map(|(at, bytes)| Region::host(at, bytes));
-        CALLER.collective(collective, DataType::F32.into(), Buffers::Two(input, output), Op::Sum, 0)
+        let (item, buffers) = (DataType::F32.into(), Buffers::Two(input, output));
+        CALLER.collective(Request { collective, item, buffers, op: Op::Sum, root: 0 })
     }
 
     #[test]

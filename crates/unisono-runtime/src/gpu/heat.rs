@@ -23,7 +23,12 @@ pub(super) struct Heat {
 
 impl Heat {
     pub(super) fn new(table: &Arc<Table>, specialty: Specialty) -> Option<Arc<Self>> {
-        let heat = || Self { table: table.clone(), specialty, calls: 0.into(), specialised: OnceLock::new() };
+        let heat = || Self {
+            table: table.clone(),
+            specialty,
+            calls: 0.into(),
+            specialised: OnceLock::new(),
+        };
         (table.entries.len() <= LARGEST_TABLE).then(|| Arc::new(heat()))
     }
 
@@ -33,7 +38,8 @@ impl Heat {
             return None;
         }
         // It is only an optimisation, so if it cannot be had the interpreter goes on serving.
-        let compile = || Specialised::of(device, &self.table, self.specialty, Station::DEVICE_LAYOUT).ok();
+        let compile =
+            || Specialised::of(device, &self.table, self.specialty, Station::DEVICE_LAYOUT).ok();
         self.specialised.get_or_init(compile).as_ref()?.get()
     }
 }

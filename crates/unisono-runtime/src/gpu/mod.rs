@@ -80,7 +80,8 @@ impl GpuExecutor {
         for call in calls {
             if call.route == Route::Collective {
                 let plan = self.planner.borrow_mut().plan(resources, call)?;
-                let specialised = plan.heat.as_ref().and_then(|heat| heat.kernel(self.device())).cloned();
+                let specialised =
+                    plan.heat.as_ref().and_then(|heat| heat.kernel(self.device())).cloned();
                 last_choice = Some(Choice { specialised: specialised.is_some(), ..plan.choice });
                 let buffers = [call.input.address as u64, call.output.address as u64];
                 collectives.push(Job { plan, specialised, buffers, scalar: call.op.scalar_bits() });
@@ -162,7 +163,13 @@ impl Batch {
 
     /// Launches a kernel on the first `size` bytes of `arguments`, and then has the stream wait for
     /// the peers that the kernel announces.
-    unsafe fn launch(&self, kernel: &Kernel, blocks: u32, arguments: &Arguments, size: usize) -> Result<()> {
+    unsafe fn launch(
+        &self,
+        kernel: &Kernel,
+        blocks: u32,
+        arguments: &Arguments,
+        size: usize,
+    ) -> Result<()> {
         let Arguments { setup, part, .. } = arguments;
         let overlap_previous = self.overlap && setup.sliced_peers == 0;
         let launch = Launch { blocks, threads: THREADS as u32, shared_bytes: 0, overlap_previous };

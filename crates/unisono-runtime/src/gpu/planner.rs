@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use rustc_hash::FxHashMap;
-use unisono_device::kernel::{Specialty, Table};
 use unisono_device::kernel::abi::{self, Arguments, Part};
+use unisono_device::kernel::{Specialty, Table};
 use unisono_schedule::{Geometry, Lowering, Program, Protocol, Segment, Segments};
 use unisono_transport::Traffic;
 use unisono_types::{Counts, DataType, Error, Fingerprint, Result};
@@ -180,9 +180,15 @@ impl Plan {
         // An early kernel takes room while it waits, which ranks that share a GPU have little of.
         parts[0].admits_next =
             (parts.len() == 1 && blocks * knob("ADMIT", 4) <= layout.blocks).into();
-        let specialty = Specialty { element, operator: call.op.operator(), ranks: layout.ranks, flush: arguments.call.flush };
+        let specialty = Specialty {
+            element,
+            operator: call.op.operator(),
+            ranks: layout.ranks,
+            flush: arguments.call.flush,
+        };
         let is_plain = lists.is_none() && resources.fabric == Fabric::Gpus;
-        let heat = compiled.heat.entry(specialty).or_insert_with(|| Heat::new(&compiled.table, specialty));
+        let heat =
+            compiled.heat.entry(specialty).or_insert_with(|| Heat::new(&compiled.table, specialty));
         let heat = heat.clone().filter(|_| is_plain && membership.settings.gpu_specialise);
         Ok(Self { choice, element, arguments, blocks: blocks as u32, parts, heat })
     }
@@ -196,7 +202,9 @@ fn fill_blob(
 ) -> Result<()> {
     let mut words: Vec<[u64; 2]> = Vec::new();
     for index in 0..resources.layout.ranks {
-        let segment = |list: &Vec<Segment>| list.get(index).map_or([0; 2], |it| [it.start as u64, it.len as u64]);
+        let segment = |list: &Vec<Segment>| {
+            list.get(index).map_or([0; 2], |it| [it.start as u64, it.len as u64])
+        };
         words.extend(lists.into_iter().flatten().map(segment));
     }
     let (segments, rest) = arguments.blob.split_at_mut(size_of_val(&words[..]));

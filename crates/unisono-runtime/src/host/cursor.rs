@@ -1,27 +1,61 @@
-//! Interprets a Program without ever waiting: where it cannot go on, it says for whom and returns.
+//! Runs a bound Program. Where it cannot go on, it says for whom it waits and returns.
 
-use unisono_schedule::{Chunk, Instruction, Message, Payload};
-use unisono_transport::{Cause, Doorbell, Report, lines_for};
+use unisono_transport::{Cause, Doorbell, Extent, Report};
 use unisono_types::{Fingerprint, Rank, Result};
 
+use super::binding::{Action, Binding, Envelope, base};
 use super::mover::Workspace;
 use super::planner::{Arguments, Plan};
-use super::track::{Arrival, Descriptor, Track};
+use super::track::{Owner, Track};
 use crate::Route;
 use crate::failure::{LogOf, Stall};
 use crate::membership::Membership;
+
+/// A sleeping peer is woken before a move of this size, instead of after it.
+const LONG_MOVE_BYTES: usize = 16 << 10;
+
+/// Where a tile is, on the wire: a kind, an address or offset, and the extent of an allocated
+/// buffer. It fits in a message's first line.
+type Descriptor = [u64; 5];
+const STAGED: u64 = 0;
+const ON_HEAP: u64 = 1;
+const ALLOCATED: u64 = 2;
 
 /// How far a call has come.
 #[derive(Default)]
 pub(super) struct Cursor {
     /// Blank until the call has begun.
     pub(super) call: Fingerprint,
-    round: usize,
-    /// 0 before a round has its room; then one more than the index of the next instruction.
+    /// Elements of each chunk that earlier rounds have handled.
+    done: usize,
+    /// 0 before a round has its room; then one more than the index of the next op.
     next: usize,
+    is_past_rounds: bool,
     /// Something was sent or released since the peers' doorbells were rung.
     must_ring: bool,
     stall: Stall<(usize, usize)>,
+}
+
+impl Cursor {
+    /// For a call that has begun, and whose first round has come as far as `next`.
+    pub(super) fn resuming(call: Fingerprint, next: usize) -> Self {
+        Self { call, next, must_ring: next > 0, ..Self::default() }
+    }
+}
+
+/// Gives a call its turn on its track, and returns its fingerprint.
+#[inline(always)]
+pub(super) fn begin(
+    membership: &Membership,
+    track: &mut Track,
+    plan: &Plan,
+    arguments: &Arguments,
+) -> Fingerprint {
+    let call = plan.fingerprint.numbered(track.begin(&plan.binding, arguments.addresses));
+    if arguments.route == Route::Collective {
+        membership.station().calls.record(call);
+    }
+    call
 }
 
 pub(super) enum Progress {
@@ -43,202 +77,205 @@ pub(super) struct Task<'a> {
 }
 
 impl Task<'_> {
-    /// Does what can be done at once, up to the end of a round.
+    /// Goes on to the end of a round, unless a message fails to come within `polls` looks.
     ///
     /// # Safety
     /// The call's buffers must be valid from the first call of this until `Done` or an error.
-    #[inline]
-    pub(super) unsafe fn advance(&mut self) -> Result<Progress> {
+    #[inline(always)]
+    pub(super) unsafe fn advance(&mut self, polls: u32) -> Result<Progress> {
+        let binding = &self.plan.binding;
         if self.cursor.call.call == 0 {
-            self.begin();
+            self.cursor.call = begin(self.membership, self.track, self.plan, self.arguments);
         }
-        let before = (self.cursor.round, self.cursor.next);
+        let before = (self.cursor.done, self.cursor.next);
         // SAFETY: the caller's contract.
-        let awaited =
-            if self.cursor.round < self.plan.rounds { unsafe { self.round()? } } else { None };
+        let mut awaited =
+            if self.cursor.is_past_rounds { None } else { unsafe { self.round(binding, polls)? } };
         self.ring();
-        let is_last = self.cursor.round == self.plan.rounds;
-        Ok(match awaited.or_else(|| if is_last { self.borrower() } else { None }) {
-            None if is_last => Progress::Done,
-            Some(peer) if before == (self.cursor.round, self.cursor.next) => {
-                Progress::Blocked(self.track.rank_of(peer))
+        if self.cursor.is_past_rounds {
+            let links = &mut self.track.links;
+            awaited =
+                binding.flush.iter().copied().find(|&link| !links[link].sender.is_all_released());
+            if awaited.is_none() {
+                return Ok(Progress::Done);
             }
-            _ => Progress::Moved,
-        })
+        }
+        let stuck = awaited.filter(|_| before == (self.cursor.done, self.cursor.next));
+        Ok(stuck.map_or(Progress::Moved, |link| Progress::Blocked(self.track.links[link].peer)))
     }
 
     /// Ends a long wait for `peer` with an error, if it is in vain or has lasted too long.
     #[cold]
     pub(super) fn check_stall(&mut self, peer: Rank) -> Result<()> {
-        let Cursor { call, round, next, stall, .. } = self.cursor;
+        let Cursor { call, done, next, stall, .. } = self.cursor;
         let log: LogOf =
             (self.arguments.route == Route::Collective).then_some(|station| &station.calls);
-        stall.check(self.membership, (*round, *next), *call, peer, log)
+        stall.check(self.membership, (*done, *next), *call, peer, log)
     }
 
-    /// How many elements of `extent` this round handles. `None` once the chunk has run out.
-    #[inline]
-    pub(super) fn tile_len(&self, extent: Chunk) -> Option<usize> {
-        let left =
-            self.plan.placement.of(extent).len.saturating_sub(self.cursor.round * self.plan.tile);
-        (left > 0 || self.cursor.round == 0).then_some(left.min(self.plan.tile))
-    }
-
-    /// The address of this round's tile of `chunk`.
-    #[inline]
-    pub(super) fn tile_address(&self, chunk: Chunk) -> usize {
-        let first = self.plan.placement.of(chunk).start + self.cursor.round * self.plan.tile;
-        self.arguments.addresses[chunk.buffer as usize] + first * self.plan.widths[0]
-    }
-
-    #[inline]
-    pub(super) fn slot_offset(&self, slot: usize) -> usize {
-        self.track.area_offset() + slot * self.plan.slot_bytes
-    }
-
-    /// Sends an outbound message.
-    ///
-    /// # Safety
-    /// `payload` must be readable for `len`, which the plan has allowed for.
-    #[inline]
-    pub(super) unsafe fn post(&mut self, message: &Message, payload: *const u8, len: usize) {
-        let call = self.fingerprint_of(message);
-        let link = self.track.link(message.peer);
-        // SAFETY: the round reserved room for all its messages.
-        unsafe { link.sender.post(call, link.receiver.released(), payload, len) };
-        self.cursor.must_ring = true;
-    }
-
-    #[inline]
-    fn begin(&mut self) {
-        self.track.sequence = self.track.sequence.wrapping_add(1);
-        self.cursor.call = self.plan.fingerprint.numbered(self.track.sequence);
-        if self.arguments.route == Route::Collective {
-            self.membership.station().calls.record(self.cursor.call);
-        }
-        if self.track.arrivals.len() < self.plan.program.inbound.len() {
-            self.track.arrivals.resize(self.plan.program.inbound.len(), Arrival::Packets(0));
-        }
-    }
-
-    /// Goes on with the current round. Returns the peer that holds it up, if one does.
-    #[inline]
-    unsafe fn round(&mut self) -> Result<Option<Rank>> {
-        let plan = self.plan;
-        let program = &*plan.program;
+    /// Goes on with the current round. Returns the link that holds it up, if one does.
+    #[inline(always)]
+    unsafe fn round(&mut self, binding: &Binding, polls: u32) -> Result<Option<usize>> {
         if self.cursor.next == 0 {
-            if let Some(peer) = self.reserve() {
-                return Ok(Some(peer));
+            if let Some(link) = self.reserve(binding) {
+                return Ok(Some(link));
             }
             self.cursor.next = 1;
         }
-        while let Some(instruction) = program.instructions.get(self.cursor.next - 1) {
-            match instruction {
-                Instruction::Wait(index) => {
-                    if !self.receive(*index)? {
-                        return Ok(Some(program.inbound[*index].peer));
+        let done = self.cursor.done;
+        for (index, op) in binding.ops.iter().enumerate().skip(self.cursor.next - 1) {
+            let len = op.len.saturating_sub(done).min(binding.tile);
+            if len == 0 && done > 0 {
+                continue;
+            }
+            // SAFETY: the buffers are valid, the binding keeps each tile inside them, the round
+            // has reserved its room, and earlier ops have waited for each source.
+            let awaited = unsafe {
+                match &op.action {
+                    Action::SendPackets(to) => {
+                        self.post(to, self.track.address(to.at), len * to.width);
+                        continue;
+                    }
+                    Action::SendAddress(to) => {
+                        self.post(to, self.describe(to).as_ptr().cast(), size_of::<Descriptor>());
+                        continue;
+                    }
+                    Action::Move(movement) => {
+                        if len * binding.widths[0] >= LONG_MOVE_BYTES {
+                            self.ring();
+                        }
+                        self.perform(movement, len)?;
+                        continue;
+                    }
+                    Action::ReceivePackets(from) => {
+                        let to = self.track.address(from.at);
+                        (!self.receive(from, to, len * from.width, polls)?).then_some(from.link)
+                    }
+                    Action::ReceiveAddress(from) => {
+                        (!self.receive_address(from, polls)?).then_some(from.link)
                     }
                 }
-                // SAFETY: the buffers are valid, and earlier instructions waited for the sources.
-                Instruction::Move(movement) => unsafe { self.perform(movement)? },
-                Instruction::Signal(index) => self.signal(&program.outbound[*index]),
+            };
+            if awaited.is_some() {
+                self.cursor.next = index + 1;
+                return Ok(awaited);
             }
-            self.cursor.next += 1;
         }
-        for &peer in &plan.senders {
-            self.track.link(peer).receiver.release();
-            self.cursor.must_ring = true;
-        }
-        if program.slots > 0 {
-            self.track.rotate_area(plan.receivers.iter().map(|&(peer, _)| peer));
-        }
-        self.cursor.round += 1;
-        self.cursor.next = 0;
+        self.end_round(binding);
         Ok(None)
     }
 
-    /// A peer that has yet to free room that this round needs.
-    #[inline]
-    fn reserve(&mut self) -> Option<Rank> {
-        for &(peer, lines) in &self.plan.receivers {
-            if !self.track.link(peer).sender.has_room(lines) {
-                return Some(peer);
+    /// A link whose peer has yet to free room that this round needs.
+    #[inline(always)]
+    fn reserve(&mut self, binding: &Binding) -> Option<usize> {
+        let track = &mut *self.track;
+        for &(link, lines) in &binding.receivers {
+            if !track.links[link].sender.has_room(lines) {
+                return Some(link);
             }
         }
-        if self.plan.program.slots > 0 { self.track.area_reader() } else { None }
+        if !binding.stages {
+            return None;
+        }
+        track.bases[base::AREA].0 =
+            self.membership.region.at(track.area_offset()).as_ptr().expose_provenance();
+        track.area_reader()
     }
 
-    /// A peer that may still be reading the caller's memory.
-    #[inline]
-    fn borrower(&mut self) -> Option<Rank> {
-        self.plan.program.flush.iter().copied().find(|&peer| {
-            let sender = &mut self.track.link(peer).sender;
-            !sender.is_released(sender.position())
+    #[inline(always)]
+    fn end_round(&mut self, binding: &Binding) {
+        let (track, cursor) = (&mut *self.track, &mut *self.cursor);
+        for &link in &binding.senders {
+            track.links[link].receiver.release();
+            cursor.must_ring = true;
+        }
+        if binding.stages {
+            track.rotate_area(&binding.area_readers);
+        }
+        (cursor.done, cursor.next) = (cursor.done + binding.tile, 0);
+        cursor.is_past_rounds = cursor.done >= binding.longest;
+        if !cursor.is_past_rounds {
+            base::BUFFERS
+                .into_iter()
+                .for_each(|buffer| track.bases[buffer].0 += binding.tile * binding.widths[0]);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn post(&mut self, to: &Envelope, payload: *const u8, bytes: usize) {
+        // SAFETY: the caller has reserved room and provides the payload.
+        unsafe { self.track.links[to.link].post(to, self.cursor.call, payload, bytes) };
+        self.cursor.must_ring = true;
+    }
+
+    #[inline(always)]
+    unsafe fn receive(
+        &mut self,
+        from: &Envelope,
+        to: *mut u8,
+        bytes: usize,
+        polls: u32,
+    ) -> Result<bool> {
+        let (call, link) = (self.cursor.call, &mut self.track.links[from.link]);
+        // SAFETY: the caller provides `to`.
+        unsafe { link.receive(from, call, to, bytes, polls) }.map_err(|theirs| {
+            let report = self.membership.report(
+                Cause::Mismatch,
+                link.peer,
+                Fingerprint { count: from.count, ..call },
+            );
+            self.membership.fail(Report { culprit_call: theirs, ..report })
         })
     }
 
-    /// Takes an inbound message, if it has arrived.
     #[inline]
-    fn receive(&mut self, index: usize) -> Result<bool> {
-        let message = &self.plan.program.inbound[index];
-        let Some(count) = self.tile_len(message.extent) else { return Ok(true) };
-        let call = self.fingerprint_of(message);
-        let len = match message.payload {
-            Payload::Packets { wide } => count * self.plan.widths[usize::from(wide)],
-            _ => size_of::<Descriptor>(),
-        };
-        let link = self.track.link(message.peer);
-        if lines_for(len) > 1 {
-            link.receiver.prefetch(1);
+    fn describe(&self, to: &Envelope) -> Descriptor {
+        if to.at.base == base::AREA {
+            return [STAGED, (self.track.area_offset() + to.at.offset) as u64, 0, 0, 0];
         }
-        let Some((theirs, released)) = link.receiver.peek() else { return Ok(false) };
-        if theirs != call {
-            let report = self.membership.report(Cause::Mismatch, link.peer, call);
-            return Err(self.membership.fail(Report { culprit_call: theirs, ..report }));
+        let address = self.track.address(to.at).addr() as u64;
+        match self.arguments.extents[to.at.base] {
+            None => [ON_HEAP, address, 0, 0, 0],
+            Some(it) => [ALLOCATED, address, it.offset, it.bytes as u64, it.address as u64],
         }
-        let Some(position) = link.receiver.take(len) else { return Ok(false) };
-        link.sender.note_released(released);
-        self.track.arrivals[index] = if let Payload::Packets { .. } = message.payload {
-            Arrival::Packets(position)
-        } else {
-            let mut descriptor = Descriptor::default();
-            // SAFETY: taken just now with this length, which is the descriptor's.
-            unsafe { link.receiver.read(position, descriptor.as_mut_ptr().cast(), len) };
-            Arrival::described_by(descriptor)
+    }
+
+    #[inline]
+    fn receive_address(&mut self, from: &Envelope, polls: u32) -> Result<bool> {
+        let mut descriptor = Descriptor::default();
+        // SAFETY: it is as long as the payload.
+        if !unsafe {
+            self.receive(from, descriptor.as_mut_ptr().cast(), size_of::<Descriptor>(), polls)?
+        } {
+            return Ok(false);
+        }
+        let [kind, at, offset, bytes, address] = descriptor;
+        let (membership, peer, at) =
+            (self.membership, self.track.links[from.link].peer, at as usize);
+        self.track.bases[from.at.base] = match kind {
+            STAGED => (membership.region.at(at).as_ptr().expose_provenance(), Owner::Ours),
+            _ if membership.is_thread[peer] => (at, Owner::Lender),
+            ON_HEAP => (at, Owner::Process(peer)),
+            _ => {
+                let extent = Extent { offset, bytes: bytes as usize, address: address as usize };
+                let mapped = self.workspace.peer_heaps.translate(&membership.region, extent, at);
+                let mapped =
+                    mapped.map_err(|error| membership.break_down(self.cursor.call, error))?;
+                (mapped.expose_provenance(), Owner::Lender)
+            }
         };
         Ok(true)
     }
 
-    #[inline]
-    fn signal(&mut self, message: &Message) {
-        let descriptor = match message.payload {
-            // Their move has sent them.
-            Payload::Packets { .. } => return,
-            _ if self.tile_len(message.extent).is_none() => return,
-            Payload::Slot(slot) => Arrival::staged(self.slot_offset(slot)),
-            Payload::Lent(chunk) => Arrival::lent(
-                self.tile_address(chunk),
-                self.arguments.extents[chunk.buffer as usize],
-            ),
-            Payload::Address | Payload::Filled => unreachable!("host ranks never write to a peer"),
-        };
-        // SAFETY: a descriptor takes the one line that was reserved for it.
-        unsafe { self.post(message, descriptor.as_ptr().cast(), size_of::<Descriptor>()) };
-    }
-
     /// Wakes sleeping peers. It costs a fence, so it is put off until this rank would wait, return
     /// or start something long.
-    #[inline]
-    pub(super) fn ring(&mut self) {
+    #[inline(always)]
+    fn ring(&mut self) {
         if std::mem::take(&mut self.cursor.must_ring) {
-            let stations = self.membership.board().stations;
-            let peers = self.plan.peers.iter().map(|&peer| self.track.rank_of(peer));
-            Doorbell::ring_all(peers.map(|peer| &stations[peer].doorbell));
+            let (stations, links) = (self.membership.board().stations, &self.track.links);
+            Doorbell::ring_all(
+                self.plan.binding.peers.iter().map(|&link| &stations[links[link].peer].doorbell),
+            );
         }
-    }
-
-    #[inline]
-    fn fingerprint_of(&self, message: &Message) -> Fingerprint {
-        Fingerprint { count: self.plan.placement.of(message.extent).count, ..self.cursor.call }
     }
 }

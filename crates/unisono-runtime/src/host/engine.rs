@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use unisono_transport::Waiter;
-use unisono_types::{Error, Result};
+use unisono_types::{Error, Fingerprint, Result};
 
-use super::cursor::{Cursor, Progress, Task};
+use super::cursor::{self, Cursor, Progress, Task};
 use super::mover::Workspace;
 use super::planner::{Arguments, Plan};
+use super::sprint;
 use super::track::Track;
 use crate::Route;
 use crate::membership::Membership;
@@ -62,17 +63,42 @@ impl<Tag> Engine<Tag> {
     ///
     /// # Safety
     /// Its buffers must be valid until this returns.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn run(&mut self, plan: &Plan, arguments: &Arguments) -> Result<()> {
         let membership = &*self.membership;
+        membership.check()?;
         let track = &mut lane(&mut self.lanes, membership, arguments.route).track;
-        let (workspace, cursor) = (&mut self.workspace, &mut Cursor::default());
+        let call = cursor::begin(membership, track, plan, arguments);
+        let polls = Waiter::first_polls(membership.crowded);
+        // SAFETY: the caller's contract.
+        unsafe {
+            let sprinted = if plan.sprints {
+                sprint::run(membership, track, plan, arguments, call, polls)
+            } else {
+                Err(0)
+            };
+            sprinted.or_else(|next| self.finish(plan, arguments, call, next))
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn finish(
+        &mut self,
+        plan: &Plan,
+        arguments: &Arguments,
+        call: Fingerprint,
+        next: usize,
+    ) -> Result<()> {
+        let membership = &*self.membership;
+        self.workspace.peer_heaps.trim();
+        let track = &mut lane(&mut self.lanes, membership, arguments.route).track;
+        let (workspace, cursor) = (&mut self.workspace, &mut Cursor::resuming(call, next));
         let mut task = Task { membership, workspace, track, plan, arguments, cursor };
         let mut waiter = Waiter::new(&membership.station().doorbell, membership.crowded);
+        let mut polls = if plan.sprints { 0 } else { Waiter::first_polls(membership.crowded) };
         let mut drive = || loop {
-            membership.check()?;
-            // SAFETY: the caller's contract.
-            match unsafe { task.advance()? } {
+            // SAFETY: the contract of `run`.
+            match unsafe { task.advance(std::mem::take(&mut polls))? } {
                 Progress::Done => return Ok(()),
                 Progress::Moved => waiter.reset(),
                 Progress::Blocked(peer) => {
@@ -82,6 +108,7 @@ impl<Tag> Engine<Tag> {
                     waiter.pause();
                 }
             }
+            membership.check()?;
         };
         drive().inspect_err(|_| revoke_loans(membership))
     }
@@ -90,6 +117,9 @@ impl<Tag> Engine<Tag> {
     /// The job's buffers must be valid until its tag is handed back.
     pub(super) unsafe fn push(&mut self, job: Job, tag: Tag) {
         let route = job.arguments.route;
+        if self.busy.is_empty() {
+            self.workspace.peer_heaps.trim();
+        }
         let queue = &mut lane(&mut self.lanes, &self.membership, route).queue;
         if queue.is_empty() {
             self.busy.push(lane_index(route));
@@ -129,7 +159,7 @@ impl<Tag> Engine<Tag> {
             let mut task =
                 Task { membership, workspace: &mut self.workspace, track, plan, arguments, cursor };
             // SAFETY: the contract of `push`.
-            match unsafe { task.advance()? } {
+            match unsafe { task.advance(0)? } {
                 Progress::Blocked(peer) if check => task.check_stall(peer)?,
                 Progress::Blocked(_) => {}
                 Progress::Moved => moved = true,

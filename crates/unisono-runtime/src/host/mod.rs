@@ -1,12 +1,15 @@
 //! The host executor. The caller's thread runs blocking calls itself; a background thread takes
 //! over the engine for as long as non-blocking ones are unfinished.
 
+mod binding;
 mod completion;
 mod cursor;
 mod engine;
 mod mover;
-mod placement;
 mod planner;
+mod shortcuts;
+mod sprint;
+mod staging;
 mod track;
 
 use std::cell::{Cell, UnsafeCell};
@@ -23,6 +26,7 @@ pub(crate) use self::engine::Job;
 use self::engine::{Client, Engine};
 pub(crate) use self::planner::Planner;
 use self::planner::{Arguments, Plan};
+pub(crate) use self::shortcuts::{Shortcuts, Summary};
 use crate::membership::Membership;
 
 /// `None` for calls that the caller's thread drives.
@@ -59,14 +63,14 @@ impl HostExecutor {
 
     /// # Safety
     /// The call's buffers must be valid until this returns.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn run(&self, plan: &Arc<Plan>, arguments: &Arguments) -> Result<()> {
         // SAFETY: the engine is ours while nothing is unfinished, and the call ends in here.
         unsafe {
             if self.is_idle() {
                 return (*self.shared.engine.get()).run(plan, arguments);
             }
-            self.start(vec![Job { plan: plan.clone(), arguments: *arguments }])?.wait()
+            self.run_all(vec![Job { plan: plan.clone(), arguments: *arguments }])
         }
     }
 

@@ -1,267 +1,200 @@
 //! Performs a Program's moves on host memory.
 
-use std::ptr;
+use std::time::Instant;
 
 use unisono_compute::{Source, Target};
-use unisono_schedule::{Access, Move, Site};
 use unisono_transport::{Cause, PeerHeaps};
 use unisono_types::{Error, Rank, Result};
 
+use super::binding::{BoundMove, CACHE_LINE, Operand, Written};
 use super::cursor::Task;
-use super::track::Arrival;
+use super::staging;
+use super::track::Owner;
 
 /// Room for the strips of a fold's sources that have to be fetched. Small enough for the cache.
-const FETCH_BYTES: usize = 512 << 10;
-/// A sleeping peer is woken before a move of this size, instead of after it.
-const LONG_MOVE_BYTES: usize = 16 << 10;
+const FETCH_BYTES: usize = 256 << 10;
 
 /// Memory that moves reuse, so that they allocate only while it grows.
 #[derive(Default)]
 pub(super) struct Workspace {
     sources: Vec<Source>,
     targets: Vec<Target>,
-    landing: Vec<CacheLine>,
-    peer_heaps: PeerHeaps,
+    fetched: Lines,
+    pub(super) peer_heaps: PeerHeaps,
 }
 
 // SAFETY: the pointers in it mean nothing between moves.
 unsafe impl Send for Workspace {}
 
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct CacheLine(#[expect(dead_code, reason = "used through pointers")] [u8; 64]);
+/// Bytes that start on a cache line.
+#[derive(Default)]
+pub(super) struct Lines(Vec<u8>);
 
-impl Workspace {
+impl Lines {
     #[inline]
-    fn landing(&mut self, bytes: usize) -> *mut u8 {
-        let lines = bytes.div_ceil(size_of::<CacheLine>());
-        if self.landing.len() < lines {
-            self.landing.resize(lines, CacheLine([0; 64]));
+    pub(super) fn at_least(&mut self, bytes: usize) -> *mut u8 {
+        if self.0.len() < bytes + CACHE_LINE {
+            self.0 = vec![0; bytes + CACHE_LINE];
         }
-        self.landing.as_mut_ptr().cast()
+        self.0.as_mut_ptr().map_addr(|address| address.next_multiple_of(CACHE_LINE))
     }
-}
-
-/// How a source's bytes are reached.
-#[derive(Clone, Copy)]
-enum Origin {
-    Memory(*const u8),
-    /// In the mailbox from this peer of the Program, at this position.
-    Packets(Rank, u32),
-    /// In another process's heap.
-    Process(Rank, usize),
 }
 
 impl Task<'_> {
     /// # Safety
-    /// The call's buffers must be valid, and the move's inbound messages must have been taken.
-    #[inline]
-    pub(super) unsafe fn perform(&mut self, movement: &Move) -> Result<()> {
-        let Some(count) = self.tile_len(movement.extent) else { return Ok(()) };
-        if count * self.plan.widths[0] >= LONG_MOVE_BYTES {
-            self.ring();
-        }
-        let is_lent = |source: &Access| matches!(source.site, Site::Inbound(index) if matches!(self.track.arrivals[index], Arrival::Lent(..)));
-        let borrows = movement.sources.iter().any(is_lent);
+    /// Each operand must hold `len` elements.
+    #[inline(always)]
+    pub(super) unsafe fn perform(&mut self, movement: &BoundMove, len: usize) -> Result<()> {
+        let bytes = len * self.plan.binding.widths[0];
+        let is_gauge = movement.is_gauge && bytes >= staging::SMALLEST;
+        let start = (is_gauge && self.track.style.is_timing()).then(Instant::now);
         // SAFETY: the caller's contract.
-        let run = |task: &mut Self| unsafe {
-            if movement.is_copy() { task.copy(movement, count) } else { task.fold(movement, count) }
-        };
-        if !borrows {
-            return run(self);
+        unsafe { self.perform_untimed(movement, len)? };
+        if let Some(start) = start {
+            // Stores that are still waiting for their lines must count too.
+            std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+            self.track.style.record(bytes, start.elapsed());
         }
-        self.workspace.peer_heaps.trim();
-        let membership = self.membership;
-        membership
-            .board()
-            .borrow(membership.rank, || run(self))
-            .unwrap_or_else(|| membership.check())
-    }
-
-    #[inline]
-    unsafe fn copy(&mut self, movement: &Move, count: usize) -> Result<()> {
-        let bytes = count * self.width(&movement.sources[0]);
-        self.workspace.targets.clear();
-        for target in &movement.targets {
-            if let Some(target) = self.target(target, movement, 0) {
-                self.workspace.targets.push(target);
-            }
-        }
-        let from = match self.origin(&movement.sources[0])? {
-            Origin::Memory(from) => from,
-            elsewhere => {
-                let first = self.workspace.targets.pop().map(|target| target.address);
-                let to = first.unwrap_or_else(|| self.workspace.landing(bytes));
-                // SAFETY: `to` is a target's tile, or was sized for one.
-                unsafe { self.fetch(elsewhere, 0, to, bytes)? };
-                to
-            }
-        };
-        for target in &movement.targets {
-            if let Site::Outbound(index) = target.site {
-                // SAFETY: `from` holds the tile.
-                unsafe { self.post(&self.plan.program.outbound[index], from, bytes) };
-            }
-        }
-        if !self.workspace.targets.is_empty() {
-            // SAFETY: all hold a tile, and lowering drops copies of memory onto itself.
-            unsafe { unisono_compute::copy(self.plan.simd, from, &self.workspace.targets, bytes) };
+        if is_gauge {
+            self.track.style.next_round();
         }
         Ok(())
     }
 
-    /// Folds strip by strip. Packets are few enough to be a single strip.
-    #[inline]
-    unsafe fn fold(&mut self, movement: &Move, count: usize) -> Result<()> {
-        let plan = self.plan;
-        let operands = movement.sources.len() + movement.targets.len();
-        let mut strip = count;
-        if operands * count * plan.widths[1] > FETCH_BYTES
-            && movement.sources.iter().any(|it| self.is_remote(it))
-        {
-            strip = (FETCH_BYTES / operands / plan.widths[1]).next_multiple_of(64);
-        }
-        let stride = (strip * plan.widths[1]).next_multiple_of(size_of::<CacheLine>());
-        let mut done = 0;
-        loop {
-            let len = strip.min(count - done);
-            let landing = |task: &mut Self, operand: usize| {
-                task.workspace.landing(operands * stride).wrapping_add(operand * stride)
-            };
-            self.workspace.sources.clear();
-            for (operand, source) in movement.sources.iter().enumerate() {
-                let width = self.width(source);
-                let address = match self.origin(source)? {
-                    Origin::Memory(from) => from.wrapping_add(done * width),
-                    elsewhere => {
-                        let to = landing(self, operand);
-                        // SAFETY: each operand has `stride` bytes there.
-                        unsafe { self.fetch(elsewhere, done * width, to, len * width)? };
-                        to
-                    }
-                };
-                self.workspace.sources.push(Source {
-                    address,
-                    wide: source.wide,
-                    scaled: source.scaled,
-                });
+    #[inline(always)]
+    unsafe fn perform_untimed(&mut self, movement: &BoundMove, len: usize) -> Result<()> {
+        let track = &*self.track;
+        // SAFETY: the caller's contract.
+        unsafe {
+            if movement.sources.iter().any(|source| track.bases[source.at.base].1 != Owner::Ours) {
+                return self.perform_on_loan(movement, len);
             }
-            // Packets of one width share one result.
-            let mut packed = [ptr::null_mut::<u8>(); 2];
-            self.workspace.targets.clear();
-            for (operand, target) in (movement.sources.len()..).zip(&movement.targets) {
-                let result = &mut packed[usize::from(target.wide)];
-                if let Some(target) = self.target(target, movement, done) {
-                    self.workspace.targets.push(target);
-                } else if result.is_null() {
-                    *result = landing(self, operand);
-                    self.workspace.targets.push(Target {
-                        address: *result,
-                        wide: target.wide,
-                        streaming: false,
-                    });
-                }
-            }
-            let Workspace { sources, targets, .. } = &*self.workspace;
-            // SAFETY: each holds `len` elements of its width, and they coincide or are disjoint.
-            unsafe {
-                plan.reducer.fold(sources, targets, len, self.arguments.scalar, movement.completes)
-            };
-            for target in &movement.targets {
-                if let Site::Outbound(index) = target.site {
-                    let (result, bytes) =
-                        (packed[usize::from(target.wide)], len * self.width(target));
-                    // SAFETY: the fold has just written it.
-                    unsafe { self.post(&plan.program.outbound[index], result, bytes) };
-                }
-            }
-            done += len;
-            if done == count {
+            if let ([source], [target], true) =
+                (&movement.sources[..], &movement.targets[..], movement.is_copy)
+            {
+                let (from, to) = (track.address(source.at), self.target(target, 0));
+                unisono_compute::copy(self.plan.simd, from, &[to], len * self.width(source));
                 return Ok(());
             }
-        }
-    }
-
-    #[inline]
-    fn width(&self, access: &Access) -> usize {
-        self.plan.widths[usize::from(access.wide)]
-    }
-
-    /// The address of a site in this rank's own memory.
-    #[inline]
-    fn own_address(&self, site: Site) -> Option<*mut u8> {
-        match site {
-            Site::Chunk(chunk) => Some(ptr::with_exposed_provenance_mut(self.tile_address(chunk))),
-            Site::Slot(slot) => Some(self.membership.region.at(self.slot_offset(slot)).as_ptr()),
-            Site::Inbound(_) | Site::Outbound(_) => None,
-        }
-    }
-
-    /// A target from its element `first` on, unless it is packets.
-    #[inline]
-    fn target(&self, access: &Access, movement: &Move, first: usize) -> Option<Target> {
-        let address = self.own_address(access.site)?.wrapping_add(first * self.width(access));
-        let is_output = matches!(access.site, Site::Chunk(_));
-        let streaming = is_output && self.plan.streaming[usize::from(movement.completes)];
-        Some(Target { address, wide: access.wide, streaming })
-    }
-
-    fn is_remote(&self, source: &Access) -> bool {
-        let Site::Inbound(index) = source.site else { return false };
-        let peer = self.track.rank_of(self.plan.program.inbound[index].peer);
-        matches!(self.track.arrivals[index], Arrival::Lent(_, None))
-            && !self.membership.is_thread[peer]
-    }
-
-    #[inline]
-    fn origin(&mut self, source: &Access) -> Result<Origin> {
-        let Site::Inbound(index) = source.site else {
-            return Ok(Origin::Memory(
-                self.own_address(source.site).expect("a source is never outbound"),
-            ));
-        };
-        let membership = self.membership;
-        let peer = self.plan.program.inbound[index].peer;
-        Ok(match self.track.arrivals[index] {
-            Arrival::Packets(position) => Origin::Packets(peer, position),
-            Arrival::Staged(offset) => Origin::Memory(membership.region.at(offset).as_ptr()),
-            Arrival::Lent(address, _) if membership.is_thread[self.track.rank_of(peer)] => {
-                Origin::Memory(ptr::with_exposed_provenance(address))
+            self.workspace.sources.clear();
+            for operand in &movement.sources {
+                self.workspace.sources.push(source(operand, track.address(operand.at)));
             }
-            Arrival::Lent(address, None) => Origin::Process(self.track.rank_of(peer), address),
-            Arrival::Lent(address, Some(extent)) => {
-                let mapped =
-                    self.workspace.peer_heaps.translate(&membership.region, extent, address);
-                Origin::Memory(
-                    mapped.map_err(|error| membership.break_down(self.cursor.call, error))?,
-                )
-            }
-        })
-    }
-
-    /// Copies `bytes` from `offset` in a source. Packets can only be fetched whole.
-    #[inline]
-    unsafe fn fetch(
-        &mut self,
-        origin: Origin,
-        offset: usize,
-        to: *mut u8,
-        bytes: usize,
-    ) -> Result<()> {
-        // SAFETY: the caller provides `to`, and the source holds a whole tile.
-        unsafe {
-            match origin {
-                Origin::Memory(from) => ptr::copy_nonoverlapping(from.add(offset), to, bytes),
-                Origin::Packets(peer, position) => {
-                    self.track.link(peer).receiver.read(position, to, bytes)
-                }
-                Origin::Process(peer, address) => {
-                    let outcome = self.membership.processes[peer].read(address + offset, to, bytes);
-                    return outcome.map_err(|cause| self.unreadable(peer, &cause));
-                }
-            }
+            self.write(movement, &movement.targets, 0, len);
         }
         Ok(())
+    }
+
+    /// Performs a move that reads peers' buffers, and discards it if they have taken them back.
+    unsafe fn perform_on_loan(&mut self, movement: &BoundMove, len: usize) -> Result<()> {
+        let membership = self.membership;
+        // SAFETY: the caller's contract.
+        let outcome = membership.board().borrow(membership.rank, || unsafe {
+            if movement.is_copy {
+                self.copy_on_loan(movement, len)
+            } else {
+                self.fold_on_loan(movement, len)
+            }
+        });
+        outcome.unwrap_or_else(|| membership.check())
+    }
+
+    unsafe fn copy_on_loan(&mut self, movement: &BoundMove, len: usize) -> Result<()> {
+        let (from, mut targets) = (&movement.sources[0], &movement.targets[..]);
+        let mut address = self.track.address(from.at);
+        if let Owner::Process(peer) = self.track.bases[from.at.base].1 {
+            let first = self.track.address(targets[0].at);
+            // SAFETY: the target holds the tile.
+            unsafe { self.fetch(peer, address, first, len * self.width(from))? };
+            (address, targets) = (first, &targets[1..]);
+        }
+        self.workspace.sources.clear();
+        self.workspace.sources.push(source(from, address));
+        // SAFETY: the caller's contract.
+        unsafe { self.write(movement, targets, 0, len) };
+        Ok(())
+    }
+
+    /// Other processes' heaps are fetched strip by strip.
+    unsafe fn fold_on_loan(&mut self, movement: &BoundMove, len: usize) -> Result<()> {
+        let is_remote = |it: &Operand| matches!(self.track.bases[it.at.base].1, Owner::Process(_));
+        let remote = movement.sources.iter().filter(|it| is_remote(it)).count();
+        let stride =
+            FETCH_BYTES.checked_div(remote).map(|bytes| bytes.next_multiple_of(CACHE_LINE));
+        let strip = stride.map_or(len.max(1), |stride| stride / self.plan.binding.widths[1]);
+        let room = self.workspace.fetched.at_least(remote * stride.unwrap_or(0));
+        for first in (0..len).step_by(strip) {
+            let (part, mut free) = (strip.min(len - first), room);
+            self.workspace.sources.clear();
+            for operand in &movement.sources {
+                let mut address =
+                    self.track.address(operand.at).wrapping_add(first * self.width(operand));
+                if let (Owner::Process(peer), Some(stride)) =
+                    (self.track.bases[operand.at.base].1, stride)
+                {
+                    // SAFETY: each remote source has `stride` bytes there.
+                    unsafe { self.fetch(peer, address, free, part * self.width(operand))? };
+                    (address, free) = (free, free.wrapping_add(stride));
+                }
+                self.workspace.sources.push(source(operand, address));
+            }
+            // SAFETY: the caller's contract.
+            unsafe { self.write(movement, &movement.targets, first, part) };
+        }
+        Ok(())
+    }
+
+    /// Copies or folds the workspace's sources into `len` elements of `targets`, from `first` on.
+    #[inline(always)]
+    unsafe fn write(
+        &mut self,
+        movement: &BoundMove,
+        targets: &[Operand],
+        first: usize,
+        len: usize,
+    ) {
+        self.workspace.targets.clear();
+        for target in targets {
+            let target = self.target(target, first);
+            self.workspace.targets.push(target);
+        }
+        let (Workspace { sources, targets, .. }, plan) = (&*self.workspace, self.plan);
+        // SAFETY: operands coincide or are disjoint, and lowering drops copies onto the source.
+        unsafe {
+            if movement.is_copy {
+                unisono_compute::copy(
+                    plan.simd,
+                    sources[0].address,
+                    targets,
+                    len * self.width(&movement.sources[0]),
+                );
+            } else {
+                plan.reducer.fold(sources, targets, len, self.arguments.scalar, movement.completes);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn width(&self, operand: &Operand) -> usize {
+        self.plan.binding.widths[usize::from(operand.wide)]
+    }
+
+    #[inline(always)]
+    fn target(&self, operand: &Operand, first: usize) -> Target {
+        let address = self.track.address(operand.at).wrapping_add(first * self.width(operand));
+        let streaming = match operand.written {
+            Written::ForPeers => self.track.style.streams(),
+            other => other == Written::Streamed,
+        };
+        Target { address, wide: operand.wide, streaming }
+    }
+
+    /// # Safety
+    /// `to` must be writable for `bytes`.
+    unsafe fn fetch(&self, peer: Rank, from: *const u8, to: *mut u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's contract.
+        let outcome = unsafe { self.membership.processes[peer].read(from.addr(), to, bytes) };
+        outcome.map_err(|cause| self.unreadable(peer, &cause))
     }
 
     #[cold]
@@ -275,4 +208,9 @@ impl Task<'_> {
             format!("read rank {peer}'s buffer in {call} (UNISONO_SINGLE_COPY=off avoids that)");
         membership.break_down(call, Error::system(action, cause).blaming(peer))
     }
+}
+
+#[inline(always)]
+fn source(operand: &Operand, address: *const u8) -> Source {
+    Source { address, wide: operand.wide, scaled: operand.scaled }
 }

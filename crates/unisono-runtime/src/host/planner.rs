@@ -1,14 +1,14 @@
 //! Prepares calls on host buffers, once for each shape of call.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use unisono_compute::{Reducer, Simd};
-use unisono_schedule::{Geometry, Payload, Program, Protocol};
-use unisono_transport::{Extent, Heap, Traffic, lines_for, payload_capacity};
-use unisono_types::{Collective, Counts, Error, Fingerprint, Rank, Result};
+use unisono_schedule::{Geometry, Program, Protocol};
+use unisono_transport::{Extent, Heap, Traffic, payload_capacity};
+use unisono_types::{Collective, Counts, Error, Fingerprint, Result};
 
-use super::placement::Placement;
+use super::binding::{Binding, CACHE_LINE, Shape};
+use super::sprint;
 use crate::membership::Membership;
 use crate::plan::{Cache, PlanKey, Recipe};
 use crate::table::{Choice, Fabric};
@@ -19,31 +19,19 @@ const ROUND_BYTES: usize = 256 << 10;
 /// Below this, tiles cost more in messages than they gain in cache.
 const SMALLEST_TILE: usize = 8 << 10;
 /// From this size, waiting for peers to finish with an allocated buffer costs less than staging it.
-const LEND_FROM: usize = 16 << 10;
+pub(super) const LEND_FROM: usize = 16 << 10;
 /// An output of this size would only push everything else out of the cache.
 const STREAM_FROM: usize = 8 << 20;
 
 /// All that a call needs apart from its pointers and scalar.
 pub(crate) struct Plan {
     pub(crate) choice: Choice,
-    pub(super) program: Arc<Program>,
-    pub(super) placement: Placement,
+    pub(super) binding: Binding,
+    /// It suits [`sprint`].
+    pub(super) sprints: bool,
     pub(super) fingerprint: Fingerprint,
     pub(super) reducer: Reducer,
     pub(super) simd: Simd,
-    /// Bytes in an element: narrow, then wide.
-    pub(super) widths: [usize; 2],
-    /// Elements of each chunk in a round.
-    pub(super) tile: usize,
-    pub(super) slot_bytes: usize,
-    pub(super) rounds: usize,
-    /// Each peer that is sent to, with the most mailbox lines that a round takes.
-    pub(super) receivers: Vec<(Rank, u32)>,
-    pub(super) senders: Vec<Rank>,
-    /// Receivers and senders together.
-    pub(super) peers: Vec<Rank>,
-    /// Whether to write the output past the cache: in other moves, then in completing ones.
-    pub(super) streaming: [bool; 2],
 }
 
 /// What differs between calls with the same plan.
@@ -165,48 +153,28 @@ impl Plan {
                  mailbox holds; choose another UNISONO_ALGORITHM or UNISONO_PROTOCOL"
             )));
         }
-        let placement = Placement::new(call, &program);
-        let widths = [call.data_type.size(), call.data_type.accumulator().size()];
-
-        let mut lines = BTreeMap::new();
-        for message in &program.outbound {
-            *lines.entry(message.peer).or_default() += match message.payload {
-                Payload::Packets { wide } => lines_for(
-                    placement.of(message.extent).len.min(tile) * widths[usize::from(wide)],
-                ),
-                _ => 1,
-            };
-        }
-        let senders = distinct(program.inbound.iter().map(|message| message.peer));
-        let simd = settings.simd.unwrap_or_else(Simd::best);
         // In place, these overwrite what they have just read, which is in the cache already.
         let rereads =
             call.in_place && (call.collective.reduces() || call.collective == Collective::AllToAll);
-        let streaming = call.output.bytes >= knob("STREAM", STREAM_FROM) && !rereads;
+        let shape = Shape {
+            geometry: call.geometry(program.outline.pieces),
+            widths: [call.data_type.size(), call.data_type.accumulator().size()],
+            tile,
+            widest,
+            streaming: call.output.bytes >= knob("STREAM", STREAM_FROM) && !rereads,
+        };
+        let binding = Binding::new(&program, shape);
+        let simd = settings.simd.unwrap_or_else(Simd::best);
         Ok(Self {
             choice: Choice { protocol, ..agreed },
+            sprints: sprint::suits(&binding),
+            binding,
             fingerprint: Fingerprint::new(&call.signature(), 0),
             reducer: Reducer::new(simd, call.data_type, call.op.operator(), ranks)?,
             simd,
-            widths,
-            tile,
-            slot_bytes: (placement.longest().min(tile) * widest).next_multiple_of(CACHE_LINE),
-            rounds: placement.longest().div_ceil(tile).max(1),
-            peers: distinct(senders.iter().chain(lines.keys()).copied()),
-            receivers: lines.into_iter().collect(),
-            senders,
-            streaming: [
-                streaming,
-                streaming
-                    && !(recipe.lowering.lend_output && call.collective == Collective::AllReduce),
-            ],
-            placement,
-            program,
         })
     }
 }
-
-const CACHE_LINE: usize = 64;
 
 /// The size of a tile of the widest elements. All ranks arrive at the same.
 fn tile_bytes(
@@ -219,19 +187,12 @@ fn tile_bytes(
     let traffic = if call.route == Route::Collective { Traffic::Collective } else { Traffic::Pair };
     let slots = outline.slots.max(1);
     let most = region.area_bytes(traffic) / slots / CACHE_LINE * CACHE_LINE;
-    let lines = region.mailbox_lines() / outline.messages_per_pair.max(1);
+    // Half the mailbox, so that a round can be sent while the last is being read.
+    let lines = region.mailbox_lines() / 2 / outline.messages_per_pair.max(1);
     match protocol {
         _ if lines == 0 => 0,
-        // Half the mailbox, so that a round can be sent while the last is being read.
-        Protocol::Packets => payload_capacity((lines / 2).max(lines.min(3))).min(most),
+        Protocol::Packets => payload_capacity(lines).min(most),
         Protocol::Bulk => (knob("ROUND", ROUND_BYTES) / slots).max(SMALLEST_TILE).min(most),
         Protocol::Direct => most.min(knob("DIRECT", usize::MAX)),
     }
-}
-
-fn distinct(ranks: impl Iterator<Item = Rank>) -> Vec<Rank> {
-    let mut ranks: Vec<_> = ranks.collect();
-    ranks.sort_unstable();
-    ranks.dedup();
-    ranks
 }

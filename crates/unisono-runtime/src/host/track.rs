@@ -1,9 +1,12 @@
 //! The state of one ordered stream of calls: a rank's collectives, or its sends to one peer, or
 //! its receives from one. Tracks make progress independently of each other.
 
-use unisono_transport::{Extent, Outbox, Receiver, Sender, Traffic};
-use unisono_types::Rank;
+use unisono_transport::{Outbox, Receiver, Sender, Traffic};
+use unisono_types::{Fingerprint, Rank};
 
+use super::binding::{At, Binding, Envelope, base};
+use super::mover::Lines;
+use super::staging::StagingStyle;
 use crate::Route;
 use crate::membership::Membership;
 
@@ -14,55 +17,80 @@ pub(super) struct Link {
     pub(super) receiver: Receiver,
 }
 
-/// Where the data of an inbound message is.
-#[derive(Clone, Copy)]
-pub(super) enum Arrival {
-    /// In the mailbox, at this position.
-    Packets(u32),
-    /// In the sender's outbox, at this offset of the shared region.
-    Staged(usize),
-    /// In the sender's buffer, at its address. The extent is that of an allocated buffer.
-    Lent(usize, Option<Extent>),
+impl Link {
+    /// # Safety
+    /// There must be room, and `payload` must be readable for `bytes`.
+    #[inline(always)]
+    pub(super) unsafe fn post(
+        &mut self,
+        to: &Envelope,
+        call: Fingerprint,
+        payload: *const u8,
+        bytes: usize,
+    ) {
+        let call = Fingerprint { count: to.count, ..call };
+        // SAFETY: the caller's contract.
+        unsafe { self.sender.post(call, self.receiver.released(), payload, bytes) };
+    }
+
+    /// Copies out the next message's payload, if it comes within `polls` looks after the first. A
+    /// message of another call is left where it is, and its fingerprint returned.
+    ///
+    /// # Safety
+    /// `to` must be writable for `bytes`, the payload of `call`'s message.
+    #[inline(always)]
+    pub(super) unsafe fn receive(
+        &mut self,
+        from: &Envelope,
+        call: Fingerprint,
+        to: *mut u8,
+        bytes: usize,
+        mut polls: u32,
+    ) -> Result<bool, Fingerprint> {
+        loop {
+            if let Some((theirs, released)) = self.receiver.peek(bytes) {
+                if theirs != (Fingerprint { count: from.count, ..call }) {
+                    return Err(theirs);
+                }
+                // SAFETY: equal fingerprints mean equal lengths.
+                if unsafe { self.receiver.take(to, bytes) } {
+                    self.sender.note_released(released);
+                    return Ok(true);
+                }
+            }
+            if polls == 0 {
+                return Ok(false);
+            }
+            polls -= 1;
+            std::hint::spin_loop();
+        }
+    }
 }
 
-/// An [`Arrival`] on the wire. It fits in a message's first line.
-pub(super) type Descriptor = [u64; 5];
-
-impl Arrival {
-    #[inline]
-    pub(super) fn staged(offset: usize) -> Descriptor {
-        [0, offset as u64, 0, 0, 0]
-    }
-
-    #[inline]
-    pub(super) fn lent(address: usize, extent: Option<Extent>) -> Descriptor {
-        match extent {
-            None => [1, address as u64, 0, 0, 0],
-            Some(it) => [2, address as u64, it.offset, it.bytes as u64, it.address as u64],
-        }
-    }
-
-    #[inline]
-    pub(super) fn described_by([kind, at, offset, bytes, address]: Descriptor) -> Self {
-        let extent = Extent { offset, bytes: bytes as usize, address: address as usize };
-        match kind {
-            0 => Self::Staged(at as usize),
-            _ => Self::Lent(at as usize, (kind == 2).then_some(extent)),
-        }
-    }
+/// Whose memory a base points into.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Owner {
+    /// This rank's, or the library's.
+    Ours,
+    /// A peer's buffer that can be read here.
+    Lender,
+    /// The heap of this rank's process, which takes a system call to read.
+    Process(Rank),
 }
 
 pub(super) struct Track {
     /// The number of the latest call.
     pub(super) sequence: u32,
-    /// For each inbound message of the current round.
-    pub(super) arrivals: Vec<Arrival>,
     /// By rank for collectives; the only one otherwise.
-    links: Vec<Link>,
+    pub(super) links: Vec<Link>,
+    /// The current round's address for each of [`base`], and whose it is.
+    pub(super) bases: Vec<(usize, Owner)>,
+    pub(super) style: StagingStyle,
+    landing: Lines,
     outbox: Outbox,
     area: usize,
     /// For each area, the position up to which each of its readers must release messages.
-    readers: [Vec<(Rank, u32)>; Outbox::DEPTH],
+    readers: [Vec<(usize, u32)>; Outbox::DEPTH],
 }
 
 impl Track {
@@ -83,25 +111,33 @@ impl Track {
         };
         Self {
             sequence: 0,
-            arrivals: Vec::new(),
             links: peers.map(link).collect(),
+            bases: Vec::new(),
+            style: StagingStyle::default(),
+            landing: Lines::default(),
             outbox: membership.region.outbox(membership.rank, to),
             area: 0,
             readers: Default::default(),
         }
     }
 
-    /// The link to the rank that the Program calls `peer`.
-    #[inline]
-    pub(super) fn link(&mut self, peer: Rank) -> &mut Link {
-        let last = self.links.len() - 1;
-        &mut self.links[peer.min(last)]
+    /// Makes room for a call on these buffers, and gives it its number.
+    #[inline(always)]
+    pub(super) fn begin(&mut self, binding: &Binding, buffers: [usize; 2]) -> u32 {
+        if self.bases.len() < binding.bases {
+            self.bases.resize(binding.bases, (0, Owner::Ours));
+        }
+        self.bases[base::LANDING].0 =
+            self.landing.at_least(binding.landing_bytes).expose_provenance();
+        self.bases[base::BUFFERS[0]].0 = buffers[0];
+        self.bases[base::BUFFERS[1]].0 = buffers[1];
+        self.sequence = self.sequence.wrapping_add(1);
+        self.sequence
     }
 
-    /// The real rank of the Program's `peer`.
     #[inline]
-    pub(super) fn rank_of(&self, peer: Rank) -> Rank {
-        self.links[peer.min(self.links.len() - 1)].peer
+    pub(super) fn address(&self, at: At) -> *mut u8 {
+        std::ptr::with_exposed_provenance_mut(self.bases[at.base].0.wrapping_add(at.offset))
     }
 
     /// The offset of the current staging area in the shared region.
@@ -110,25 +146,23 @@ impl Track {
         self.outbox.offset + self.area * self.outbox.area_bytes
     }
 
-    /// A peer that may still be reading the current area from an earlier round.
+    /// A link whose peer may still be reading the current area from an earlier round.
     #[inline]
-    pub(super) fn area_reader(&mut self) -> Option<Rank> {
-        while let Some(&(peer, mark)) = self.readers[self.area].last() {
-            if !self.link(peer).sender.is_released(mark) {
-                return Some(peer);
+    pub(super) fn area_reader(&mut self) -> Option<usize> {
+        while let Some(&(link, mark)) = self.readers[self.area].last() {
+            if !self.links[link].sender.is_released(mark) {
+                return Some(link);
             }
             self.readers[self.area].pop();
         }
         None
     }
 
-    /// Leaves the current area to `readers` and turns to the next.
+    /// Leaves the current area to the peers of these links, and turns to the next.
     #[inline]
-    pub(super) fn rotate_area(&mut self, readers: impl Iterator<Item = Rank>) {
-        for peer in readers {
-            let mark = self.link(peer).sender.position();
-            self.readers[self.area].push((peer, mark));
-        }
+    pub(super) fn rotate_area(&mut self, links: &[usize]) {
+        self.readers[self.area]
+            .extend(links.iter().map(|&link| (link, self.links[link].sender.position())));
         self.area = (self.area + 1) % Outbox::DEPTH;
     }
 }

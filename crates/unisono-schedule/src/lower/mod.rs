@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use unisono_types::Rank;
 
 use self::pair::{Flow, Side};
-use crate::program::{Access, Instruction, Message, Move, Payload, Site, Program};
+use crate::program::{Access, Instruction, Message, Move, Payload, Program, Site};
 use crate::{Buffer, Chunk, Form, Operand, Outline, Share, Step};
 
 /// The facts about a call that shape its Program.

@@ -7,7 +7,7 @@ use unisono::{DataType, ErrorKind, Op, Result};
 use crate::harness::{Member, Setup, TIMEOUT, expect_error};
 use crate::oracle::{Case, Data, Kind, Operator, pattern};
 
-const USUAL: Case = Case {
+pub(crate) const USUAL: Case = Case {
     kind: Kind::AllReduce,
     data_type: DataType::F32,
     operator: Operator::Sum,
@@ -19,7 +19,7 @@ const USUAL: Case = Case {
 };
 
 /// Runs a case, which may fail but may not give wrong elements.
-fn attempt(member: &Member, case: Case) -> Result<()> {
+pub(crate) fn attempt(member: &Member, case: Case) -> Result<()> {
     case.run(member).map(|verdict| assert_eq!(verdict.wrong, None))
 }
 
@@ -27,7 +27,12 @@ fn attempt(member: &Member, case: Case) -> Result<()> {
 ///
 /// A rank that needed nothing from the offender may have succeeded, and learns a moment later.
 #[track_caller]
-fn expect_failure(member: &Member, outcome: Result<()>, kind: ErrorKind, phrases: &[&str]) {
+pub(crate) fn expect_failure(
+    member: &Member,
+    outcome: Result<()>,
+    kind: ErrorKind,
+    phrases: &[&str],
+) {
     let deadline = Instant::now() + TIMEOUT;
     while member.comm.check().is_ok() && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(1));

@@ -16,6 +16,7 @@ mod non_blocking;
 mod numbers;
 mod oracle;
 mod properties;
+mod specialised;
 mod streams;
 
 use harness::Setup;
@@ -78,6 +79,7 @@ macro_rules! gpu_thread_tests {
             streams: graphs_replay_on_new_input, a_failed_replay_frees_the_stream;
             streams: opposite_orders_beside_a_matrix_product, device_buffers_behave;
             bad_input: misplaced_buffers_are_named;
+            specialised: hot_programs_give_the_same_results, hot_programs_fail_alike;
         }
     };
 }
@@ -129,6 +131,12 @@ mod gpu {
         direct: Setup::threads(OneGpu).with("gpu_path", "direct") => { gpu_thread_tests!(); }
         staged: Setup::threads(OneGpu).with("gpu_path", "staged") => { gpu_thread_tests!(); }
         via_host: Setup::threads(OneGpu).with("gpu_path", "host") => { gpu_thread_tests!(); }
+        specialising: Setup::threads(OneGpu).with("gpu_specialise", "auto") => {
+            tests! {
+                properties: ten_thousand_calls_with_a_slow_rank;
+                streams: graphs_replay_on_new_input, opposite_orders_beside_a_matrix_product;
+            }
+        }
         processes: Setup::processes(OneGpu) => {
             transport_tests!();
             tests! { streams: graphs_replay_on_new_input; }

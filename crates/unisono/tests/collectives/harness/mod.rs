@@ -116,7 +116,8 @@ impl Setup {
 
     /// A builder with this setup's settings, and the GPU of `rank`.
     pub(crate) fn builder(self, rank: usize) -> CommunicatorBuilder {
-        let mut builder = Communicator::builder().timeout(TIMEOUT);
+        // Random calls would have hundreds of kernels compiled, so tests ask for them where they matter.
+        let mut builder = Communicator::builder().timeout(TIMEOUT).set("gpu_specialise", "off");
         if let Some((name, value)) = self.setting {
             builder = builder.set(name, value);
         }

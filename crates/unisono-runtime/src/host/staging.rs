@@ -1,0 +1,92 @@
+//! Finds out whether to stage through the cache or past it.
+//!
+//! Between cores that share a last-level cache, the cache wins. Between chiplets or sockets, taking
+//! each line back from its reader costs twice as much as going through memory. A virtual machine
+//! does not tell which applies, and may move its cores at any time, so both are timed now and then.
+
+use std::time::Duration;
+
+use unisono_transport::Outbox;
+
+/// Rounds between trials. A trial spends a few in the slower way.
+const PERIOD: usize = 384;
+/// Readers must fetch streamed data from memory, so it has to win by this many percent.
+const MARGIN: u64 = 40;
+
+/// Moves that stage less than this gain nothing either way.
+pub(super) const SMALLEST: usize = 4 << 10;
+
+#[derive(Default)]
+pub(super) struct StagingStyle {
+    round: usize,
+    /// The best of this trial, in nanoseconds a mebibyte: through the cache, then past it.
+    best: [Option<u64>; 2],
+    prefers_streaming: bool,
+}
+
+impl StagingStyle {
+    /// A trial takes three laps of the outbox: one that fills the cache, and one timed each way.
+    fn lap(&self) -> usize {
+        self.round / Outbox::DEPTH
+    }
+
+    pub(super) fn streams(&self) -> bool {
+        match crate::knob_cached() {
+            1 => return false,
+            2 => return true,
+            _ => {}
+        }
+        match self.lap() {
+            0 | 1 => false,
+            2 => true,
+            _ => self.prefers_streaming,
+        }
+    }
+
+    pub(super) fn is_timing(&self) -> bool {
+        matches!(self.lap(), 1 | 2)
+    }
+
+    /// Notes a move that was timed.
+    pub(super) fn record(&mut self, bytes: usize, time: Duration) {
+        let cost = ((time.as_nanos() << 20) / bytes as u128) as u64;
+        let best = &mut self.best[usize::from(self.streams())];
+        *best = Some(best.map_or(cost, |best| best.min(cost)));
+    }
+
+    /// Follows each round that staged enough to count.
+    pub(super) fn next_round(&mut self) {
+        self.round = (self.round + 1) % PERIOD;
+        if self.round == 3 * Outbox::DEPTH
+            && let [Some(cached), Some(streamed)] = std::mem::take(&mut self.best)
+        {
+            self.prefers_streaming = streamed * (100 + MARGIN) < cached * 100;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The share of a period's rounds that stream, given the time of a move each way.
+    fn streamed_share(style: &mut StagingStyle, micros: [u64; 2]) -> f64 {
+        let mut streamed = 0;
+        for _ in 0..PERIOD {
+            if style.is_timing() {
+                style.record(1 << 18, Duration::from_micros(micros[usize::from(style.streams())]));
+            }
+            streamed += usize::from(style.streams());
+            style.next_round();
+        }
+        streamed as f64 / PERIOD as f64
+    }
+
+    #[test]
+    fn it_follows_the_cores_as_they_move_apart_and_together() {
+        let mut style = StagingStyle::default();
+        assert!(streamed_share(&mut style, [10, 18]) < 0.02);
+        assert!(streamed_share(&mut style, [45, 18]) > 0.97);
+        assert!(streamed_share(&mut style, [20, 18]) < 0.02);
+    }
+}

@@ -1,0 +1,21 @@
+//! Hints that fetch a cache line early. They never fault and change nothing.
+
+/// Fetches a line that is about to be read, or to be written if `WRITE`.
+#[inline(always)]
+pub(crate) fn prefetch<const WRITE: bool, T>(line: &T) {
+    let line = std::ptr::from_ref(line);
+    macro_rules! hint {
+        ($instruction:literal) => {
+            // SAFETY: a hint, which processors that lack it skip.
+            unsafe { std::arch::asm!($instruction, in(reg) line, options(nostack, preserves_flags, readonly)) }
+        };
+    }
+    #[cfg(target_arch = "x86_64")]
+    if WRITE {
+        hint!("prefetchw [{}]")
+    } else {
+        hint!("prefetcht0 [{}]")
+    }
+    #[cfg(target_arch = "aarch64")]
+    if WRITE { hint!("prfm pstl1keep, [{}]") } else { hint!("prfm pldl1keep, [{}]") }
+}
