@@ -31,8 +31,6 @@ pub struct Launch {
 pub struct Kernel {
     device: Device,
     function: Handle,
-    registers: usize,
-    local_bytes: usize,
     /// Older drivers cannot tell.
     argument_bytes: Option<usize>,
     can_overlap: bool,
@@ -75,38 +73,9 @@ impl Kernel {
         Ok(Self {
             device: device.clone(),
             function,
-            registers: read(abi::CU_FUNC_ATTRIBUTE_NUM_REGS)? as usize,
-            local_bytes: read(abi::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)? as usize,
             argument_bytes: matches!(described, Some(Ok(()))).then_some(bytes),
             can_overlap: device.compute_capability().0 >= 9 && driver_version()? >= OVERLAP_DRIVER,
         })
-    }
-
-    /// Registers for each thread.
-    pub fn registers(&self) -> usize {
-        self.registers
-    }
-
-    /// Local memory for each thread: its stack and spilled registers.
-    pub fn local_bytes(&self) -> usize {
-        self.local_bytes
-    }
-
-    /// How many blocks of this shape can be resident on one multiprocessor.
-    pub fn blocks_per_multiprocessor(&self, threads: u32, shared_bytes: u32) -> Result<usize> {
-        let threads = c_int::try_from(threads).unwrap_or(c_int::MAX);
-        let mut blocks = 0;
-        let cuda = self.device.enter()?;
-        // SAFETY: the pointer is valid, and the function is loaded.
-        unsafe {
-            cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(
-                &mut blocks,
-                self.function,
-                threads,
-                shared_bytes as usize,
-            )
-        }?;
-        Ok(blocks as usize)
     }
 
     /// Enqueues the kernel. `argument` is copied before this returns.

@@ -1,6 +1,6 @@
 //! Finds out why a wait is long, and words what went wrong.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use unisono_transport::{CallLog, Cause, Report, Station};
@@ -10,16 +10,20 @@ use crate::membership::Membership;
 
 /// Aborts a communicator, or asks after its health, from any thread.
 #[derive(Clone)]
-pub struct Control(pub(crate) std::sync::Weak<Membership>);
+pub struct Control {
+    /// Weak, so that a handle does not keep its rank from leaving.
+    membership: Weak<Membership>,
+    failure: Arc<OnceLock<Error>>,
+}
 
 impl Control {
     pub(crate) fn new(membership: &Arc<Membership>) -> Self {
-        Self(Arc::downgrade(membership))
+        Self { membership: Arc::downgrade(membership), failure: membership.failure.clone() }
     }
 
     /// Fails the communicator on every rank, and frees every call that waits.
     pub fn abort(&self) {
-        if let Some(membership) = self.0.upgrade() {
+        if let Some(membership) = self.membership.upgrade() {
             membership.fail(membership.report(
                 Cause::Aborted,
                 membership.rank,
@@ -28,9 +32,12 @@ impl Control {
         }
     }
 
-    /// The communicator's failure, if it has had one and still exists.
+    /// The communicator's failure, if it has had one.
     pub fn check(&self) -> Result<()> {
-        self.0.upgrade().map_or(Ok(()), |membership| membership.check())
+        match self.membership.upgrade() {
+            Some(membership) => membership.check(),
+            None => self.failure.get().cloned().map_or(Ok(()), Err),
+        }
     }
 }
 
@@ -138,7 +145,9 @@ impl Membership {
         }
         // The awaited peer may itself be waiting, so blame a rank that has not even begun the call.
         let latest = |log: &CallLog| log.latest(sequence).unwrap_or_default();
-        let is_behind = |theirs: Fingerprint| (theirs.sequence().wrapping_sub(sequence) as i32) < 0;
+        let is_behind = |theirs: Fingerprint| {
+            theirs.call == 0 || (theirs.sequence().wrapping_sub(sequence) as i32) < 0
+        };
         let mut positions = logs().map(|(rank, log)| (rank, latest(log)));
         let blamed = positions.clone().find(|&(_, theirs)| is_behind(theirs));
         let (culprit, theirs) = blamed

@@ -20,11 +20,3 @@ pub use settings::Settings;
 pub use table::Choice;
 pub use unisono_transport::{SharedAllocation, UniqueId, single_copy_available};
 pub use work::{Prepared, Ticket};
-
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(format!("K_{name}")).map_or(default, |it| it.parse().unwrap())
-}
-fn knob_cached() -> usize {
-    static X: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| knob("STYLE", 0));
-    *X
-}

@@ -1,6 +1,6 @@
 //! Who is in a communicator, and the memory they share.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use unisono_transport::{
@@ -27,7 +27,7 @@ pub(crate) struct Membership {
     /// There are more ranks than cores.
     pub(crate) crowded: bool,
     /// The first failure, as this rank will always report it.
-    pub(crate) failure: OnceLock<Error>,
+    pub(crate) failure: Arc<OnceLock<Error>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,7 +68,7 @@ impl Membership {
             single_copy: verdicts.iter().all(|&reads_all| reads_all),
             crowded: ranks > Process::cores_of(&processes),
             processes,
-            failure: OnceLock::new(),
+            failure: Arc::default(),
         };
         Ok((membership, meeting))
     }
@@ -96,6 +96,8 @@ impl Membership {
 
 impl Drop for Membership {
     fn drop(&mut self) {
+        // Handles that outlive this still tell of a failure.
+        let _ = self.check();
         // The copy in a forked child does not speak for the rank.
         if std::process::id() == self.processes[self.rank].pid as u32 {
             self.station().depart(Cause::Left);

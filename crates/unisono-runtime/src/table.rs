@@ -15,10 +15,14 @@ use crate::Settings;
 pub(crate) enum Fabric {
     /// CPU ranks in one address space.
     Threads,
-    /// CPU ranks on one host. Reading a peer's heap takes a system call.
+    /// CPU ranks on one host that may not read each other's heaps, or would be slower for it.
     Processes,
-    /// GPU ranks whose kernels run at the same time.
-    Gpus,
+    /// CPU ranks on one host whose kernel copies between them with fast string instructions.
+    SingleCopyProcesses,
+    /// GPU ranks that run at the same time and reach into each other's buffers.
+    DirectGpus,
+    /// GPU ranks that run at the same time and stage their data.
+    StagedGpus,
     /// Processes that take turns on a GPU, so that every meeting costs a turn.
     TimeSlicedGpu,
 }
@@ -38,34 +42,48 @@ struct Row(&'static [Fabric], &'static [Collective], usize, usize, Algorithm, Pr
 const ANY: usize = usize::MAX;
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
-const HOST: &[Fabric] = &[Threads, Processes];
+const HOST: &[Fabric] = &[Threads, Processes, SingleCopyProcesses];
+const GPUS: &[Fabric] = &[DirectGpus, StagedGpus];
 const EVERY: &[Collective] = Collective::ALL;
-const REDUCTIONS: &[Collective] = &[Reduce, AllReduce, ReduceScatter];
+/// Those that have a two-phase form that moves less.
+const WHOLE: &[Collective] = &[AllReduce, Reduce];
+/// Those where no two ranks could share a staged copy.
+const UNSHARED: &[Collective] = &[AllToAll, Gather, Scatter];
 
 /// The first row that fits wins. All its algorithms reduce in rank order.
 #[rustfmt::skip]
 const TABLE: &[Row] = &[
-    Row(HOST,             &[SendRecv],          ANY, KIB,       OnePhase, Packets),
-    Row(HOST,             EVERY,                2,   KIB,       OnePhase, Packets),
-    Row(HOST,             EVERY,                ANY, 256,       OnePhase, Packets),
-    Row(HOST,             &[AllReduce, Reduce], 2,   32 * KIB,  OnePhase, Bulk),
-    Row(HOST,             &[AllReduce, Reduce], ANY, 2 * KIB,   OnePhase, Bulk),
-    Row(&[Threads],       &[AllReduce, Reduce], ANY, ANY,       TwoPhase, Direct),
-    Row(&[Processes],     &[AllReduce, Reduce], ANY, ANY,       TwoPhase, Bulk),
-    Row(&[Threads],       EVERY,                ANY, 4 * KIB,   OnePhase, Bulk),
-    Row(&[Processes],     REDUCTIONS,           ANY, ANY,       OnePhase, Bulk),
-    Row(&[Processes],     EVERY,                ANY, ANY,       OnePhase, Bulk),
-    Row(HOST,             EVERY,                ANY, ANY,       OnePhase, Direct),
+    Row(HOST,                   &[SendRecv],  ANY, KIB,       OnePhase, Packets),
+    Row(HOST,                   EVERY,        2,   KIB,       OnePhase, Packets),
+    Row(HOST,                   WHOLE,        ANY, 128,       OnePhase, Packets),
+    Row(HOST,                   WHOLE,        2,   32 * KIB,  OnePhase, Bulk),
+    Row(HOST,                   WHOLE,        ANY, 2 * KIB,   OnePhase, Bulk),
+    Row(&[Threads],             WHOLE,        ANY, ANY,       TwoPhase, Direct),
+    Row(HOST,                   WHOLE,        ANY, ANY,       TwoPhase, Bulk),
+    Row(HOST,                   EVERY,        ANY, 256,       OnePhase, Packets),
+    Row(HOST,                   EVERY,        ANY, 8 * KIB,   OnePhase, Bulk),
+    // Staging lets a send of this size return before its receive is made.
+    Row(HOST,                   &[SendRecv],  ANY, 64 * KIB,  OnePhase, Bulk),
+    Row(&[Threads],             EVERY,        ANY, ANY,       OnePhase, Direct),
+    Row(&[SingleCopyProcesses], UNSHARED,     ANY, 8 * MIB,   OnePhase, Direct),
+    Row(&[SingleCopyProcesses], &[AllGather], 2,   MIB,       OnePhase, Direct),
+    Row(HOST,                   EVERY,        ANY, ANY,       OnePhase, Bulk),
 
-    Row(&[Gpus],          &[AllReduce, Reduce], 2,   256 * KIB, OnePhase, Packets),
-    Row(&[Gpus],          EVERY,                ANY, 64 * KIB,  OnePhase, Packets),
-    Row(&[Gpus],          &[AllReduce, Reduce], ANY, ANY,       TwoPhase, Direct),
-    Row(&[Gpus],          EVERY,                ANY, ANY,       OnePhase, Direct),
+    Row(GPUS,                   EVERY,        2,   256 * KIB, OnePhase, Packets),
+    Row(GPUS,                   EVERY,        4,   128 * KIB, OnePhase, Packets),
+    Row(GPUS,                   EVERY,        ANY, 32 * KIB,  OnePhase, Packets),
+    Row(&[StagedGpus],          WHOLE,        8,   64 * KIB,  OnePhase, Packets),
+    Row(&[DirectGpus],          WHOLE,        2,   2 * MIB,   OnePhase, Direct),
+    Row(&[DirectGpus],          WHOLE,        ANY, ANY,       TwoPhase, Direct),
+    Row(&[DirectGpus],          EVERY,        ANY, ANY,       OnePhase, Direct),
+    Row(&[StagedGpus],          WHOLE,        2,   8 * MIB,   OnePhase, Bulk),
+    Row(&[StagedGpus],          WHOLE,        ANY, ANY,       TwoPhase, Bulk),
+    Row(&[StagedGpus],          EVERY,        ANY, ANY,       OnePhase, Bulk),
 
-    Row(&[TimeSlicedGpu], &[AllReduce, Reduce], 2,   ANY,       OnePhase, Bulk),
-    Row(&[TimeSlicedGpu], &[AllReduce, Reduce], ANY, 16 * MIB,  OnePhase, Bulk),
-    Row(&[TimeSlicedGpu], &[AllReduce, Reduce], ANY, ANY,       TwoPhase, Bulk),
-    Row(&[TimeSlicedGpu], EVERY,                ANY, ANY,       OnePhase, Bulk),
+    Row(&[TimeSlicedGpu],       WHOLE,        2,   ANY,       OnePhase, Bulk),
+    Row(&[TimeSlicedGpu],       WHOLE,        ANY, 16 * MIB,  OnePhase, Bulk),
+    Row(&[TimeSlicedGpu],       WHOLE,        ANY, ANY,       TwoPhase, Bulk),
+    Row(&[TimeSlicedGpu],       EVERY,        ANY, ANY,       OnePhase, Bulk),
 ];
 
 impl Choice {
@@ -112,7 +130,7 @@ mod tests {
         let sizes = (0..40).map(|shift| 1 << shift).chain([0, ANY]);
         for (bytes, &collective) in sizes.flat_map(|bytes| EVERY.iter().map(move |it| (bytes, it)))
         {
-            for fabric in [Threads, Processes, Gpus, TimeSlicedGpu] {
+            for fabric in [HOST, GPUS, &[TimeSlicedGpu]].concat() {
                 for ranks in [1, 2, 3, 8, 17, 256] {
                     let choice =
                         Choice::for_call(&Settings::default(), fabric, collective, ranks, bytes);

@@ -42,9 +42,10 @@ impl Prepared<'_> {
     /// Their buffers must be valid, and free of other use, until the ticket is done.
     pub unsafe fn start(self) -> Result<Ticket> {
         let batch = match self.work {
-            // SAFETY: the caller's contract.
             Work::Host(jobs) => {
-                return Ok(Ticket(State::Host(unsafe { self.communicator.host.start(jobs)? })));
+                // SAFETY: the caller's contract.
+                let completion = unsafe { self.communicator.host.start(jobs)? };
+                return Ok(Ticket(State::Host(completion)));
             }
             Work::Gpu(batch) => batch,
         };

@@ -26,10 +26,3 @@ pub use process::{Process, single_copy_available};
 pub use region::{Outbox, SharedRegion, Traffic};
 pub use rendezvous::Rendezvous;
 pub use waiter::Waiter;
-
-#[inline(always)]
-fn experiment() -> usize {
-    static X: std::sync::LazyLock<usize> =
-        std::sync::LazyLock::new(|| std::env::var("K_X").map_or(3, |it| it.parse().unwrap()));
-    *X
-}

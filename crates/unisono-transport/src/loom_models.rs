@@ -14,6 +14,8 @@ use crate::sync::{AtomicU32, AtomicU64, UnsafeCell};
 use crate::{Doorbell, Receiver, Sender, lines_for};
 
 const CALL: Fingerprint = Fingerprint { call: 1, count: 2 };
+/// What a message brings where nothing has come the other way: the start of a ring of two lines.
+const NO_CREDIT: u32 = u32::MAX - 2;
 
 struct Mailbox {
     credit: Credit,
@@ -21,17 +23,16 @@ struct Mailbox {
 }
 
 impl Mailbox {
-    fn new(position: u32) -> Box<Self> {
-        let flag = || AtomicU64::new(position.into());
-        let line = |_| Line { flag: flag(), bytes: UnsafeCell::new([0; _]) };
-        Box::new(Self { credit: Credit(AtomicU32::new(position)), lines: [0, 1].map(line) })
+    fn new() -> Box<Self> {
+        let line = |_| Line { flag: AtomicU64::new(0), bytes: UnsafeCell::new([0; _]) };
+        Box::new(Self { credit: Credit(AtomicU32::new(0)), lines: [0, 1].map(line) })
     }
 
-    fn ends(&self, position: u32) -> (Sender, Receiver) {
+    fn ends(&self) -> (Sender, Receiver) {
         let lines = NonNull::from(&self.lines).cast();
         // SAFETY: each model joins its threads before it drops the mailbox.
         let ring = unsafe { Ring::new(NonNull::from(&self.credit), lines, 2) };
-        (Sender::new(ring, position), Receiver::new(ring, position))
+        (Sender::new(ring), Receiver::new(ring))
     }
 }
 
@@ -87,13 +88,12 @@ fn take<const LEN: usize>(receiver: &mut Receiver) -> Option<[u8; LEN]> {
 #[test]
 fn loom_packets_arrive_whole_and_lines_are_reused_safely() {
     loom::model(|| {
-        let start = u32::MAX - 1;
-        let mailbox = Mailbox::new(start);
-        let (mut sender, mut receiver) = mailbox.ends(start);
+        let mailbox = Mailbox::new();
+        let (mut sender, mut receiver) = mailbox.ends();
         let writer = thread::spawn(move || {
             for value in [1, 2] {
                 spin_until(|| sender.has_room(2).then_some(()));
-                post(&mut sender, 0, &[value; 64]);
+                post(&mut sender, NO_CREDIT, &[value; 64]);
             }
         });
         for value in [1, 2] {
@@ -108,8 +108,8 @@ fn loom_packets_arrive_whole_and_lines_are_reused_safely() {
 #[test]
 fn loom_credit_on_a_reply_protects_a_staging_slot() {
     loom::model(|| {
-        let (there, back) = (Mailbox::new(0), Mailbox::new(0));
-        let ((mut sender, mut receiver), (mut replier, replies)) = (there.ends(0), back.ends(0));
+        let (there, back) = (Mailbox::new(), Mailbox::new());
+        let ((mut sender, mut receiver), (mut replier, replies)) = (there.ends(), back.ends());
         let slot = Arc::new(Data(UnsafeCell::new(0)));
         let reader = thread::spawn({
             let slot = slot.clone();
@@ -122,7 +122,7 @@ fn loom_credit_on_a_reply_protects_a_staging_slot() {
             }
         });
         slot.set(1);
-        post(&mut sender, 0, &[]);
+        post(&mut sender, NO_CREDIT, &[]);
         sender.note_released(spin_until(|| replies.peek(0)).1);
         assert!(sender.is_all_released());
         slot.set(2);
@@ -133,8 +133,8 @@ fn loom_credit_on_a_reply_protects_a_staging_slot() {
 #[test]
 fn loom_neither_a_message_nor_its_credit_is_slept_through() {
     loom::model(|| {
-        let mailbox = Mailbox::new(0);
-        let (mut sender, mut receiver) = mailbox.ends(0);
+        let mailbox = Mailbox::new();
+        let (mut sender, mut receiver) = mailbox.ends();
         let bells = Arc::new([Doorbell::default(), Doorbell::default()]);
         let reader = thread::spawn({
             let bells = bells.clone();
@@ -145,7 +145,7 @@ fn loom_neither_a_message_nor_its_credit_is_slept_through() {
                 Doorbell::ring_all([&bells[0]]);
             }
         });
-        post(&mut sender, 0, &[]);
+        post(&mut sender, NO_CREDIT, &[]);
         Doorbell::ring_all([&bells[1]]);
         sleep_until(&bells[0], || sender.is_all_released());
         reader.join().unwrap();

@@ -29,7 +29,8 @@ pub(crate) struct Line {
     pub(crate) bytes: UnsafeCell<[u8; LINE_BYTES]>,
 }
 
-/// The position up to which the receiver is done with messages, and with all they point to.
+/// The position up to which the receiver is done with messages, and with all they point to,
+/// counted from the start.
 #[repr(C, align(128))]
 pub(crate) struct Credit(pub(crate) AtomicU32);
 
@@ -67,6 +68,13 @@ impl Ring {
         Self { credit, lines, mask: len as u32 - 1 }
     }
 
+    /// Positions start a lap and a line before they wrap. So every job crosses the wrap early, and
+    /// each line is written before a blank flag could pass for a fresh one.
+    #[inline]
+    fn start(&self) -> u32 {
+        u32::MAX - 1 - self.mask
+    }
+
     #[inline]
     fn line(&self, position: u32) -> &Line {
         // SAFETY: the mask keeps the index inside the ring, which is alive by `new`'s contract.
@@ -96,7 +104,8 @@ pub struct Sender {
 }
 
 impl Sender {
-    pub(crate) fn new(ring: Ring, position: u32) -> Self {
+    pub(crate) fn new(ring: Ring) -> Self {
+        let position = ring.start();
         Self { ring, position, released: position }
     }
 
@@ -113,7 +122,7 @@ impl Sender {
         let age = self.position.wrapping_sub(mark);
         if self.position.wrapping_sub(self.released) > age {
             // Pairs with the store in `Receiver::release`.
-            self.note_released(self.ring.credit().load(Acquire));
+            self.note_released(self.ring.credit().load(Acquire).wrapping_add(self.ring.start()));
         }
         self.position.wrapping_sub(self.released) <= age
     }
@@ -165,13 +174,16 @@ impl Sender {
             });
             (done, position) = (done + part, position.wrapping_add(1));
         }
-        // Takes as many lines for later messages, beyond those that a waiting receiver polls.
-        if crate::experiment() & 2 != 0 {
-            for line in 0..position.wrapping_sub(self.position) {
-                prefetch::<true, _>(self.ring.line(position.wrapping_add(POLLED_LINES + line)));
-            }
-        }
         self.position = position;
+    }
+
+    /// Fetches the lines of a later message with `len` bytes, but for those that a waiting
+    /// receiver polls and would take back.
+    #[inline(always)]
+    pub fn claim_ahead(&self, len: usize) {
+        for line in 0..lines_for(len) {
+            prefetch::<true, _>(self.ring.line(self.position.wrapping_add(POLLED_LINES + line)));
+        }
     }
 }
 
@@ -184,7 +196,8 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    pub(crate) fn new(ring: Ring, position: u32) -> Self {
+    pub(crate) fn new(ring: Ring) -> Self {
+        let position = ring.start();
         Self { ring, position, released: position, published: position }
     }
 
@@ -233,24 +246,12 @@ impl Receiver {
         true
     }
 
-    /// Fetches the lines of the next message, expected to have `len` bytes. It pays when the sender
-    /// runs ahead; one that keeps in step would have to take them back.
-    #[inline(always)]
-    pub fn read_ahead(&self, len: usize) {
-        if crate::experiment() & 1 == 0 {
-            return;
-        }
-        for line in 0..lines_for(len).min(4) {
-            prefetch::<false, _>(self.ring.line(self.position.wrapping_add(POLLED_LINES + line)));
-        }
-    }
-
     /// Gives back every message taken so far. The sender's doorbell must be rung afterwards.
     #[inline]
     pub fn release(&mut self) {
         (self.released, self.published) = (self.position, self.position);
         // Pairs with the load in `Sender::is_released`.
-        self.ring.credit().store(self.released, Release);
+        self.ring.credit().store(self.released.wrapping_sub(self.ring.start()), Release);
     }
 
     /// Gives back every message taken so far, which must all have been packets, but tells the
@@ -312,14 +313,13 @@ mod tests {
     #[test]
     fn messages_of_every_length_survive_the_wrap_of_positions() {
         const LINES: usize = 8;
-        let start = u32::MAX - 100;
         // SAFETY: zeroed memory is how every mailbox begins.
         let mut lines: [Line; LINES] = unsafe { std::mem::zeroed() };
-        let credit = Credit(AtomicU32::new(start));
+        let credit = Credit(AtomicU32::new(0));
         // SAFETY: both outlive the ends.
         let ring =
             unsafe { Ring::new(NonNull::from(&credit), NonNull::from(&mut lines).cast(), LINES) };
-        let (mut sender, mut receiver) = (Sender::new(ring, start), Receiver::new(ring, start));
+        let (mut sender, mut receiver) = (Sender::new(ring), Receiver::new(ring));
         for len in 0..=payload_capacity(LINES) {
             let sent: Vec<u8> = (0..len).map(|at| (at * 7 + len) as u8).collect();
             let call = Fingerprint { call: 1, count: len as u64 };
@@ -334,6 +334,6 @@ mod tests {
             assert_eq!((&received[..len], received[len]), (&sent[..], 0xEE));
             receiver.release();
         }
-        assert!(sender.position() < start);
+        assert!(sender.position() < ring.start());
     }
 }

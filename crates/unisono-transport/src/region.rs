@@ -155,7 +155,7 @@ impl SharedRegion {
             // SAFETY: the layout reserves this memory for the ring; the caller keeps it mapped.
             unsafe { Ring::new(self.at(offset).cast(), lines, layout.mailbox_lines) }
         };
-        (Sender::new(ring(rank, peer), 0), Receiver::new(ring(peer, rank), 0))
+        (Sender::new(ring(rank, peer)), Receiver::new(ring(peer, rank)))
     }
 
     /// The size of an outbox's areas.

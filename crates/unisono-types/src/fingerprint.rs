@@ -33,6 +33,10 @@ impl Fingerprint {
     /// The most ranks that the root's field can tell apart.
     pub const MAX_RANKS: usize = 1 << 17;
 
+    /// What the sequence number is before the first call. It wraps after a hundred calls, instead
+    /// of after the billions that only a long job would reach.
+    pub const BEFORE_FIRST: u32 = u32::MAX - 99;
+
     /// The fingerprint of call number `sequence`.
     #[inline]
     pub fn new(signature: &Signature, sequence: u32) -> Self {
@@ -95,7 +99,9 @@ impl fmt::Display for Signature {
 impl fmt::Display for Fingerprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.signature() {
-            Some(signature) => write!(f, "call {}, {signature}", self.sequence()),
+            Some(signature) => {
+                write!(f, "call {}, {signature}", self.sequence().wrapping_sub(Self::BEFORE_FIRST))
+            }
             None => f.write_str("an unknown call"),
         }
     }

@@ -56,6 +56,7 @@ impl CommunicatorBuilder {
     /// | `simd` | `auto`, `avx512`, `avx2`, `portable` | The instructions that reduce on the host. |
     /// | `gpu_path` | `auto`, `direct`, `staged`, `host` | How GPU data reaches a peer. |
     /// | `gpu_blocks` | a number | The most thread blocks that a call may occupy. |
+    /// | `gpu_specialise` | `auto`, `off` | With `off`, no kernel is compiled for a call that repeats. |
     pub fn set(self, name: &str, value: impl Display) -> Self {
         let settings = self.settings.and_then(|mut settings| {
             settings.set(name, &value.to_string())?;

@@ -76,6 +76,11 @@ macro_rules! on_three_ranks {
     };
 }
 
+/// Runs the README's example as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
+
 mod buffer;
 mod builder;
 mod calls;

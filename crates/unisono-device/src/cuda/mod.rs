@@ -94,9 +94,6 @@ function_table! {
         fn cuModuleGetFunction(function: *mut Handle, module: Handle, name: *const c_char);
         fn cuFuncGetAttribute(value: *mut c_int, attribute: c_int, function: Handle);
         fn cuFuncSetAttribute(function: Handle, attribute: c_int, value: c_int);
-        fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
-            blocks: *mut c_int, function: Handle, threads: c_int, shared_bytes: usize
-        );
         fn cuLaunchKernelEx(
             config: *const LaunchConfig, function: Handle,
             arguments: *mut *mut c_void, extra: *mut *mut c_void

@@ -29,6 +29,9 @@ constants! {
     pub CREDIT_BYTES: usize = 32;
     /// The kernel's clock ticks every 2 to this power nanoseconds.
     pub CLOCK_SHIFT: u32 = 20;
+    /// Where positions in a ring start: two laps of the largest before they wrap, so that every
+    /// job crosses the wrap early. Credit is counted from here, since it starts out as 0.
+    pub FIRST_POSITION: u32 = 0u32.wrapping_sub(8192);
     pub(super) PIECE_BITS: u32 = 10;
 
     pub(super) ROLE_NONE: u8 = 0;

@@ -22,6 +22,10 @@ INLINE u64 credit_in(const Setup& setup, u64 arena, u32 receiver) {
   return arena + (setup.channels.credits + channel(setup, receiver) * CREDIT_BYTES);
 }
 
+INLINE u32 load_credit(const Setup& setup, u32 peer) {
+  return load4(credit_in(setup, setup.arena, peer)) + FIRST_POSITION;
+}
+
 INLINE u64 link_state(const Setup& setup, u32 peer) {
   return setup.channels.links + channel(setup, peer) * sizeof(LinkState);
 }
@@ -33,7 +37,7 @@ INLINE u64 arrivals_at(const Setup& setup, u32 receiver, u32 sender) {
 INLINE bool reached(u32 position, u32 mark) { return int(position - mark) >= 0; }
 
 INLINE bool await_credit(const Setup& setup, u32 peer, u32 credit, u32 mark) {
-  for (MessageWatch watch; !reached(credit, mark); credit = load4(credit_in(setup, setup.arena, peer))) {
+  for (MessageWatch watch; !reached(credit, mark); credit = load_credit(setup, peer)) {
     if (!watch.keep_waiting(setup, peer)) return false;
   }
   return true;
@@ -122,7 +126,7 @@ INLINE void send(const Setup& setup, const Message& message, bool fenced, u64 ad
 INLINE Link load_link(const Setup& setup, u32 peer) {
   const uint4 link = load16(link_state(setup, peer));
   const u64 arena = joined(load8(link_state(setup, peer) + 16));
-  return {arena, link.x, link.y, link.z, link.w, load4(credit_in(setup, setup.arena, peer)), link.x, link.y};
+  return {arena, link.x, link.y, link.z, link.w, load_credit(setup, peer), link.x, link.y};
 }
 
 // The offset of the staging area that `owner`'s next round uses.
@@ -139,7 +143,7 @@ INLINE Link moved_on(const Link& link, bool sends) {
 // Releases what a round has received, and saves the link for the next.
 INLINE void end_round(const Setup& setup, u32 peer, const Link& link, bool sends) {
   // Needs no fence: the values of all loads from the peer's memory have been used.
-  if (link.taken_after != link.taken) publish4(credit_in(setup, link.arena, setup.rank), link.taken_after);
+  if (link.taken_after != link.taken) publish4(credit_in(setup, link.arena, setup.rank), link.taken_after - FIRST_POSITION);
   const Link next = moved_on(link, sends);
   store16(link_state(setup, peer), make_uint4(next.sent, next.taken, next.older, next.rounds));
 }

@@ -80,7 +80,8 @@ fn compile_source(
     compute_capability: (u32, u32),
     board: BoardLayout<'_>,
 ) -> Result<Vec<u8>> {
-    let declare = |(name, value): &(&str, usize)| format!("constexpr unsigned {name} = {value};\n");
+    let declare =
+        |(name, value): &(&str, usize)| format!("constexpr unsigned {name} = {value}u;\n");
     let constants: String = abi::constants().iter().chain(board).map(declare).collect();
     let headers = [
         ("abi.cuh", include_str!("abi.cuh")),
@@ -95,11 +96,6 @@ fn compile_source(
         ("waves.cuh", include_str!("waves.cuh")),
     ];
     let mut options = vec!["--std=c++17".to_owned(), "--fmad=false".to_owned()];
-    options
-        .extend(std::env::var("K_DEFS").unwrap_or_default().split_whitespace().map(String::from));
-    if let Ok(d) = std::env::var("K_DUMP") {
-        std::fs::write(format!("{d}/{}.cu", text.len()), text).unwrap();
-    }
     options.extend(element.map(|element| format!("-DELEMENT={element:?}")));
     compile(&Source { name, text, headers: &headers, options: &options }, compute_capability)
 }

@@ -177,9 +177,8 @@ impl Encoder<'_> {
 
     fn chunk(&self, chunk: Chunk) -> u16 {
         let pieces = self.program.outline.pieces;
-        ((chunk.buffer as usize) << 15
-            | (chunk.index / pieces) << PIECE_BITS
-            | chunk.index % pieces) as u16
+        let (segment, piece) = (chunk.index / pieces, chunk.index % pieces);
+        ((chunk.buffer as usize) << 15 | segment << PIECE_BITS | piece) as u16
     }
 }
 

@@ -26,7 +26,7 @@ INLINE bool can_go_on(const Setup& setup, const Transfer& transfer) {
   }
   const bool is_packets = transfer.flags & TRANSFER_PACKETS;
   const u32 cells = HEADER_CELLS + (is_packets ? u32(min(u64(transfer.tile), transfer.bytes) + 7) / 8 : 0);
-  const u32 credit = load4(credit_in(setup, setup.arena, transfer.peer));
+  const u32 credit = load_credit(setup, transfer.peer);
   return reached(credit, link.x + cells - setup.ring_cells) && (is_packets || reached(credit, link.z));
 }
 

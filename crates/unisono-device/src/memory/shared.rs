@@ -2,7 +2,6 @@
 
 use std::ffi::c_int;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::sync::Arc;
 
 use unisono_types::{Error, Result};
 
@@ -15,12 +14,12 @@ const DESCRIPTOR: c_int = abi::CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 /// One device's readable and writable mapping of GPU memory. The memory lives as long as any
 /// mapping or exported descriptor, in any process.
 #[derive(Debug)]
-pub struct SharedMemory(Arc<Mapping>);
+pub struct SharedMemory(Mapping);
 
 #[derive(Debug)]
 struct Mapping {
     device: Device,
-    allocation: Arc<Allocation>,
+    allocation: Allocation,
     address: u64,
     mapped: bool,
 }
@@ -43,7 +42,7 @@ impl SharedMemory {
             cuda.cuMemCreate(&mut handle, bytes, &properties, 0)
         })
         .map_err(|failure| cannot_allocate(device, bytes, failure))?;
-        Self::map(device, Arc::new(Allocation { device: device.clone(), handle, bytes }))
+        Self::map(device, Allocation { device: device.clone(), handle, bytes })
     }
 
     /// Maps exported memory for `device`. `bytes` is the size that its creator asked for or got.
@@ -56,22 +55,12 @@ impl SharedMemory {
         unsafe {
             device.enter_relaxed()?.cuMemImportFromShareableHandle(&mut handle, number, DESCRIPTOR)
         }?;
-        Self::map(device, Arc::new(Allocation { device: device.clone(), handle, bytes }))
-    }
-
-    /// The same memory, for a device of this process.
-    pub fn map_for(&self, device: &Device) -> Result<Self> {
-        // A second address for one device would be an alias, which CUDA's memory model does not
-        // keep coherent within a kernel.
-        if *device == self.0.device {
-            return Ok(Self(self.0.clone()));
-        }
-        Self::map(device, self.0.allocation.clone())
+        Self::map(device, Allocation { device: device.clone(), handle, bytes })
     }
 
     /// A descriptor for another process to import.
     pub fn export(&self) -> Result<OwnedFd> {
-        let Allocation { device, handle, .. } = &*self.0.allocation;
+        let Allocation { device, handle, .. } = &self.0.allocation;
         let mut number = -1;
         // SAFETY: the pointer is valid, and on success it holds a new descriptor that we own.
         unsafe {
@@ -97,7 +86,7 @@ impl SharedMemory {
         self.0.allocation.bytes
     }
 
-    fn map(device: &Device, allocation: Arc<Allocation>) -> Result<Self> {
+    fn map(device: &Device, allocation: Allocation) -> Result<Self> {
         let Allocation { handle, bytes, .. } = *allocation;
         let cuda = device.enter_relaxed()?;
         let mut address = 0;
@@ -111,7 +100,7 @@ impl SharedMemory {
         let access = abi::Access { location: device.location(), flags };
         // SAFETY: the range is mapped, and `access` is one entry.
         unsafe { cuda.cuMemSetAccess(address, bytes, &access, 1) }?;
-        Ok(Self(Arc::new(mapping)))
+        Ok(Self(mapping))
     }
 }
 

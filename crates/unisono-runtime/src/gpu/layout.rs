@@ -3,8 +3,6 @@
 use unisono_device::kernel::abi::{CREDIT_BYTES, Channels, LinkState};
 use unisono_transport::Traffic;
 
-use crate::knob;
-
 const MIB: usize = 1 << 20;
 /// For the rings of each kind of traffic.
 const RING_BUDGET: usize = 9 * MIB;
@@ -36,7 +34,7 @@ impl Layout {
 
     pub(super) fn area_bytes(self, traffic: Traffic) -> usize {
         let share = match traffic {
-            Traffic::Collective => (COLLECTIVE_OUTBOX / self.blocks).min(knob("AREA", MIB) * 2),
+            Traffic::Collective => COLLECTIVE_OUTBOX / self.blocks,
             Traffic::Pair => PAIR_OUTBOX / self.channels(),
         };
         share / 2 / ALIGNMENT * ALIGNMENT

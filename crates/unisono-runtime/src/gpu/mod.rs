@@ -27,7 +27,6 @@ use crate::{Call, Choice, Route};
 pub(crate) struct GpuExecutor {
     resources: Arc<Resources>,
     planner: RefCell<Planner>,
-    overlap: bool,
 }
 
 /// A planned collective.
@@ -46,7 +45,6 @@ pub(crate) struct Batch {
     waves: Vec<Wave>,
     buffers: SmallVec<[Arc<Memory>; 2]>,
     last_choice: Option<Choice>,
-    overlap: bool,
 }
 
 impl GpuExecutor {
@@ -61,7 +59,7 @@ impl GpuExecutor {
         } else {
             watchdog::spawn(membership)
         })?;
-        Ok(Self { resources, planner: RefCell::default(), overlap: crate::knob("PDL", 1) == 1 })
+        Ok(Self { resources, planner: RefCell::default() })
     }
 
     pub(crate) fn device(&self) -> &Device {
@@ -99,7 +97,6 @@ impl GpuExecutor {
             waves: transfers::waves(resources, &transfers),
             buffers: regions.filter_map(|region| region.device.as_ref()?.owner.clone()).collect(),
             last_choice,
-            overlap: self.overlap,
         })
     }
 }
@@ -171,7 +168,7 @@ impl Batch {
         size: usize,
     ) -> Result<()> {
         let Arguments { setup, part, .. } = arguments;
-        let overlap_previous = self.overlap && setup.sliced_peers == 0;
+        let overlap_previous = setup.sliced_peers == 0;
         let launch = Launch { blocks, threads: THREADS as u32, shared_bytes: 0, overlap_previous };
         // SAFETY: the stream keeps the resources alive, and with them every address but the buffers'.
         unsafe { kernel.launch(&self.stream, &launch, &bytemuck::bytes_of(arguments)[..size])? };

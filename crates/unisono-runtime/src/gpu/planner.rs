@@ -1,5 +1,6 @@
 //! Prepares collectives on GPU buffers, once for each shape of call.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use bytemuck::Zeroable;
@@ -13,9 +14,9 @@ use unisono_types::{Counts, DataType, Error, Fingerprint, Result};
 use super::heat::Heat;
 use super::resources::Resources;
 use super::tiling::Tiling;
+use crate::Call;
 use crate::plan::{Cache, PlanKey, Recipe};
 use crate::table::{Choice, Fabric};
-use crate::{Call, knob};
 
 /// A Program, ready for the kernel.
 struct Compiled {
@@ -99,7 +100,7 @@ impl Plan {
         call: &Call,
     ) -> Result<Self> {
         let (membership, layout) = (&resources.membership, resources.layout);
-        let choice = choose(resources, call, resources.direct)?;
+        let choice = choose(resources, call, resources.fabric == Fabric::DirectGpus)?;
         let mut recipe = Recipe::staged(call, choice.algorithm, membership.rank, layout.ranks);
         let lends = choice.protocol == Protocol::Direct;
         recipe.lowering = Lowering {
@@ -111,10 +112,10 @@ impl Plan {
         };
         let element = if call.collective.reduces() { call.data_type } else { DataType::U8 };
         let key = (recipe, element.accumulator() != element);
-        if !programs.contains_key(&key) {
-            programs.insert(key, Compiled::new(recipe, key.1)?);
-        }
-        let compiled = programs.get_mut(&key).expect("inserted just now");
+        let compiled = match programs.entry(key) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Compiled::new(recipe, key.1)?),
+        };
         let outline = compiled.program.outline;
 
         let scale = call.data_type.size() / element.size();
@@ -178,15 +179,14 @@ impl Plan {
         let mut parts =
             cut(resources, &compiled.table, geometry, tile * blocks, tiles.div_ceil(blocks));
         // An early kernel takes room while it waits, which ranks that share a GPU have little of.
-        parts[0].admits_next =
-            (parts.len() == 1 && blocks * knob("ADMIT", 4) <= layout.blocks).into();
+        parts[0].admits_next = (parts.len() == 1 && blocks * 4 <= layout.blocks).into();
         let specialty = Specialty {
             element,
             operator: call.op.operator(),
             ranks: layout.ranks,
             flush: arguments.call.flush,
         };
-        let is_plain = lists.is_none() && resources.fabric == Fabric::Gpus;
+        let is_plain = lists.is_none() && resources.fabric != Fabric::TimeSlicedGpu;
         let heat =
             compiled.heat.entry(specialty).or_insert_with(|| Heat::new(&compiled.table, specialty));
         let heat = heat.clone().filter(|_| is_plain && membership.settings.gpu_specialise);

@@ -3,13 +3,12 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use bytemuck::Zeroable;
 use serde::{Deserialize, Serialize};
 use unisono_device::kernel::Kernels;
 use unisono_device::kernel::abi::{self, LinkState, Setup};
 use unisono_device::{Device, Memory, Observer, PinnedRange, Stream};
 use unisono_transport::{MemoryFile, Rendezvous, Station, Traffic};
-use unisono_types::{Error, Rank, Result};
+use unisono_types::{Error, Fingerprint, Rank, Result};
 
 use super::arenas::{Arenas, pin};
 use super::layout::{Layout, MOST_CHANNELS};
@@ -41,8 +40,6 @@ pub(super) struct Resources {
     pub(super) kernels: Arc<Kernels>,
     pub(super) layout: Layout,
     pub(super) fabric: Fabric,
-    /// Ranks reach into each other's buffers.
-    pub(super) direct: bool,
     /// For collectives, then for pairs.
     setups: [Setup; 2],
     order: Mutex<Order>,
@@ -132,8 +129,11 @@ impl Resources {
             device,
             kernels,
             layout,
-            fabric: if is_sliced { Fabric::TimeSlicedGpu } else { Fabric::Gpus },
-            direct,
+            fabric: match (is_sliced, direct) {
+                (true, _) => Fabric::TimeSlicedGpu,
+                (_, true) => Fabric::DirectGpus,
+                _ => Fabric::StagedGpus,
+            },
             order: Mutex::default(),
             pinned: Mutex::new(vec![board]),
             _arenas: arenas,
@@ -211,17 +211,37 @@ fn choose_direct(membership: &Membership, device: &Device, gpus: &[Gpu]) -> Resu
         Some(GpuPath::Direct) if !membership.is_one_process() => Err(Error::unsupported(
             "UNISONO_GPU_PATH=direct needs all ranks to be threads of one process; use auto",
         )),
-        Some(GpuPath::Direct) => others
-            .try_for_each(|gpu| device.enable_peer_access(&Device::open(gpu.ordinal)?))
-            .map(|()| true),
+        Some(GpuPath::Direct) => {
+            others.try_for_each(|gpu| open_to(device, gpu.ordinal)).map(|()| true)
+        }
         Some(GpuPath::Staged | GpuPath::Host) => Ok(false),
     }
 }
 
+fn open_to(device: &Device, peer: usize) -> Result<()> {
+    let peer = Device::open(peer)?;
+    if !device.can_access(&peer) {
+        let (own, peer) = (device.ordinal(), peer.ordinal());
+        let message = format!(
+            "UNISONO_GPU_PATH=direct, but GPU {own} has no peer access to GPU {peer}; use auto"
+        );
+        return Err(Error::unsupported(message));
+    }
+    device.enable_peer_access(&peer)
+}
+
 fn private_memory(stream: &Stream, layout: Layout, arenas: &[u64]) -> Result<Arc<Memory>> {
-    let link = |&arena| LinkState { arena, ..LinkState::zeroed() };
+    let positions = [abi::FIRST_POSITION, abi::FIRST_POSITION, abi::FIRST_POSITION, 0];
+    let link = |&arena| LinkState { positions, arena, calls: [Fingerprint::BEFORE_FIRST; 2] };
     let links: Vec<_> = arenas.iter().cycle().take(2 * layout.channels()).map(link).collect();
-    let mut image = vec![0; layout.links()];
+    let mut image = vec![0; Layout::SEQUENCES];
+    image.extend(
+        Fingerprint::BEFORE_FIRST
+            .to_ne_bytes()
+            .into_iter()
+            .cycle()
+            .take(layout.links() - image.len()),
+    );
     image.extend_from_slice(bytemuck::cast_slice(&links));
     let memory = Memory::allocate(stream.device(), image.len())?;
     // SAFETY: the memory is new, and as large as the image.

@@ -3,7 +3,6 @@
 use unisono_transport::Traffic;
 
 use super::layout::Layout;
-use crate::knob;
 
 const HEADER_CELLS: usize = 3;
 const CELL_PAYLOAD: usize = 8;
@@ -13,8 +12,8 @@ const GRAIN: usize = 64;
 const PREFERRED_GRAIN: usize = 512;
 /// Offsets inside a tile have 32 bits.
 const LARGEST: usize = 1 << 30;
-/// A word for each thread.
-const SMALLEST_IN_PACKETS: usize = 4 << 10;
+/// A word for each of half the threads, which leaves the others free for the headers.
+const SMALLEST_IN_PACKETS: usize = 2 << 10;
 /// A vector for each thread.
 const SMALLEST: usize = 8 << 10;
 /// Where no size is known to all ranks.
@@ -50,8 +49,7 @@ impl Tiling {
         let Some(bytes) = bytes.filter(|_| most > 0) else { return most.min(FIXED) };
         let blocks = self.layout.blocks;
         let rounds = bytes.div_ceil(blocks * most).max(1);
-        let smallest =
-            if self.packets { knob("PTILE", SMALLEST_IN_PACKETS) } else { knob("BTILE", SMALLEST) };
+        let smallest = if self.packets { SMALLEST_IN_PACKETS } else { SMALLEST };
         bytes.div_ceil(blocks * rounds).next_multiple_of(grain).max(smallest).min(most)
     }
 }

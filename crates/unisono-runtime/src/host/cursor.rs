@@ -88,9 +88,11 @@ impl Task<'_> {
             self.cursor.call = begin(self.membership, self.track, self.plan, self.arguments);
         }
         let before = (self.cursor.done, self.cursor.next);
-        // SAFETY: the caller's contract.
-        let mut awaited =
-            if self.cursor.is_past_rounds { None } else { unsafe { self.round(binding, polls)? } };
+        let mut awaited = None;
+        if !self.cursor.is_past_rounds {
+            // SAFETY: the caller's contract.
+            awaited = unsafe { self.round(binding, polls)? };
+        }
         self.ring();
         if self.cursor.is_past_rounds {
             let links = &mut self.track.links;

@@ -12,7 +12,7 @@ use super::sprint;
 use crate::membership::Membership;
 use crate::plan::{Cache, PlanKey, Recipe};
 use crate::table::{Choice, Fabric};
-use crate::{Call, Region, Route, knob};
+use crate::{Call, Region, Route};
 
 /// What a round stages in all. It stays in the cache, and its meetings cost little beside it.
 const ROUND_BYTES: usize = 256 << 10;
@@ -54,7 +54,13 @@ pub(crate) struct Planner {
 
 impl Planner {
     pub(crate) fn new(membership: &Membership) -> Self {
-        let fabric = if membership.is_one_process() { Fabric::Threads } else { Fabric::Processes };
+        let fabric = match (membership.single_copy, membership.is_one_process()) {
+            (true, true) => Fabric::Threads,
+            (true, false) if unisono_compute::cpu_features().contains(&"ermsb") => {
+                Fabric::SingleCopyProcesses
+            }
+            _ => Fabric::Processes,
+        };
         Self { heap: Heap::default(), fabric, programs: Cache::default(), plans: Cache::default() }
     }
 
@@ -161,7 +167,7 @@ impl Plan {
             widths: [call.data_type.size(), call.data_type.accumulator().size()],
             tile,
             widest,
-            streaming: call.output.bytes >= knob("STREAM", STREAM_FROM) && !rereads,
+            streaming: call.output.bytes >= STREAM_FROM && !rereads,
         };
         let binding = Binding::new(&program, shape);
         let simd = settings.simd.unwrap_or_else(Simd::best);
@@ -192,7 +198,7 @@ fn tile_bytes(
     match protocol {
         _ if lines == 0 => 0,
         Protocol::Packets => payload_capacity(lines).min(most),
-        Protocol::Bulk => (knob("ROUND", ROUND_BYTES) / slots).max(SMALLEST_TILE).min(most),
-        Protocol::Direct => most.min(knob("DIRECT", usize::MAX)),
+        Protocol::Bulk => (ROUND_BYTES / slots).max(SMALLEST_TILE).min(most),
+        Protocol::Direct => most,
     }
 }

@@ -56,7 +56,11 @@ pub(super) unsafe fn run(
         unsafe {
             match &op.action {
                 Action::SendPackets(to) => {
-                    links[to.link].post(to, call, address(to.at), op.len * to.width)
+                    links[to.link].post(to, call, address(to.at), op.len * to.width);
+                    // With many receivers, this would only compete with their own messages.
+                    if binding.receivers.len() == 1 {
+                        links[to.link].sender.claim_ahead(op.len * to.width);
+                    }
                 }
                 Action::ReceivePackets(from) => {
                     let received = links[from.link].receive(
@@ -68,9 +72,6 @@ pub(super) unsafe fn run(
                     );
                     if received != Ok(true) {
                         return Err(index + 1);
-                    }
-                    if binding.receivers.is_empty() {
-                        links[from.link].receiver.read_ahead(op.len * from.width);
                     }
                 }
                 Action::Move(movement) => {

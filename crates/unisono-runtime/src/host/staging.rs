@@ -31,11 +31,6 @@ impl StagingStyle {
     }
 
     pub(super) fn streams(&self) -> bool {
-        match crate::knob_cached() {
-            1 => return false,
-            2 => return true,
-            _ => {}
-        }
         match self.lap() {
             0 | 1 => false,
             2 => true,

@@ -110,7 +110,7 @@ impl Track {
             Link { peer, sender, receiver }
         };
         Self {
-            sequence: 0,
+            sequence: Fingerprint::BEFORE_FIRST,
             links: peers.map(link).collect(),
             bases: Vec::new(),
             style: StagingStyle::default(),

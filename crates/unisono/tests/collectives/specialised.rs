@@ -76,9 +76,12 @@ pub(crate) fn hot_programs_fail_alike(setup: Setup) {
                 |job| job.set("gpu_specialise", "auto").timeout(Duration::from_secs(1)),
                 |doomed| {
                     heat(doomed, USUAL);
+                    attempt(doomed, USUAL).unwrap();
+                    assert!(ran_specialised(doomed));
+                    member.meet();
                     let call = if doomed.rank == 2 { odd_call } else { Some(USUAL) };
                     let outcome = call.map_or(Ok(()), |call| attempt(doomed, call));
-                    assert!(call.is_none() || (outcome.is_err() && ran_specialised(doomed)));
+                    assert!(call.is_none() || outcome.is_err());
                     expect_failure(doomed, outcome, kind, &[phrase]);
                 },
             );
