@@ -1,6 +1,6 @@
 //! Loading and launching kernels.
 
-use std::ffi::{CString, c_int, c_void};
+use std::ffi::{CString, c_void};
 
 use unisono_types::{Error, ErrorKind, Result};
 

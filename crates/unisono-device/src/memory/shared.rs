@@ -87,7 +87,7 @@ impl SharedMemory {
     }
 
     fn map(device: &Device, allocation: Allocation) -> Result<Self> {
-        let Allocation { handle, bytes, .. } = *allocation;
+        let Allocation { handle, bytes, .. } = allocation;
         let cuda = device.enter_relaxed()?;
         let mut address = 0;
         // SAFETY: the pointer is valid.
