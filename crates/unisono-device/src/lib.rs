@@ -18,7 +18,7 @@ pub use cuda::driver_version;
 pub use device::Device;
 pub use launch::{Kernel, Launch};
 pub use memory::{Memory, PinnedRange, SharedMemory};
-pub use stream::{Event, Graph, Observer, Stream};
+pub use stream::{Baton, Event, Graph, Observer, Stream};
 
 /// Locks a mutex whose contents stay valid even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

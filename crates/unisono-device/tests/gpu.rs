@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use rig::{BYTES, Flags, Probe, SHAPE, SOURCE, on_gpu};
 use unisono_device::{
-    Device, Kernel, Launch, Memory, SharedMemory, Stream, compile, driver_version,
+    Baton, Device, Kernel, Launch, Memory, SharedMemory, Stream, compile, driver_version,
 };
 use unisono_types::{Error, ErrorKind, Result};
 
@@ -175,18 +175,21 @@ fn nothing_waits_for_a_kernel_that_waits_for_us() {
 }
 
 #[test]
-fn a_stream_follows_another() {
+fn a_baton_orders_work_across_streams() {
     on_gpu(|rig| {
         let (words, flags, earlier) =
             (rig.zeros()?, Flags::new(&rig.device)?, rig.device.stream()?);
-        rig.launch(&earlier, &SHAPE, words.address(), 2, flags.address(0))?;
-        rig.stream.follow(&earlier)?;
+        let baton = Baton::default();
+        baton.pass(&earlier, || {
+            rig.launch(&earlier, &SHAPE, words.address(), 2, flags.address(0))
+        })?;
+        baton.pass(&rig.stream, || Ok(()))?;
         let followed = rig.stream.record()?;
         pause();
-        assert!(!followed.is_done()?);
+        assert!(!followed.is_done()? && !baton.is_at_rest());
         flags.set(0, 1);
         followed.wait()?;
-        assert!(followed.is_done()?);
+        assert!(followed.is_done()? && baton.is_at_rest());
         assert_eq!(rig.value(words.address())?, 2);
         Ok(())
     });
@@ -298,8 +301,10 @@ fn a_capture_survives_refusals_allocations_and_drops() {
             ];
             assert_eq!(refusals, [Some(ErrorKind::InvalidArgument); 5]);
             drop(Memory::allocate(&rig.device, BYTES)?);
-            stream.follow(&outside)?;
-            outside.follow(stream)?;
+            let baton = Baton::default();
+            [&outside, stream, &outside]
+                .into_iter()
+                .try_for_each(|next| baton.pass(next, || Ok(())))?;
             outside.synchronize()?;
             rig.add(words.address(), 6)
         })?;

@@ -9,7 +9,7 @@ use unisono_types::{Collective, DataType, Error, Op, Rank, Result};
 
 use crate::gpu::GpuExecutor;
 use crate::host::{HostExecutor, Job, Planner, Shortcuts, Summary};
-use crate::membership::Membership;
+use crate::membership::{Membership, Presence};
 use crate::work::Work;
 use crate::{Buffers, Call, Caller, Choice, Control, Prepared, Region, Request, Settings, Ticket};
 
@@ -35,10 +35,11 @@ impl Communicator {
     ) -> Result<Self> {
         let (membership, meeting) = Membership::join(id, rank, ranks, settings, gpu.is_some())?;
         let membership = Arc::new(membership);
+        let presence = Arc::new(Presence(membership.clone()));
         Ok(Self {
-            gpu: gpu.map(|device| GpuExecutor::new(&membership, &meeting, device)).transpose()?,
+            gpu: gpu.map(|device| GpuExecutor::new(&presence, &meeting, device)).transpose()?,
             // SAFETY: the membership is new, and gets no other.
-            host: unsafe { HostExecutor::new(membership.clone()) },
+            host: unsafe { HostExecutor::new(presence) },
             planner: RefCell::new(Planner::new(&membership)),
             shortcuts: RefCell::default(),
             membership,

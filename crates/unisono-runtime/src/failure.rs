@@ -1,10 +1,9 @@
-//! Finds out why a wait is long, and words what went wrong.
+//! Fails a communicator, and words what went wrong.
 
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::{Duration, Instant};
 
-use unisono_transport::{CallLog, Cause, Report, Station};
-use unisono_types::{Error, ErrorKind, Fingerprint, Rank, Result};
+use unisono_transport::{Cause, Report};
+use unisono_types::{Collective, Error, ErrorKind, Fingerprint, Rank, Result};
 
 use crate::membership::Membership;
 
@@ -35,50 +34,9 @@ impl Control {
     /// The communicator's failure, if it has had one.
     pub fn check(&self) -> Result<()> {
         match self.membership.upgrade() {
-            Some(membership) => membership.check(),
+            Some(membership) => membership.audit(),
             None => self.failure.get().cloned().map_or(Ok(()), Err),
         }
-    }
-}
-
-/// Which of a rank's logs holds the call that is waiting; none holds sends and receives.
-pub(crate) type LogOf = Option<fn(&Station) -> &CallLog>;
-
-/// Follows a wait from one look to the next. `At` tells one wait from another.
-pub(crate) struct Stall<At>(Option<Stalled<At>>);
-
-struct Stalled<At> {
-    at: (At, Rank),
-    since: Instant,
-    departure: Option<Cause>,
-}
-
-impl<At> Default for Stall<At> {
-    fn default() -> Self {
-        Self(None)
-    }
-}
-
-impl<At: PartialEq> Stall<At> {
-    /// Fails the communicator if `call`'s wait for `peer` is in vain or has lasted too long. The
-    /// caller has just found that it is not over.
-    #[cold]
-    pub(crate) fn check(
-        &mut self,
-        membership: &Membership,
-        at: At,
-        call: Fingerprint,
-        peer: Rank,
-        log: LogOf,
-    ) -> Result<()> {
-        let at = (at, peer);
-        self.0.take_if(|stall| stall.at != at);
-        let stall = self.0.get_or_insert(Stalled { at, since: Instant::now(), departure: None });
-        // A departure counts only if the wait has gone on since it was first seen.
-        let report = (membership.diagnose(call, peer, stall.since.elapsed(), log))
-            .or(stall.departure.map(|cause| membership.report(cause, peer, call)));
-        stall.departure = membership.departure_of(peer);
-        report.map_or(Ok(()), |report| Err(membership.fail(report)))
     }
 }
 
@@ -110,52 +68,6 @@ impl Membership {
         self.fail(self.report(Cause::Broken, self.rank, call))
     }
 
-    /// Why `peer` will send nothing more, if it will not. What it sent before is still there.
-    pub(crate) fn departure_of(&self, peer: Rank) -> Option<Cause> {
-        let station = &self.board().stations[peer];
-        if !self.is_thread[peer] && self.processes[peer].has_exited(&self.processes[self.rank]) {
-            // On the board, kernels see it too.
-            station.depart(Cause::Died);
-        }
-        station.departure()
-    }
-
-    /// Looks into a wait for `peer` that has lasted `waited`, and says why it must end, if it must.
-    fn diagnose(
-        &self,
-        call: Fingerprint,
-        peer: Rank,
-        waited: Duration,
-        log: LogOf,
-    ) -> Option<Report> {
-        let logs =
-            || log.into_iter().flat_map(|log| self.board().stations.iter().map(log).enumerate());
-        let sequence = call.sequence();
-        let report = |cause, culprit, culprit_call| Report {
-            culprit_call,
-            ..self.report(cause, culprit, call)
-        };
-        for (rank, log) in logs() {
-            if let Some(theirs) = log.find(sequence).filter(|&theirs| theirs != call) {
-                return Some(report(Cause::Mismatch, rank, theirs));
-            }
-        }
-        if waited < self.settings.timeout {
-            return None;
-        }
-        // The awaited peer may itself be waiting, so blame a rank that has not even begun the call.
-        let latest = |log: &CallLog| log.latest(sequence).unwrap_or_default();
-        let is_behind = |theirs: Fingerprint| {
-            theirs.call == 0 || (theirs.sequence().wrapping_sub(sequence) as i32) < 0
-        };
-        let mut positions = logs().map(|(rank, log)| (rank, latest(log)));
-        let blamed = positions.clone().find(|&(_, theirs)| is_behind(theirs));
-        let (culprit, theirs) = blamed
-            .or_else(|| positions.find(|&(rank, _)| rank == peer))
-            .unwrap_or((peer, Fingerprint::default()));
-        Some(report(Cause::Timeout, culprit, theirs))
-    }
-
     #[cold]
     fn error(&self) -> Error {
         let describe =
@@ -163,7 +75,7 @@ impl Membership {
         self.failure.get_or_init(describe).clone()
     }
 
-    fn describe(&self, report: &Report) -> Error {
+    pub(crate) fn describe(&self, report: &Report) -> Error {
         let Report { reporter, culprit, call, culprit_call, .. } = *report;
         let process = &self.processes[culprit];
         let who = format!("rank {culprit} (host {}, pid {})", process.host, process.pid);
@@ -185,12 +97,26 @@ impl Membership {
                     true => format!(" of {}", humantime::format_duration(self.settings.timeout)),
                     false => String::new(),
                 };
+                let is_pair =
+                    call.signature().is_some_and(|it| it.collective == Collective::SendRecv);
+                let advice = match is_pair {
+                    true => {
+                        "if both ranks send first, or both receive first, put the calls in a group"
+                    }
+                    false => "see what that rank is doing",
+                };
                 let message = format!(
                     "{who} kept rank {reporter} waiting past the timeout{limit} in {call}: {position}; \
-                     see what that rank is doing, or raise UNISONO_TIMEOUT if it is only slow"
+                     {advice}, or raise UNISONO_TIMEOUT if it is only slow"
                 );
                 (ErrorKind::Timeout, message)
             }
+            Cause::Died if call.call == 0 => (
+                ErrorKind::PeerLost,
+                format!(
+                    "{who} exited without dropping its communicator; see its output for the reason"
+                ),
+            ),
             Cause::Died => (
                 ErrorKind::PeerLost,
                 format!(

@@ -1,11 +1,13 @@
 //! Ways to form a communicator without handing out an id oneself.
 
+use std::panic::resume_unwind;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread::ScopedJoinHandle;
 
 use unisono_device::Device;
 use unisono_transport::UniqueId;
-use unisono_types::{Error, Result};
+use unisono_types::{Error, ErrorKind, Result};
 
 use crate::membership::check_rank;
 use crate::{Communicator, Settings};
@@ -25,9 +27,9 @@ impl Communicator {
         check_rank(rank, ranks).map_err(|cause| named("UNISONO_RANK and UNISONO_RANKS", cause))?;
         let id: UniqueId =
             variable("UNISONO_ID")?.parse().map_err(|cause| named("UNISONO_ID", cause))?;
-        // Each process's nth communicator meets the others' nth.
-        let id = id.derive(&format!("environment {}", JOINED.fetch_add(1, Relaxed)));
-        Self::join(&id, rank, ranks, settings, gpu)
+        // Each process's nth communicator meets the others' nth, however many tries that takes.
+        let id = id.derive(&format!("environment {}", JOINED.load(Relaxed)));
+        Self::join(&id, rank, ranks, settings, gpu).inspect(|_| _ = JOINED.fetch_add(1, Relaxed))
     }
 
     /// All ranks of a communicator in this process, one for each entry of `gpus`.
@@ -44,10 +46,16 @@ impl Communicator {
                     })
             };
             let threads: Vec<_> = gpus.into_iter().enumerate().map(join).collect::<Result<_>>()?;
-            let outcomes = threads.into_iter().map(|thread| thread.join());
-            outcomes
-                .map(|outcome| outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
+            let finish = |thread: ScopedJoinHandle<'_, _>| {
+                thread.join().unwrap_or_else(|panic| resume_unwind(panic))
+            };
+            let outcomes: Vec<Result<Self>> = threads.into_iter().map(finish).collect();
+            // One rank's failure reaches the others only as the loss of that rank.
+            let mut errors = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
+            match errors.find(|error| error.kind() != ErrorKind::PeerLost) {
+                Some(cause) => Err(cause.clone()),
+                None => outcomes.into_iter().collect(),
+            }
         })
     }
 }

@@ -3,6 +3,7 @@
 
 mod call;
 mod communicator;
+mod diagnosis;
 mod failure;
 mod gpu;
 mod host;

@@ -13,7 +13,7 @@ use crate::Settings;
 /// The most ranks on one host: their mailboxes take address space by the square.
 const MAX_RANKS: usize = 1024;
 
-/// One rank's view of its communicator. The rank has left when this is dropped.
+/// One rank's view of its communicator.
 pub(crate) struct Membership {
     pub(crate) id: UniqueId,
     pub(crate) rank: Rank,
@@ -47,9 +47,6 @@ impl Membership {
         has_gpu: bool,
     ) -> Result<(Self, Rendezvous)> {
         check_rank(rank, ranks)?;
-        if settings.timeout.is_zero() {
-            return Err(Error::invalid_argument("timeout is 0; give it a length"));
-        }
         let meeting = Rendezvous::meet(id, rank, ranks, settings.deadline_after())?;
         let processes = introduce(&meeting, &settings, has_gpu)?;
         let region = share_region(&meeting, rank, ranks, most_messages(&settings, ranks));
@@ -94,14 +91,18 @@ impl Membership {
     }
 }
 
-impl Drop for Membership {
+/// Held by all that may still send for a rank. The rank has left when the last lets go.
+pub(crate) struct Presence(pub(crate) Arc<Membership>);
+
+impl Drop for Presence {
     fn drop(&mut self) {
-        // Handles that outlive this still tell of a failure.
-        let _ = self.check();
+        let membership = &self.0;
+        // Handles that outlive the communicator still tell of a failure.
+        let _ = membership.check();
         // The copy in a forked child does not speak for the rank.
-        if std::process::id() == self.processes[self.rank].pid as u32 {
-            self.station().depart(Cause::Left);
-            Doorbell::ring_all(self.board().stations.iter().map(|station| &station.doorbell));
+        if std::process::id() == membership.processes[membership.rank].pid as u32 {
+            membership.station().depart(Cause::Left);
+            Doorbell::ring_all(membership.board().stations.iter().map(|station| &station.doorbell));
         }
     }
 }

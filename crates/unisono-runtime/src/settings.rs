@@ -22,7 +22,7 @@ named_enum! {
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// How long a wait may go without progress.
-    pub timeout: Duration,
+    pub(crate) timeout: Duration,
     pub(crate) algorithm: Option<Algorithm>,
     pub(crate) protocol: Option<Protocol>,
     pub(crate) ordered: bool,
@@ -41,7 +41,7 @@ const SETTERS: &[(&str, Setter)] = &[
     ("protocol", |it, text| or_auto(text, str::parse).map(|value| it.protocol = value)),
     ("reduction", |it, text| switch(text, "ordered").map(|on| it.ordered = on)),
     ("single-copy", |it, text| switch(text, "off").map(|off| it.single_copy = !off)),
-    ("simd", |it, text| or_auto(text, str::parse).map(|value| it.simd = value)),
+    ("simd", |it, text| or_auto(text, parse_simd).map(|value| it.simd = value)),
     ("gpu-path", |it, text| or_auto(text, str::parse).map(|value| it.gpu_path = value)),
     ("gpu-blocks", |it, text| or_auto(text, parse_blocks).map(|value| it.gpu_blocks = value)),
     ("gpu-specialise", |it, text| switch(text, "off").map(|off| it.gpu_specialise = !off)),
@@ -117,9 +117,16 @@ fn switch(text: &str, other: &str) -> Result<bool> {
 fn parse_timeout(text: &str) -> Result<Duration> {
     humantime::parse_duration(text).ok().filter(|timeout| !timeout.is_zero()).ok_or_else(|| {
         Error::invalid_argument(format!(
-            "`{text}` is not a time with a unit, such as 500ms, 30s or 10m"
+            "`{text}` is not a time above 0 with a unit, such as 500ms, 30s or 10m"
         ))
     })
+}
+
+fn parse_simd(text: &str) -> Result<Simd> {
+    let simd: Simd = text.parse()?;
+    let lacking =
+        || Error::invalid_argument(format!("this CPU lacks {simd}; choose {}", Simd::best()));
+    simd.is_available().then_some(simd).ok_or_else(lacking)
 }
 
 fn parse_blocks(text: &str) -> Result<usize> {
@@ -149,7 +156,7 @@ mod tests {
     #[test]
     fn a_bad_value_names_the_variable_and_what_would_do() {
         for (name, value, expected) in [
-            ("timeout", "30", "UNISONO_TIMEOUT: `30` is not a time with a unit"),
+            ("timeout", "30", "UNISONO_TIMEOUT: `30` is not a time above 0 with a unit"),
             ("timeout", "0s", "UNISONO_TIMEOUT"),
             ("algorithm", "rung", "ring"),
             ("gpu_blocks", "0", "UNISONO_GPU_BLOCKS: `0` should be a number from 1 up, or auto"),

@@ -7,7 +7,7 @@ use unisono_types::{Error, Result};
 
 use crate::Communicator;
 use crate::gpu::Batch;
-use crate::host::{Completion, Job};
+use crate::host::{Completion, HostExecutor, Job};
 use crate::membership::Membership;
 
 pub(crate) enum Work {
@@ -34,6 +34,39 @@ impl Prepared<'_> {
                 Work::Gpu(batch) => batch.enqueue(),
             }
         }
+    }
+
+    /// As [`Self::run`], for the calls of several communicators that depend on each other. One
+    /// failure does not hold back the rest, since those already issued wait for them.
+    ///
+    /// # Safety
+    /// As for [`Self::run`], and no two may be of the same communicator.
+    pub unsafe fn run_together(all: Vec<Self>) -> Result<()> {
+        let (mut outcome, mut on_host, mut on_gpus) = (Ok(()), Vec::new(), Vec::new());
+        for Self { communicator, work } in all {
+            match work {
+                Work::Host(jobs) => on_host.push((&communicator.host, jobs)),
+                Work::Gpu(batch) => on_gpus.push(batch),
+            }
+        }
+        // In turns, since the driver blocks once a stream is far ahead of the ranks that it awaits.
+        for step in 0..on_gpus.iter().map(Batch::steps).max().unwrap_or(0) {
+            for batch in on_gpus.iter().filter(|batch| step < batch.steps()) {
+                // SAFETY: the caller's contract.
+                outcome = outcome.and(unsafe { batch.enqueue_steps(step..step + 1) });
+            }
+        }
+        if on_host
+            .iter()
+            .all(|(executor, jobs)| executor.is_idle() && jobs.iter().all(Job::is_brief))
+        {
+            // SAFETY: the caller's contract.
+            return outcome.and(unsafe { HostExecutor::run_together(on_host) });
+        }
+        // SAFETY: all that start are waited for below.
+        let started: Vec<_> =
+            on_host.into_iter().map(|(executor, jobs)| unsafe { executor.start(jobs) }).collect();
+        started.into_iter().map(|completion| completion?.wait()).fold(outcome, Result::and)
     }
 
     /// Starts them in the background.

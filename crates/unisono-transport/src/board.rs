@@ -89,10 +89,14 @@ impl CallLog {
         (call.call != 0 && call.sequence() == sequence).then_some(call)
     }
 
+    /// All that it remembers, in no particular order.
+    pub fn calls(&self) -> impl Iterator<Item = Fingerprint> {
+        self.0.iter().map(SharedFingerprint::load).filter(|call| call.call != 0)
+    }
+
     /// The latest call, judged from around number `near`, since numbers wrap.
     pub fn latest(&self, near: u32) -> Option<Fingerprint> {
-        let calls = self.0.iter().map(SharedFingerprint::load).filter(|call| call.call != 0);
-        calls.max_by_key(|call| call.sequence().wrapping_sub(near) as i32)
+        self.calls().max_by_key(|call| call.sequence().wrapping_sub(near) as i32)
     }
 }
 
@@ -168,6 +172,7 @@ impl Station {
     }
 
     /// Why it has departed, if it has. All that it sent before is visible afterwards.
+    #[inline]
     pub fn departure(&self) -> Option<Cause> {
         let cause = self.departure.load(Acquire) as usize;
         (cause != 0).then(|| Cause::ALL[cause])

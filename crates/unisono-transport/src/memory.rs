@@ -14,6 +14,7 @@ impl MemoryFile {
     /// A new one, full of zeros.
     pub fn create(bytes: usize) -> Result<Self> {
         let create = || {
+            within_size_limit(bytes as u64)?;
             let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
             let file = rustix::fs::memfd_create("unisono", flags)?;
             rustix::fs::ftruncate(&file, bytes as u64)?;
@@ -38,7 +39,9 @@ impl MemoryFile {
     /// bus error later.
     pub(crate) fn reserve(&self, offset: u64, bytes: usize) -> Result<()> {
         let flags = FallocateFlags::empty();
-        rustix::io::retry_on_intr(|| rustix::fs::fallocate(&self.0, flags, offset, bytes as u64))
+        let allocate = || rustix::fs::fallocate(&self.0, flags, offset, bytes as u64);
+        within_size_limit(offset + bytes as u64)
+            .and_then(|()| rustix::io::retry_on_intr(allocate))
             .map_err(|cause| {
                 Error::system(format!("allocate {bytes} bytes of shared memory"), cause)
             })
@@ -62,6 +65,12 @@ impl MemoryFile {
             bytes,
         })
     }
+}
+
+/// Past `ulimit -f` the kernel would answer with a signal that kills the process.
+fn within_size_limit(bytes: u64) -> rustix::io::Result<()> {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
+    if limit.is_some_and(|limit| bytes > limit) { Err(rustix::io::Errno::FBIG) } else { Ok(()) }
 }
 
 impl From<OwnedFd> for MemoryFile {

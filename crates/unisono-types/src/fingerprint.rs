@@ -61,6 +61,12 @@ impl Fingerprint {
         (self.call >> 32) as u32
     }
 
+    /// Whether it comes before `other` in their sequence, allowing for wrap.
+    #[inline]
+    pub fn precedes(self, other: Self) -> bool {
+        (self.sequence().wrapping_sub(other.sequence()) as i32) < 0
+    }
+
     /// The call, unless these bits are no fingerprint.
     pub fn signature(self) -> Option<Signature> {
         let field = |shift: u32, bits: u32| (self.call >> shift & ((1 << bits) - 1)) as usize;

@@ -30,7 +30,8 @@ pub struct Communicator {
 
 impl Communicator {
     /// Joins the job that `UNISONO_ID`, `UNISONO_RANK` and `UNISONO_RANKS` describe, as set by
-    /// `unisono run`. Returns when all ranks have joined.
+    /// `unisono run`. Returns when all ranks have joined. A process can do this again: its nth
+    /// communicator meets the other processes' nth.
     pub fn from_env() -> Result<Self> {
         Self::builder().from_env()
     }
@@ -92,6 +93,9 @@ if let Some(pair) = comm.split(color, -(rank as i64))? {
     }
 
     /// Returns the error that has ended this communicator, if there is one. It does not wait.
+    ///
+    /// It also looks for what no call has noticed: a rank that disagreed about a recent call on
+    /// host buffers, or whose process has exited without dropping its communicator.
     pub fn check(&self) -> Result<()> {
         self.inner.control().check()
     }

@@ -3,11 +3,10 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use unisono_runtime::{Call, Caller, Ticket};
+use unisono_runtime::{Call, Caller, Prepared, Ticket};
 use unisono_types::Result;
 
 use crate::Communicator;
-use crate::scope::Tickets;
 
 /// Collects calls of one communicator that are then issued together.
 ///
@@ -152,21 +151,8 @@ pub fn group<'a>(calls: impl FnOnce(&mut Groups<'a>)) -> Result<()> {
     let mut groups = Groups(Vec::new());
     calls(&mut groups);
 
-    let prepare = |group: Group<'a>| {
-        let calls = group.calls?;
-        let on_gpu = calls.iter().any(|call| call.stream().is_some());
-        Ok((group.communicator.inner.prepare(calls)?, on_gpu))
-    };
-    let prepared = groups.0.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;
-
-    // One failure does not hold back the other groups, since those already issued wait for them.
-    let (tickets, mut outcome) = (Tickets::default(), Ok(()));
-    for (prepared, on_gpu) in prepared {
-        // SAFETY: the buffers are borrowed for `'a`, and `tickets` waits before this returns.
-        let issued = unsafe {
-            if on_gpu { prepared.run() } else { prepared.start().map(|ticket| tickets.add(ticket)) }
-        };
-        outcome = outcome.and(issued);
-    }
-    outcome.and(tickets.wait())
+    let prepare = |group: Group<'a>| group.communicator.inner.prepare(group.calls?);
+    let prepared = groups.0.into_iter().map(prepare).collect::<Result<_>>()?;
+    // SAFETY: the buffers are borrowed for `'a`, and `on` keeps one group for each communicator.
+    unsafe { Prepared::run_together(prepared) }
 }

@@ -1,4 +1,4 @@
-//! Collective communication for any mix of CPUs and GPUs.
+//! Collective communication for CPUs and GPUs.
 //!
 //! A job is a set of *ranks*, which are processes or threads. Each holds a [`Communicator`], and
 //! all make the same collective calls in the same order. The count and the element type of a

@@ -13,6 +13,9 @@ impl Communicator {
     /// Runs `body`, which can start calls that borrow their buffers and proceed in the
     /// background. Returns when they have all ended, with the first error of `body` or of them.
     ///
+    /// It waits also when `body` fails or panics. If peers may then never make the calls,
+    /// [`abort`](Self::abort) first, or it waits until the timeout.
+    ///
     #[doc = on_three_ranks!("
 let mut gradients = vec![1.0f32; 1000];
 let activations = comm.scope(|s| {
@@ -48,17 +51,16 @@ assert_eq!((gradients[999], activations), (3.0, 499_500));
     /// }
     /// ```
     pub fn scope<'a, R>(&'a self, body: impl FnOnce(&Scope<'a>) -> Result<R>) -> Result<R> {
-        let scope = Scope { communicator: self, tickets: Tickets::default(), borrows: PhantomData };
+        let scope = Scope { communicator: self, tickets: RefCell::default(), borrows: PhantomData };
         let value = body(&scope)?;
-        scope.tickets.wait()?;
-        Ok(value)
+        scope.wait().map(|()| value)
     }
 }
 
 /// Starts non-blocking calls inside [`Communicator::scope`].
 pub struct Scope<'a> {
     communicator: &'a Communicator,
-    tickets: Tickets,
+    tickets: RefCell<Vec<Ticket>>,
     /// Invariant, so that `'a` cannot shrink to admit a buffer that ends too soon.
     borrows: PhantomData<fn(&'a ()) -> &'a ()>,
 }
@@ -69,8 +71,19 @@ impl<'a> Scope<'a> {
         // SAFETY: the buffers are borrowed for `'a`, which outlasts the scope. Its user can only
         // borrow the scope, so it is always dropped, and it then waits for the ticket.
         let ticket = unsafe { Group::collect(self.communicator, calls).start() }?;
-        self.tickets.add(ticket.clone());
+        self.tickets.borrow_mut().push(ticket.clone());
         Ok(ScopedPending(ticket))
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.tickets.take().iter().map(Ticket::wait).fold(Ok(()), Result::and)
+    }
+}
+
+impl Drop for Scope<'_> {
+    fn drop(&mut self) {
+        // An error is not lost: the communicator keeps it.
+        let _ = self.wait();
     }
 }
 
@@ -98,31 +111,5 @@ impl ScopedPending {
 impl fmt::Debug for ScopedPending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ScopedPending").finish_non_exhaustive()
-    }
-}
-
-/// Started calls, which are waited for when this is dropped, so also during a panic.
-#[derive(Default)]
-pub(crate) struct Tickets(RefCell<Vec<Ticket>>);
-
-impl Tickets {
-    pub(crate) fn add(&self, ticket: Ticket) {
-        self.0.borrow_mut().push(ticket);
-    }
-
-    /// Waits for all, also past an error, and returns the first.
-    pub(crate) fn wait(&self) -> Result<()> {
-        let mut outcome = Ok(());
-        for ticket in self.0.take() {
-            outcome = outcome.and(ticket.wait());
-        }
-        outcome
-    }
-}
-
-impl Drop for Tickets {
-    fn drop(&mut self) {
-        // An error is not lost: the communicator keeps it.
-        let _ = self.wait();
     }
 }

@@ -26,7 +26,7 @@ pub(crate) const RANK_VARIABLE: &str = "UNISONO_RANK";
 pub(crate) const RANKS_VARIABLE: &str = "UNISONO_RANKS";
 
 /// More processes than this on one host are a typing error that would bring it down.
-const MAX_RANKS: usize = 4096;
+const MAX_RANKS: usize = 1024;
 /// How long ranks get to report their own errors, and then again to obey SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
 /// SIGKILL is repeated, because a process may fork between being listed and being killed.

@@ -18,7 +18,7 @@ struct Channels {
 
 struct Setup {
   Channels channels;
-  u64 arena, sequences, stopped, failed, stations, log;
+  u64 arena, sequences, failed, stations, log;
   u32 rank, ranks, blocks, ring_cells, timeout, sliced_peers, compares_logs, station_bytes;
 };
 
@@ -30,13 +30,14 @@ struct Call {
   u32 count_shift, pieces;
   u32 entries, phases;
   u32 flush, variable;
+  u32 lends, padding;
 };
 
 struct Part {
   u32 first_round, end_round;
   u32 first_phase, end_phase;
-  u32 ends_call, admits_next;
-  u32 awaited, ticket;
+  u32 ends_call, awaited;
+  u32 ticket, padding;
 };
 
 struct Transfer {
@@ -72,6 +73,8 @@ struct alignas(16) LinkState {
 static_assert(sizeof(Invocation) == INVOCATION_BYTES);
 static_assert(sizeof(Entry) == ENTRY_BYTES && sizeof(Transfer) == TRANSFER_BYTES);
 static_assert(sizeof(Arguments) == ARGUMENTS_BYTES && sizeof(LinkState) == LINK_STATE_BYTES);
+
+INLINE u64 stop_flag(const Setup& setup) { return setup.arena + ARENA_STOPPED; }
 
 // An entry once the round's addresses and lengths are known.
 struct alignas(16) Resolved {

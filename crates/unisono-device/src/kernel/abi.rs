@@ -32,6 +32,11 @@ constants! {
     /// Where positions in a ring start: two laps of the largest before they wrap, so that every
     /// job crosses the wrap early. Credit is counted from here, since it starts out as 0.
     pub FIRST_POSITION: u32 = 0u32.wrapping_sub(8192);
+    /// An arena starts with a log of calls. Then comes a flag that is set once kernels must stop,
+    /// and for each block a mark that is set while it may touch peers' buffers.
+    pub ARENA_PREAMBLE: usize = ARENA_MARKS + 4 * THREADS;
+    ARENA_STOPPED: usize = 384;
+    ARENA_MARKS: usize = 512;
     pub(super) PIECE_BITS: u32 = 10;
 
     pub(super) ROLE_NONE: u8 = 0;
@@ -125,13 +130,11 @@ pub struct Channels {
 pub struct Setup {
     /// The channels of this launch.
     pub channels: Channels,
-    /// The memory that peers map. It starts with a log of calls.
+    /// The memory that peers map.
     pub arena: u64,
     /// Each block's count of collective calls.
     pub sequences: u64,
-    /// A word of device memory, set once a kernel has seen the communicator fail.
-    pub stopped: u64,
-    /// The board's word that says so to all ranks.
+    /// The board's word that is set once the communicator has failed.
     pub failed: u64,
     /// The board's stations.
     pub stations: u64,
@@ -190,6 +193,10 @@ pub struct Call {
     /// The blob starts with the start and length of each segment: the input's, then the output's,
     /// for each rank in turn.
     pub variable: u32,
+    /// Ranks reach into each other's buffers.
+    pub lends: u32,
+    /// Keeps the size a multiple of 8.
+    pub padding: u32,
 }
 
 /// The part of a call that one launch does.
@@ -202,12 +209,12 @@ pub struct Part {
     pub phases: [u32; 2],
     /// It is the call's last.
     pub ends_call: u32,
-    /// The next kernel of the stream may start early, and wait on the GPU.
-    pub admits_next: u32,
     /// A bit for each peer that the stream waits for after this launch.
     pub awaited: u32,
     /// Tells that wait from the call's others.
     pub ticket: u32,
+    /// Keeps the size a multiple of 8.
+    pub padding: u32,
 }
 
 /// A send or a receive.

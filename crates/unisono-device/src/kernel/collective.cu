@@ -23,7 +23,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
   }
   state.entries[threadIdx.x] = entry;
   await_previous_kernel();
-  if (part.admits_next) admit_next_kernel();
+  begin_borrowing(setup, call);
 
   const bool is_clerk = threadIdx.x == FIRST_KEEPER + WARP;
   if (is_clerk) {
@@ -39,14 +39,18 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
     const u64 index = u64(round) * gridDim.x + blockIdx.x;
     if (index >= call.tiles) break;
     if (round != part.first_round) __syncthreads();
-    if (!run_round<ELEMENT, true>(arguments, call, Track{}, index, part.first_phase, part.end_phase)) return;
+    if (!run_round<ELEMENT, true>(arguments, call, Track{}, index, part.first_phase, part.end_phase)) {
+      return end_borrowing(setup, call, false);
+    }
   }
 
   const u32 kept = threadIdx.x - FIRST_KEEPER;
+  bool ok = true;
   if (part.ends_call && kept < MAX_RANKS && (call.flush >> kept & 1)) {
     const u32 sent = state.links[kept].sent_after;
-    await_credit(setup, kept, sent - 1, sent);
+    ok = await_credit(setup, kept, sent - 1, sent);
   }
+  end_borrowing(setup, call, ok);
   // A block that had no tile in this launch has passed no barrier yet.
   if (part.first_round != 0) __syncthreads();
   if (part.ends_call) count_call(setup, state.call);

@@ -157,7 +157,7 @@ impl<'a> Generator<'a> {
             emit!(self, "block.receive({}, wave{wave}, {site}, {operand});", turn % WARPS);
         }
         if phase.flags & FENCED != 0 {
-            emit!(self, "if (!block.agree()) return;");
+            emit!(self, "if (!block.agree()) break;");
         }
         // Opening headers of packets vouch for nothing that came in, so they need not wait.
         let opens = number == 0
@@ -171,7 +171,7 @@ impl<'a> Generator<'a> {
         }
         // The round's end needs a barrier, so that every warp has read the links that it saves.
         if phase.count > 0 || (is_last && phase.flags & FENCED == 0) {
-            emit!(self, "if (!block.agree()) return;");
+            emit!(self, "if (!block.agree()) break;");
         }
         if !opens {
             self.send(&signals);

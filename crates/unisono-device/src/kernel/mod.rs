@@ -88,6 +88,7 @@ fn compile_source(
         ("arithmetic.cuh", unisono_compute::GPU_ARITHMETIC),
         ("channel.cuh", include_str!("channel.cuh")),
         ("constants.cuh", &constants),
+        ("loans.cuh", include_str!("loans.cuh")),
         ("moves.cuh", include_str!("moves.cuh")),
         ("platform.cuh", include_str!("platform.cuh")),
         ("prelude.cuh", include_str!("prelude.cuh")),

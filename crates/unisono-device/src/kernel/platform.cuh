@@ -119,10 +119,4 @@ INLINE void await_previous_kernel() {
 #endif
 }
 
-INLINE void admit_next_kernel() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
 }  // namespace unisono

@@ -12,3 +12,5 @@
 #include "moves.cuh"
 
 #include "channel.cuh"
+
+#include "loans.cuh"

@@ -54,7 +54,7 @@ INLINE bool begin_round(const Arguments& arguments, const Call& call, Track trac
   bool ok = true;
   if (is_keeper(setup, track)) {
     const Link link = load_link(setup, kept);
-    ok = load4(setup.stopped) == 0;
+    ok = load4(stop_flag(setup)) == 0;
     state.links[kept] = link;
     state.area = area_of(setup, track.is_pair ? channel(setup, kept) : blockIdx.x, link);
   }

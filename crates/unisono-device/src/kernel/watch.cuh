@@ -3,11 +3,13 @@
 
 namespace unisono {
 
+static_assert(LOG_LEN * 16 <= ARENA_STOPPED);
+
 // Fails the communicator, unless one of this rank's blocks has stopped already.
 __device__ __noinline__ void report(const Setup& setup, u32 cause, u32 culprit, u64 own_count,
                                     u64 their_call, u64 their_count) {
   state.failed = 1;
-  if (atomicExch((u32*)setup.stopped, 1) != 0 || load4(setup.failed) != 0) return;
+  if (atomicExch((u32*)stop_flag(setup), 1) != 0 || load4(setup.failed) != 0) return;
   const u64 at = setup.stations + setup.rank * setup.station_bytes + STATION_REPORT;
   const u64 words[] = {u64(culprit) << 32 | cause, state.call, own_count, their_call, their_count};
   for (u32 word = 0; word < 5; ++word) store8(at + 8 * word, halves(words[word]));
@@ -21,11 +23,15 @@ INLINE u64 log_entry(u64 log, u32 sequence) { return log + sequence % LOG_LEN * 
 
 INLINE void log_call(const Setup& setup, u64 call, u64 count) { store_pair(log_entry(setup.log, call >> 32), call, count); }
 
+INLINE u32 departure_of(const Setup& setup, u32 rank) {
+  return acquire4(setup.stations + rank * setup.station_bytes + STATION_DEPARTURE);
+}
+
 // The checks of a long wait. `memory` is 0 at first and then what the last look returned: the time
 // of the first look, and in the lowest bit whether the peer was gone.
 __device__ __noinline__ u32 look_around(const Setup& setup, u32 peer, u32 memory) {
-  if (load4(setup.stopped) != 0 || load4(setup.failed) != 0) {
-    publish4(setup.stopped, 1);
+  if (load4(stop_flag(setup)) != 0 || load4(setup.failed) != 0) {
+    publish4(stop_flag(setup), 1);
     state.failed = 1;
     return memory;
   }
@@ -37,13 +43,17 @@ __device__ __noinline__ u32 look_around(const Setup& setup, u32 peer, u32 memory
   u32 culprit = peer;
   ulonglong2 latest = {0, 0};
   for (u32 rank = setup.ranks; setup.compares_logs && rank-- > 0;) {
+    // Read first, since only after its departure is a rank's log final.
+    const u32 gone = departure_of(setup, rank);
     const ulonglong2 theirs = load_pair(log_entry(state.links[rank].arena, sequence));
     const int lead = int(u32(theirs.x >> 32) - sequence);
+    const bool is_behind = rank != setup.rank && (lead < 0 || theirs.x == 0);
+    if (is_behind && gone != 0) report(setup, gone, rank, state.count, 0, 0);
     if (lead == 0 && theirs.x != 0 && (theirs.x != state.call || theirs.y != state.count)) {
       report(setup, CAUSE_MISMATCH, rank, state.count, theirs.x, theirs.y);
     }
     // The awaited peer may itself be waiting, so blame a rank that has not even begun the call.
-    if (expired && rank != setup.rank && (lead < 0 || theirs.x == 0)) {
+    if (expired && is_behind) {
       culprit = rank;
       latest = load_pair(log_entry(state.links[rank].arena, sequence - 1));
     } else if (rank == culprit) {
@@ -52,7 +62,7 @@ __device__ __noinline__ u32 look_around(const Setup& setup, u32 peer, u32 memory
   }
 
   // A departure counts only if the wait has gone on since it was first seen.
-  const u32 departure = acquire4(setup.stations + peer * setup.station_bytes + STATION_DEPARTURE);
+  const u32 departure = departure_of(setup, peer);
   if (departure != 0 && (memory & 1)) report(setup, departure, peer, state.count, 0, 0);
   if (expired) report(setup, CAUSE_TIMEOUT, culprit, state.count, latest.x, latest.y);
   return started | (departure != 0);

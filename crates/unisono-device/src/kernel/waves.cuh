@@ -27,9 +27,9 @@ struct Block {
     if (threadIdx.x == 0) state.failed = 0;
     __syncthreads();
     await_previous_kernel();
-    if (invocation.part.admits_next) admit_next_kernel();
+    begin_borrowing(setup, call);
     link = load_link(setup, min(lane, RANKS - 1));
-    stopped = load4(setup.stopped);
+    stopped = load4(stop_flag(setup));
     fingerprint = next_call(setup, call);
   }
 
@@ -43,14 +43,13 @@ struct Block {
   }
 
   // Leaves what a long wait needs. Every warp writes the same, so that none needs a barrier.
-  INLINE bool begin_call() {
+  INLINE void begin_call() {
     if (lane < RANKS) state.links[lane].arena = link.arena;
     state.call = fingerprint;
     state.count = count();
     __syncwarp();
     if (blockIdx.x == 0 && threadIdx.x == 0) log_call(setup, fingerprint, count());
     ok = stopped == 0;
-    return ok;
   }
 
   INLINE u32 slot_offset(u32 slot) const { return area_of(setup, blockIdx.x, link) + slot * call.slot_bytes; }
@@ -94,7 +93,7 @@ struct Block {
   }
 
   // A barrier. The same for all threads: whether to go on.
-  INLINE bool agree() const { return !__syncthreads_or(!ok); }
+  INLINE bool agree() { return ok = !__syncthreads_or(!ok); }
 
   INLINE Resolved chunk(u32 traits, u32 chunk) const { return {address_of<T>(call, chunk, tile(chunk)), 0, traits}; }
   INLINE Resolved slot(u32 traits, u32 slot) const { return {setup.arena + slot_offset(slot), 0, traits}; }
@@ -123,9 +122,10 @@ struct Block {
     return index < call.tiles;
   }
 
-  INLINE void end_call(u32 flush) const {
+  INLINE void end_call(u32 flush) {
     count_call(setup, fingerprint);
-    if (threadIdx.x < RANKS && (flush >> lane & 1)) await_credit(setup, lane, link.credit, link.sent);
+    if (threadIdx.x < RANKS && (flush >> lane & 1) && ok) ok = await_credit(setup, lane, link.credit, link.sent);
+    end_borrowing(setup, call, ok);
   }
 };
 

@@ -87,9 +87,11 @@ impl Graph {
         let (stream, observers) = (&self.stream, &self.captured.observers);
         stream.refuse_in_capture("launch a graph on")?;
         let _launching = lock(&self.launching);
-        observers.iter().try_for_each(|observer| observer.before_replay(stream))?;
-        // SAFETY: the graph is live, and holds what its work uses.
-        stream.enqueue(|cuda, stream| unsafe { cuda.cuGraphLaunch(self.executable, stream) })?;
+        let mut launch = || {
+            // SAFETY: the graph is live, and holds what its work uses.
+            stream.enqueue(|cuda, stream| unsafe { cuda.cuGraphLaunch(self.executable, stream) })
+        };
+        observers.replay(stream, &mut launch)?;
         observers.iter().for_each(|observer| stream.observe(observer));
         Ok(())
     }

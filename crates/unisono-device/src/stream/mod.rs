@@ -1,5 +1,6 @@
 //! Ordered queues of GPU work.
 
+mod baton;
 mod event;
 mod graph;
 mod observers;
@@ -17,6 +18,7 @@ use observers::Observers;
 use queue::Queue;
 use unisono_types::{Error, Result};
 
+pub use self::baton::Baton;
 use crate::cuda::Driver;
 use crate::cuda::abi::{self, Handle};
 use crate::release::{self, RELEASER};
@@ -102,17 +104,6 @@ impl Stream {
         drop(observers);
         RELEASER.collect();
         status
-    }
-
-    /// Orders later work after the work so far on `earlier`. A graph can depend on nothing outside
-    /// it, so this does nothing unless both are in the same capture or neither is in one.
-    pub fn follow(&self, earlier: &Stream) -> Result<()> {
-        if self == earlier || self.0.queue.capture_id()? != earlier.0.queue.capture_id()? {
-            return Ok(());
-        }
-        let event = earlier.mark(abi::CU_EVENT_DISABLE_TIMING)?;
-        // SAFETY: the stream and the event are live, and the wait outlasts the event's handle.
-        self.enqueue(|cuda, stream| unsafe { cuda.cuStreamWaitEvent(stream, event.handle, 0) })
     }
 
     /// Holds later work until each 32-bit word has reached its value. The comparison is cyclic,

@@ -13,8 +13,8 @@ pub trait Observer: Send + Sync {
     /// The error of its failed work, if any.
     fn status(&self) -> Result<()>;
 
-    /// Called before a graph that contains its work is launched on `stream`.
-    fn before_replay(&self, stream: &Stream) -> Result<()>;
+    /// Calls `launch`, which puts a graph that contains its work on `stream`, or refuses to.
+    fn replay(&self, stream: &Stream, launch: &mut dyn FnMut() -> Result<()>) -> Result<()>;
 }
 
 /// A set of observers, each with the number of its latest registration.
@@ -29,8 +29,29 @@ impl Observers {
         self.registrations += 1;
         match self.entries.iter_mut().find(|(known, _)| Arc::ptr_eq(known, observer)) {
             Some((_, latest)) => *latest = self.registrations,
-            None => self.entries.push((observer.clone(), self.registrations)),
+            None => {
+                self.entries.push((observer.clone(), self.registrations));
+                // Observers may hold locks during a replay, so all graphs ask them in one order.
+                self.entries.sort_by_key(|(observer, _)| Arc::as_ptr(observer).addr());
+            }
         }
+    }
+
+    /// Calls `launch` inside the [`Observer::replay`] of each.
+    pub(super) fn replay(
+        &self,
+        stream: &Stream,
+        launch: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        fn nest(
+            entries: &[(Arc<dyn Observer>, u64)],
+            stream: &Stream,
+            launch: &mut dyn FnMut() -> Result<()>,
+        ) -> Result<()> {
+            let Some(((first, _), rest)) = entries.split_first() else { return launch() };
+            first.replay(stream, &mut || nest(rest, stream, launch))
+        }
+        nest(&self.entries, stream, launch)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Arc<dyn Observer>> {
@@ -59,8 +80,8 @@ mod tests {
             Ok(())
         }
 
-        fn before_replay(&self, _: &Stream) -> Result<()> {
-            Ok(())
+        fn replay(&self, _: &Stream, launch: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+            launch()
         }
     }
 

@@ -169,8 +169,8 @@ impl Observer for Probe {
         }
     }
 
-    fn before_replay(&self, _: &Stream) -> Result<()> {
+    fn replay(&self, _: &Stream, launch: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         self.replays.fetch_add(1, Ordering::Relaxed);
-        Ok(())
+        launch()
     }
 }

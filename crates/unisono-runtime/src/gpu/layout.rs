@@ -1,6 +1,6 @@
 //! How a GPU rank's memory is divided. Its size depends on neither the message nor the job.
 
-use unisono_device::kernel::abi::{CREDIT_BYTES, Channels, LinkState};
+use unisono_device::kernel::abi::{ARENA_PREAMBLE, CREDIT_BYTES, Channels, LinkState};
 use unisono_transport::Traffic;
 
 const MIB: usize = 1 << 20;
@@ -10,8 +10,6 @@ const LARGEST_RING: usize = 64 << 10;
 const COLLECTIVE_OUTBOX: usize = 32 * MIB;
 const PAIR_OUTBOX: usize = 11 * MIB;
 const ALIGNMENT: usize = 512;
-/// The log of calls comes first in the arena, and the stop flag first in private memory.
-const PREAMBLE: usize = ALIGNMENT;
 
 pub(super) const CELL_BYTES: usize = 16;
 /// The most blocks times ranks. Beyond it, rings and areas would get too small.
@@ -23,11 +21,9 @@ pub(super) struct Layout {
     pub(super) ranks: usize,
 }
 
-/// The arena, which peers map, holds a log, then credits and rings, then staging areas. Private
-/// memory holds a stop flag, then each block's count of calls, then its links.
+/// The arena, which peers map, holds a preamble, then credits and rings, then staging areas.
+/// Private memory holds each block's count of calls, then its links.
 impl Layout {
-    pub(super) const SEQUENCES: usize = PREAMBLE;
-
     pub(super) fn ring_cells(self) -> usize {
         (1 << (RING_BUDGET / self.channels()).min(LARGEST_RING).ilog2()) / CELL_BYTES
     }
@@ -42,7 +38,7 @@ impl Layout {
 
     /// The part of the arena that must start out as zeros.
     pub(super) fn zeroed_bytes(self) -> usize {
-        PREAMBLE + 2 * self.mailbox_bytes()
+        ARENA_PREAMBLE + 2 * self.mailbox_bytes()
     }
 
     pub(super) fn arena_bytes(self) -> usize {
@@ -51,12 +47,12 @@ impl Layout {
 
     /// The offset of the links in private memory: those of collectives, then those of pairs.
     pub(super) fn links(self) -> usize {
-        Self::SEQUENCES + (self.blocks * size_of::<u32>()).next_multiple_of(ALIGNMENT)
+        (self.blocks * size_of::<u32>()).next_multiple_of(ALIGNMENT)
     }
 
     pub(super) fn channels_of(self, traffic: Traffic, private: u64, arrivals: u64) -> Channels {
         let index = traffic as usize;
-        let credits = PREAMBLE + index * self.mailbox_bytes();
+        let credits = ARENA_PREAMBLE + index * self.mailbox_bytes();
         Channels {
             links: private
                 + (self.links() + index * self.channels() * size_of::<LinkState>()) as u64,

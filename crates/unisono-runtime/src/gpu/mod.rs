@@ -7,9 +7,11 @@ mod planner;
 mod resources;
 mod tiling;
 mod transfers;
+mod turns;
 mod watchdog;
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -21,7 +23,7 @@ use unisono_types::{Error, Fingerprint, Result};
 use self::planner::{Plan, Planner};
 use self::resources::Resources;
 use self::transfers::Wave;
-use crate::membership::Membership;
+use crate::membership::Presence;
 use crate::{Call, Choice, Route};
 
 pub(crate) struct GpuExecutor {
@@ -49,11 +51,12 @@ pub(crate) struct Batch {
 
 impl GpuExecutor {
     pub(crate) fn new(
-        membership: &Arc<Membership>,
+        presence: &Arc<Presence>,
         meeting: &Rendezvous,
         device: Device,
     ) -> Result<Self> {
-        let resources = Arc::new(Resources::new(membership, meeting, device)?);
+        let membership = &presence.0;
+        let resources = Arc::new(Resources::new(presence, meeting, device)?);
         meeting.agree(if membership.is_one_process() {
             Ok(())
         } else {
@@ -101,12 +104,6 @@ impl GpuExecutor {
     }
 }
 
-impl Drop for GpuExecutor {
-    fn drop(&mut self) {
-        self.resources.forget_streams();
-    }
-}
-
 impl Batch {
     pub(crate) fn stream(&self) -> &Stream {
         &self.stream
@@ -116,46 +113,59 @@ impl Batch {
         self.last_choice
     }
 
-    /// # Safety
-    /// The buffers must be valid for as long as the stream, or a graph made from it, uses them.
-    pub(crate) unsafe fn enqueue(&self) -> Result<()> {
-        self.resources.take_turn(&self.stream)?;
-        for buffer in &self.buffers {
-            self.stream.keep_alive(buffer.clone());
-        }
-        let membership = &self.resources.membership;
-        // SAFETY: the caller's contract.
-        let outcome = unsafe { self.launch_all() };
-        self.stream.observe(&(self.resources.clone() as Arc<dyn Observer>));
-        // Part of a call may be on its way, so the ranks can no longer be kept in step.
-        outcome.map_err(|error| membership.break_down(Fingerprint::default(), error))
+    /// Its collectives and launches of transfers, which can be enqueued one by one.
+    pub(crate) fn steps(&self) -> usize {
+        self.collectives.len() + self.waves.len()
     }
 
-    unsafe fn launch_all(&self) -> Result<()> {
+    /// # Safety
+    /// As for [`Self::enqueue_steps`].
+    pub(crate) unsafe fn enqueue(&self) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { self.enqueue_steps(0..self.steps()) }
+    }
+
+    /// # Safety
+    /// The buffers must be valid for as long as the stream, or a graph made from it, uses them.
+    pub(crate) unsafe fn enqueue_steps(&self, mut steps: Range<usize>) -> Result<()> {
+        let Self { resources, stream, .. } = self;
+        if steps.start == 0 {
+            stream.keep_alive(resources.clone());
+            self.buffers.iter().for_each(|buffer| stream.keep_alive(buffer.clone()));
+        }
+        // SAFETY: the caller's contract.
+        let outcome = resources
+            .turns
+            .baton
+            .pass(stream, || steps.try_for_each(|step| unsafe { self.launch_step(step) }));
+        stream.observe(&(resources.turns.clone() as Arc<dyn Observer>));
+        // Part of a call may be on its way, so the ranks can no longer be kept in step.
+        outcome.map_err(|error| resources.membership.break_down(Fingerprint::default(), error))
+    }
+
+    unsafe fn launch_step(&self, step: usize) -> Result<()> {
         const WHOLE: usize = size_of::<Arguments>();
         let kernels = &self.resources.kernels;
-        for Job { plan, specialised, buffers, scalar } in &self.collectives {
+        if let Some(Job { plan, specialised, buffers, scalar }) = self.collectives.get(step) {
             let kernel = specialised.as_ref().unwrap_or(kernels.collective(plan.element));
             let size = if specialised.is_some() { INVOCATION_BYTES } else { WHOLE };
             let mut arguments = plan.arguments;
             (arguments.call.buffers, arguments.call.scalar) = (*buffers, *scalar);
-            for &part in &plan.parts {
+            return plan.parts.iter().try_for_each(|&part| {
                 arguments.part = part;
                 // SAFETY: the caller's contract.
-                unsafe { self.launch(kernel, plan.blocks, &arguments, size)? };
-            }
+                unsafe { self.launch(kernel, plan.blocks, &arguments, size) }
+            });
         }
-        for &Wave { ref arguments, blocks, awaited } in &self.waves {
-            // SAFETY: the caller's contract.
-            unsafe {
-                if awaited != 0 {
-                    let part = Part { awaited, ..Part::default() };
-                    self.launch(kernels.transfers(), 1, &Arguments { part, ..*arguments }, WHOLE)?;
-                }
-                self.launch(kernels.transfers(), blocks, arguments, WHOLE)?;
+        let Wave { ref arguments, blocks, awaited } = self.waves[step - self.collectives.len()];
+        // SAFETY: the caller's contract.
+        unsafe {
+            if awaited != 0 {
+                let part = Part { awaited, ..Part::default() };
+                self.launch(kernels.transfers(), 1, &Arguments { part, ..*arguments }, WHOLE)?;
             }
+            self.launch(kernels.transfers(), blocks, arguments, WHOLE)
         }
-        Ok(())
     }
 
     /// Launches a kernel on the first `size` bytes of `arguments`, and then has the stream wait for
@@ -170,7 +180,7 @@ impl Batch {
         let Arguments { setup, part, .. } = arguments;
         let overlap_previous = setup.sliced_peers == 0;
         let launch = Launch { blocks, threads: THREADS as u32, shared_bytes: 0, overlap_previous };
-        // SAFETY: the stream keeps the resources alive, and with them every address but the buffers'.
+        // SAFETY: the resources' memory is not freed while any stream has work.
         unsafe { kernel.launch(&self.stream, &launch, &bytemuck::bytes_of(arguments)[..size])? };
         if part.awaited == 0 {
             return Ok(());

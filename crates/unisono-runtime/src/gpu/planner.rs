@@ -171,15 +171,14 @@ impl Plan {
             phases: compiled.table.waits.len() as u32,
             flush: compiled.program.flush.iter().map(|peer| 1 << peer).sum(),
             variable: lists.is_some().into(),
+            lends: lends.into(),
             ..abi::Call::default()
         };
         fill_blob(&mut arguments, resources, compiled, lists.as_ref())?;
 
         let geometry = Geometry { input, output, pieces: outline.pieces };
-        let mut parts =
+        let parts =
             cut(resources, &compiled.table, geometry, tile * blocks, tiles.div_ceil(blocks));
-        // An early kernel takes room while it waits, which ranks that share a GPU have little of.
-        parts[0].admits_next = (parts.len() == 1 && blocks * 4 <= layout.blocks).into();
         let specialty = Specialty {
             element,
             operator: call.op.operator(),

@@ -1,18 +1,19 @@
-//! Sets up a GPU rank, and holds what its kernels use. Streams and graphs keep that alive for as
-//! long as they have work of the communicator.
+//! Sets up a GPU rank, and holds what its kernels use. Graphs keep that alive too, and its memory
+//! is freed only when all streams are idle.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 use unisono_device::kernel::Kernels;
 use unisono_device::kernel::abi::{self, LinkState, Setup};
-use unisono_device::{Device, Memory, Observer, PinnedRange, Stream};
+use unisono_device::{Device, Memory, PinnedRange, Stream};
 use unisono_transport::{MemoryFile, Rendezvous, Station, Traffic};
 use unisono_types::{Error, Fingerprint, Rank, Result};
 
 use super::arenas::{Arenas, pin};
 use super::layout::{Layout, MOST_CHANNELS};
-use crate::membership::Membership;
+use super::turns::Turns;
+use crate::membership::{Membership, Presence};
 use crate::settings::GpuPath;
 use crate::table::Fabric;
 
@@ -27,13 +28,6 @@ struct Gpu {
     block_cap: Option<usize>,
 }
 
-/// The streams that the latest calls went to. Calls share state, so they must not overlap.
-#[derive(Default)]
-struct Order {
-    eager: Option<Stream>,
-    captured: Option<Stream>,
-}
-
 pub(super) struct Resources {
     pub(super) membership: Arc<Membership>,
     pub(super) device: Device,
@@ -42,7 +36,8 @@ pub(super) struct Resources {
     pub(super) fabric: Fabric,
     /// For collectives, then for pairs.
     setups: [Setup; 2],
-    order: Mutex<Order>,
+    pub(super) turns: Arc<Turns>,
+    presence: Arc<Presence>,
     /// The board, and tables too large for a launch's arguments.
     pinned: Mutex<Vec<PinnedRange>>,
     _arenas: Arenas,
@@ -51,10 +46,11 @@ pub(super) struct Resources {
 
 impl Resources {
     pub(super) fn new(
-        membership: &Arc<Membership>,
+        presence: &Arc<Presence>,
         meeting: &Rendezvous,
         device: Device,
     ) -> Result<Self> {
+        let membership = &presence.0;
         let (rank, ranks, settings) = (membership.rank, membership.ranks(), &membership.settings);
         if ranks > abi::MAX_RANKS {
             let message =
@@ -100,8 +96,7 @@ impl Resources {
                 on_board(region.offset_of(&region.arrivals(traffic, 0)[0])),
             ),
             arena: addresses[rank],
-            sequences: private.address() + Layout::SEQUENCES as u64,
-            stopped: private.address(),
+            sequences: private.address(),
             failed: on_board(0),
             stations: on_board(region.offset_of(&stations[0])),
             // While a stream waits, no kernel is there to compare logs, so the host must see them.
@@ -134,7 +129,8 @@ impl Resources {
                 (_, true) => Fabric::DirectGpus,
                 _ => Fabric::StagedGpus,
             },
-            order: Mutex::default(),
+            turns: Turns::new(membership),
+            presence: presence.clone(),
             pinned: Mutex::new(vec![board]),
             _arenas: arenas,
             _private: private,
@@ -157,35 +153,11 @@ impl Resources {
         self.pinned.lock().unwrap_or_else(PoisonError::into_inner).push(range);
         Ok(address)
     }
-
-    /// Orders what is enqueued next on `stream` after the communicator's earlier calls.
-    pub(super) fn take_turn(&self, stream: &Stream) -> Result<()> {
-        let is_capturing = stream.is_capturing()?;
-        let mut order = self.order.lock().unwrap_or_else(PoisonError::into_inner);
-        let latest = if is_capturing { &mut order.captured } else { &mut order.eager };
-        if latest.as_ref() == Some(stream) {
-            return Ok(());
-        }
-        latest.iter().try_for_each(|earlier| stream.follow(earlier))?;
-        *latest = Some(stream.clone());
-        Ok(())
-    }
-
-    /// Lets go of the streams, which hold this in turn.
-    pub(super) fn forget_streams(&self) {
-        let streams =
-            std::mem::take(&mut *self.order.lock().unwrap_or_else(PoisonError::into_inner));
-        drop(streams);
-    }
 }
 
-impl Observer for Resources {
-    fn status(&self) -> Result<()> {
-        self.membership.check()
-    }
-
-    fn before_replay(&self, stream: &Stream) -> Result<()> {
-        self.status().and_then(|()| self.take_turn(stream))
+impl Drop for Resources {
+    fn drop(&mut self) {
+        self.turns.linger(&self.presence);
     }
 }
 
@@ -234,14 +206,8 @@ fn private_memory(stream: &Stream, layout: Layout, arenas: &[u64]) -> Result<Arc
     let positions = [abi::FIRST_POSITION, abi::FIRST_POSITION, abi::FIRST_POSITION, 0];
     let link = |&arena| LinkState { positions, arena, calls: [Fingerprint::BEFORE_FIRST; 2] };
     let links: Vec<_> = arenas.iter().cycle().take(2 * layout.channels()).map(link).collect();
-    let mut image = vec![0; Layout::SEQUENCES];
-    image.extend(
-        Fingerprint::BEFORE_FIRST
-            .to_ne_bytes()
-            .into_iter()
-            .cycle()
-            .take(layout.links() - image.len()),
-    );
+    let counts = Fingerprint::BEFORE_FIRST.to_ne_bytes().into_iter().cycle();
+    let mut image: Vec<u8> = counts.take(layout.links()).collect();
     image.extend_from_slice(bytemuck::cast_slice(&links));
     let memory = Memory::allocate(stream.device(), image.len())?;
     // SAFETY: the memory is new, and as large as the image.

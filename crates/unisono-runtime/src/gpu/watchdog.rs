@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use unisono_transport::{StreamWait, Traffic, Waiter};
 use unisono_types::{Collective, Error, Result};
 
-use crate::failure::{LogOf, Stall};
+use crate::diagnosis::{DEVICE_CALLS, Stall};
 use crate::membership::Membership;
 
 /// More arrivals than any stream waits for. Stream waits compare cyclically, so no more than this.
@@ -44,9 +44,9 @@ fn watch(watched: &Weak<Membership>) {
 fn check_stream(membership: &Membership, stall: &mut Stall<StreamWait>) -> Result<()> {
     let Some(wait) = membership.station().stream_wait() else { return Ok(()) };
     let Some(signature) = wait.call.signature() else { return Ok(()) };
-    let (traffic, log): (_, LogOf) = match signature.collective {
+    let (traffic, log) = match signature.collective {
         Collective::SendRecv => (Traffic::Pair, None),
-        _ => (Traffic::Collective, Some(|station| &station.device_calls)),
+        _ => (Traffic::Collective, Some(DEVICE_CALLS)),
     };
     let counters = membership.region.arrivals(traffic, membership.rank);
     let mut awaited = (0..membership.ranks()).filter(|peer| wait.awaited >> peer & 1 == 1);

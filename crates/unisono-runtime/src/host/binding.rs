@@ -22,6 +22,8 @@ pub(super) mod base {
 }
 
 pub(super) const CACHE_LINE: usize = 64;
+/// Each costs every call a look.
+const MOST_UNHEARD: usize = 16;
 
 /// Where a tile is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,6 +116,8 @@ pub(super) struct Binding {
     pub(super) senders: Vec<usize>,
     /// The links whose peers read the staging area.
     pub(super) area_readers: Vec<usize>,
+    /// Links that nothing comes in on, and whether something goes out on each.
+    pub(super) unheard: Vec<(usize, bool)>,
     /// Receivers and senders together.
     pub(super) peers: Vec<usize>,
     pub(super) flush: Vec<usize>,
@@ -153,6 +157,12 @@ impl Binding {
                 receivers[index].1 += lines_for(op.len.min(shape.tile) * envelope.width);
             }
         }
+        let is_sent_to = |link| receivers.binary_search_by_key(&link, |&(link, _)| link).is_ok();
+        let others = (0..program.outline.ranks)
+            .filter(|&rank| rank != program.rank)
+            .map(|rank| binder.link(rank));
+        let unheard = others.filter(|link| senders.binary_search(link).is_err()).take(MOST_UNHEARD);
+        let unheard = unheard.map(|link| (link, is_sent_to(link))).collect();
         let staged = program.outbound.iter().filter(|it| matches!(it.payload, Payload::Slot(_)));
         Self {
             widths: shape.widths,
@@ -163,6 +173,7 @@ impl Binding {
             stages: program.slots > 0,
             peers: distinct(senders.iter().copied().chain(receivers.iter().map(|&(link, _)| link))),
             area_readers: distinct(staged.map(|message| binder.link(message.peer))),
+            unheard,
             receivers,
             senders,
             flush: program.flush.iter().map(|&peer| binder.link(peer)).collect(),

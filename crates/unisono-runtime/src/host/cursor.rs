@@ -1,14 +1,14 @@
 //! Runs a bound Program. Where it cannot go on, it says for whom it waits and returns.
 
 use unisono_transport::{Cause, Doorbell, Extent, Report};
-use unisono_types::{Fingerprint, Rank, Result};
+use unisono_types::{Error, Fingerprint, Rank, Result};
 
 use super::binding::{Action, Binding, Envelope, base};
 use super::mover::Workspace;
 use super::planner::{Arguments, Plan};
-use super::track::{Owner, Track};
+use super::track::{Link, Owner, Track};
 use crate::Route;
-use crate::failure::{LogOf, Stall};
+use crate::diagnosis::{HOST_CALLS, Stall};
 use crate::membership::Membership;
 
 /// A sleeping peer is woken before a move of this size, instead of after it.
@@ -50,12 +50,31 @@ pub(super) fn begin(
     track: &mut Track,
     plan: &Plan,
     arguments: &Arguments,
-) -> Fingerprint {
+) -> Result<Fingerprint> {
     let call = plan.fingerprint.numbered(track.begin(&plan.binding, arguments.addresses));
     if arguments.route == Route::Collective {
         membership.station().calls.record(call);
     }
-    call
+    // No wait of this call would show that one of these peers has gone astray.
+    for &(link, is_sent_to) in &plan.binding.unheard {
+        let Link { peer, receiver, .. } = &track.links[link];
+        if let Some(cause) = membership.board().stations[*peer].departure().filter(|_| is_sent_to) {
+            return Err(membership.fail(membership.report(cause, *peer, call)));
+        }
+        let stray = (arguments.route == Route::Collective).then(|| receiver.peek(0)).flatten();
+        if let Some((theirs, _)) = stray.filter(|(theirs, _)| !call.precedes(*theirs)) {
+            return Err(unexpected(membership, *peer, theirs));
+        }
+    }
+    Ok(call)
+}
+
+/// Fails the communicator over a message that none of this rank's calls had a use for.
+#[cold]
+fn unexpected(membership: &Membership, peer: Rank, theirs: Fingerprint) -> Error {
+    let own = membership.station().calls.find(theirs.sequence()).unwrap_or_default();
+    membership
+        .fail(Report { culprit_call: theirs, ..membership.report(Cause::Mismatch, peer, own) })
 }
 
 pub(super) enum Progress {
@@ -85,7 +104,7 @@ impl Task<'_> {
     pub(super) unsafe fn advance(&mut self, polls: u32) -> Result<Progress> {
         let binding = &self.plan.binding;
         if self.cursor.call.call == 0 {
-            self.cursor.call = begin(self.membership, self.track, self.plan, self.arguments);
+            self.cursor.call = begin(self.membership, self.track, self.plan, self.arguments)?;
         }
         let before = (self.cursor.done, self.cursor.next);
         let mut awaited = None;
@@ -110,8 +129,7 @@ impl Task<'_> {
     #[cold]
     pub(super) fn check_stall(&mut self, peer: Rank) -> Result<()> {
         let Cursor { call, done, next, stall, .. } = self.cursor;
-        let log: LogOf =
-            (self.arguments.route == Route::Collective).then_some(|station| &station.calls);
+        let log = (self.arguments.route == Route::Collective).then_some(HOST_CALLS);
         stall.check(self.membership, (*done, *next), *call, peer, log)
     }
 

@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use unisono_transport::Waiter;
-use unisono_types::{Error, Fingerprint, Result};
+use unisono_types::{Error, ErrorKind, Fingerprint, Rank, Result};
 
 use super::cursor::{self, Cursor, Progress, Task};
 use super::mover::Workspace;
@@ -19,6 +19,13 @@ use crate::membership::Membership;
 pub(crate) struct Job {
     pub(crate) plan: Arc<Plan>,
     pub(crate) arguments: Arguments,
+}
+
+impl Job {
+    /// Whether it takes less time than handing it to another thread would.
+    pub(crate) fn is_brief(&self) -> bool {
+        self.plan.binding.longest * self.plan.binding.widths[0] <= 32 << 10
+    }
 }
 
 struct Queued<Tag> {
@@ -40,6 +47,7 @@ pub(super) struct Engine<Tag> {
     /// The lanes that have calls.
     busy: Vec<usize>,
     workspace: Workspace,
+    last_check: Instant,
     // Last, so that the tracks go before the memory that they point into.
     membership: Arc<Membership>,
 }
@@ -56,7 +64,13 @@ impl<Tag> Engine<Tag> {
     /// At most one for each membership.
     pub(super) unsafe fn new(membership: Arc<Membership>) -> Self {
         let lanes = (0..=2 * membership.ranks()).map(|_| None).collect();
-        Self { lanes, busy: Vec::new(), workspace: Workspace::default(), membership }
+        Self {
+            lanes,
+            busy: Vec::new(),
+            workspace: Workspace::default(),
+            last_check: Instant::now(),
+            membership,
+        }
     }
 
     /// Runs one call while none is queued.
@@ -68,7 +82,7 @@ impl<Tag> Engine<Tag> {
         let membership = &*self.membership;
         membership.check()?;
         let track = &mut lane(&mut self.lanes, membership, arguments.route).track;
-        let call = cursor::begin(membership, track, plan, arguments);
+        let call = cursor::begin(membership, track, plan, arguments)?;
         let polls = Waiter::first_polls(membership.crowded);
         // SAFETY: the caller's contract.
         unsafe {
@@ -101,6 +115,9 @@ impl<Tag> Engine<Tag> {
             match unsafe { task.advance(std::mem::take(&mut polls))? } {
                 Progress::Done => return Ok(()),
                 Progress::Moved => waiter.reset(),
+                Progress::Blocked(peer) if peer == membership.rank => {
+                    return Err(membership.break_down(call, waits_for_itself(peer)));
+                }
                 Progress::Blocked(peer) => {
                     if waiter.is_long() {
                         task.check_stall(peer)?;
@@ -131,18 +148,40 @@ impl<Tag> Engine<Tag> {
     pub(super) fn drain(&mut self, client: &mut impl Client<Tag>) {
         let membership = self.membership.clone();
         let mut waiter = Waiter::new(&membership.station().doorbell, membership.crowded);
-        let mut last_check = Instant::now();
         while !self.busy.is_empty() {
             // By the clock too, or steady traffic on one lane would hide a stall on another.
-            let check = waiter.is_long() || last_check.elapsed() > Waiter::NAP;
+            let check = waiter.is_long() || self.last_check.elapsed() > Waiter::NAP;
             if check {
-                last_check = Instant::now();
+                self.last_check = Instant::now();
             }
             match self.advance_all(check, client) {
                 Err(error) => self.fail_all(&error, client),
                 Ok(_) if client.has_more() => return,
                 Ok(true) => waiter.reset(),
                 Ok(false) => waiter.pause(),
+            }
+        }
+    }
+
+    /// Works on the queued calls of several engines in turn, until all have ended. No one doorbell
+    /// speaks for all of them, so a long wait is passed in short sleeps.
+    pub(super) fn drain_together(engines: &mut [&mut Self], client: &mut impl Client<Tag>) {
+        const YIELDS: usize = 200;
+        let mut idle_turns = 0;
+        while engines.iter().any(|engine| !engine.busy.is_empty()) {
+            idle_turns += 1;
+            let is_long = idle_turns > YIELDS;
+            for engine in engines.iter_mut().filter(|engine| !engine.busy.is_empty()) {
+                match engine.advance_all(is_long, client) {
+                    Err(error) => engine.fail_all(&error, client),
+                    Ok(true) => idle_turns = 0,
+                    Ok(false) => {}
+                }
+            }
+            match idle_turns {
+                0 => {}
+                1..=YIELDS => std::thread::yield_now(),
+                _ => std::thread::sleep(Duration::from_millis(1)),
             }
         }
     }
@@ -205,6 +244,12 @@ fn lane<'a, Tag>(
         // SAFETY: the only engine makes one for each route, and holds the membership.
         Box::new(Lane { track: unsafe { Track::new(membership, route) }, queue: VecDeque::new() })
     })
+}
+
+fn waits_for_itself(rank: Rank) -> Error {
+    let message =
+        format!("rank {rank} waits for itself; put a send to oneself in a group with its receive");
+    Error::new(ErrorKind::Mismatch, message).blaming(rank)
 }
 
 /// After a failure: returns when no thread of this process reads this rank's buffers any more.

@@ -27,7 +27,7 @@ use self::engine::{Client, Engine};
 pub(crate) use self::planner::Planner;
 use self::planner::{Arguments, Plan};
 pub(crate) use self::shortcuts::{Shortcuts, Summary};
-use crate::membership::Membership;
+use crate::membership::{Membership, Presence};
 
 /// `None` for calls that the caller's thread drives.
 type Tag = Option<Arc<Completion>>;
@@ -39,6 +39,7 @@ struct Shared {
     unfinished: AtomicUsize,
     /// Batches that the background thread has not picked up.
     waiting: AtomicUsize,
+    _presence: Arc<Presence>,
 }
 
 // SAFETY: `unfinished` hands the engine from one thread to the other.
@@ -54,10 +55,16 @@ pub(crate) struct HostExecutor {
 impl HostExecutor {
     /// # Safety
     /// At most one for each membership.
-    pub(crate) unsafe fn new(membership: Arc<Membership>) -> Self {
+    pub(crate) unsafe fn new(presence: Arc<Presence>) -> Self {
+        let membership = presence.0.clone();
         // SAFETY: the caller's contract.
         let engine = UnsafeCell::new(unsafe { Engine::new(membership.clone()) });
-        let shared = Arc::new(Shared { engine, unfinished: 0.into(), waiting: 0.into() });
+        let shared = Arc::new(Shared {
+            engine,
+            unfinished: 0.into(),
+            waiting: 0.into(),
+            _presence: presence,
+        });
         Self { shared, membership, background: Cell::new(None) }
     }
 
@@ -83,11 +90,31 @@ impl HostExecutor {
                 return self.start(jobs)?.wait();
             }
             let engine = &mut *self.shared.engine.get();
+            if let [only] = &jobs[..] {
+                return engine.run(&only.plan, &only.arguments);
+            }
             jobs.into_iter().for_each(|job| engine.push(job, None));
             let mut caller = Caller(Ok(()));
             engine.drain(&mut caller);
             caller.0
         }
+    }
+
+    /// Runs the calls of several idle executors on this thread.
+    ///
+    /// # Safety
+    /// The executors must be distinct, and the calls' buffers valid until this returns.
+    pub(crate) unsafe fn run_together(batches: Vec<(&Self, Vec<Job>)>) -> Result<()> {
+        // SAFETY: as in `run`.
+        let load = |(executor, jobs): (&Self, Vec<Job>)| unsafe {
+            assert!(executor.is_idle());
+            let engine = &mut *executor.shared.engine.get();
+            jobs.into_iter().for_each(|job| engine.push(job, None));
+            engine
+        };
+        let mut caller = Caller(Ok(()));
+        Engine::drain_together(&mut batches.into_iter().map(load).collect::<Vec<_>>(), &mut caller);
+        caller.0
     }
 
     /// # Safety
@@ -109,7 +136,7 @@ impl HostExecutor {
     }
 
     #[inline]
-    fn is_idle(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         // Pairs with the subtraction in `serve`.
         self.shared.unfinished.load(Acquire) == 0
     }

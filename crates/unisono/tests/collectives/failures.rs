@@ -20,7 +20,7 @@ pub(crate) const USUAL: Case = Case {
 
 /// Runs a case, which may fail but may not give wrong elements.
 pub(crate) fn attempt(member: &Member, case: Case) -> Result<()> {
-    case.run(member).map(|verdict| assert_eq!(verdict.wrong, None))
+    Case { ranks: member.ranks, ..case }.run(member).map(|verdict| assert_eq!(verdict.wrong, None))
 }
 
 /// Checks that the communicator has failed, and that further calls say so at once.
@@ -44,7 +44,7 @@ pub(crate) fn expect_failure(
 }
 
 /// Runs `body` in a new job that it will break. A job on the same streams must work afterwards.
-fn in_doomed_job(member: &Member, timeout: Duration, body: impl FnOnce(&Member)) {
+pub(crate) fn in_doomed_job(member: &Member, timeout: Duration, body: impl FnOnce(&Member)) {
     member.in_new_job(
         |builder| builder.timeout(timeout),
         |doomed| {

@@ -18,6 +18,7 @@ mod oracle;
 mod properties;
 mod specialised;
 mod streams;
+mod unnoticed;
 
 use harness::Setup;
 
@@ -40,6 +41,7 @@ macro_rules! transport_tests {
             groups: groups_complete;
             non_blocking: calls_proceed_in_the_background;
             failures: different_calls_are_shown, an_absent_rank_is_named, a_lost_rank_is_named;
+            unnoticed: a_lost_rank_is_named_before_a_late_one;
         }
     };
 }
@@ -80,6 +82,9 @@ macro_rules! gpu_thread_tests {
             streams: opposite_orders_beside_a_matrix_product, device_buffers_behave;
             bad_input: misplaced_buffers_are_named;
             specialised: hot_programs_give_the_same_results, hot_programs_fail_alike;
+            streams: changing_streams_waits_for_no_other_work, one_thread_drives_a_long_group;
+            unnoticed: a_late_kernel_leaves_a_failed_calls_buffer_alone;
+            unnoticed: a_rank_that_leaves_mid_call_finishes_it_and_is_then_missed;
         }
     };
 }
@@ -102,7 +107,11 @@ mod host {
             transport_tests!();
             further_tests!();
             thread_tests!();
-            tests! { bad_input: wrong_jobs_are_refused; }
+            tests! {
+                bad_input: wrong_jobs_are_refused;
+                unnoticed: two_roots_are_found_out, a_send_to_a_rank_that_has_left_fails;
+                unnoticed: waiting_for_oneself_fails_at_once;
+            }
         }
         staged_threads: Setup::threads(Heap).with("single_copy", "off") => {
             transport_tests!();
@@ -135,17 +144,24 @@ mod gpu {
             tests! {
                 properties: ten_thousand_calls_with_a_slow_rank;
                 streams: graphs_replay_on_new_input, opposite_orders_beside_a_matrix_product;
+                unnoticed: a_late_kernel_leaves_a_failed_calls_buffer_alone;
             }
         }
         processes: Setup::processes(OneGpu) => {
             transport_tests!();
-            tests! { streams: graphs_replay_on_new_input; }
+            tests! {
+                streams: graphs_replay_on_new_input;
+                unnoticed: a_rank_that_leaves_mid_call_finishes_it_and_is_then_missed;
+            }
         }
         threads_on_several: Setup::threads(SeveralGpus) => { gpu_thread_tests!(); }
         processes_on_several: Setup::processes(SeveralGpus) => {
             transport_tests!();
             further_tests!();
-            tests! { streams: graphs_replay_on_new_input; }
+            tests! {
+                streams: graphs_replay_on_new_input;
+                unnoticed: a_rank_that_leaves_mid_call_finishes_it_and_is_then_missed;
+            }
         }
     }
 }

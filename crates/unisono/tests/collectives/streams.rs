@@ -190,3 +190,44 @@ pub(crate) fn opposite_orders_beside_a_matrix_product(setup: Setup) {
         assert_eq!(matrices[2].slice(..1).to_vec().unwrap(), [corner]);
     });
 }
+
+/// Rank 0's second call of one communicator must not wait for the other's call on its old stream,
+/// which rank 1 makes only afterwards.
+pub(crate) fn changing_streams_waits_for_no_other_work(setup: Setup) {
+    setup.run(2, |first| {
+        let (usual, other) = (stream_of(&first), setup.gpu(first.rank).unwrap().stream().unwrap());
+        let second = first.comm.split(Some(0), 0).unwrap().unwrap();
+        let calls = match first.rank {
+            0 => [(&first.comm, usual), (&second, usual), (&first.comm, &other)],
+            _ => [(&first.comm, usual), (&first.comm, usual), (&second, usual)],
+        };
+        let mut buffers = calls.map(|(_, stream)| stream.upload(&[first.rank as u32 + 1]).unwrap());
+        for ((comm, _), buffer) in calls.iter().zip(&mut buffers) {
+            comm.all_reduce(buffer, Op::Sum).unwrap();
+        }
+        assert_eq!(buffers.map(|buffer| buffer.to_vec().unwrap()), [[3]; 3]);
+    });
+}
+
+/// More launches than the driver queues for a stream whose first kernel is waiting.
+pub(crate) fn one_thread_drives_a_long_group(setup: Setup) {
+    const CALLS: usize = 3000;
+    let members = setup.members(2);
+    let upload = |member: &Member| stream_of(member).upload(&pattern(member.rank, CALLS)).unwrap();
+    let mut buffers: Vec<_> = members.iter().map(upload).collect();
+    let single = |buffer: &DeviceBuffer<u32>, at| {
+        // SAFETY: the elements are distinct, and their buffer outlives them.
+        unsafe { DeviceBuffer::from_raw(buffer.stream(), buffer.as_ptr().wrapping_add(at), 1) }
+    };
+    let mut elements: Vec<Vec<_>> =
+        buffers.iter().map(|it| (0..CALLS).map(|at| single(it, at)).collect()).collect();
+    unisono::group(|groups| {
+        for (member, elements) in members.iter().zip(&mut elements) {
+            elements.iter_mut().for_each(|it| groups.on(&member.comm).all_reduce(it, Op::Sum));
+        }
+    })
+    .unwrap();
+    for buffer in &mut buffers {
+        members[0].expect("a long group", &buffer.to_vec().unwrap(), &pattern_sum(0..2, CALLS));
+    }
+}

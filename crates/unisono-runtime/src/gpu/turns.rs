@@ -1,0 +1,47 @@
+//! What streams and graphs know of a communicator: whose turn it is, and how its calls went.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use unisono_device::{Baton, Observer, Stream};
+use unisono_types::Result;
+
+use crate::membership::{Membership, Presence};
+
+const LOOK_EVERY: Duration = Duration::from_millis(2);
+
+pub(super) struct Turns {
+    membership: Arc<Membership>,
+    pub(super) baton: Baton,
+}
+
+impl Turns {
+    pub(super) fn new(membership: &Arc<Membership>) -> Arc<Self> {
+        Arc::new(Self { membership: membership.clone(), baton: Baton::default() })
+    }
+
+    /// Keeps the rank present until its calls have ended, without making the caller wait for that.
+    pub(super) fn linger(self: &Arc<Self>, presence: &Arc<Presence>) {
+        if self.baton.is_at_rest() {
+            return;
+        }
+        let (turns, presence) = (self.clone(), std::mem::ManuallyDrop::new(presence.clone()));
+        // Without a thread the rank never leaves, which costs peers a timeout but no data.
+        let _ = std::thread::Builder::new().name("unisono-leave".into()).spawn(move || {
+            while !turns.baton.is_at_rest() {
+                std::thread::sleep(LOOK_EVERY);
+            }
+            drop(std::mem::ManuallyDrop::into_inner(presence));
+        });
+    }
+}
+
+impl Observer for Turns {
+    fn status(&self) -> Result<()> {
+        self.membership.check()
+    }
+
+    fn replay(&self, stream: &Stream, launch: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        self.status().and_then(|()| self.baton.pass(stream, launch))
+    }
+}
