@@ -13,6 +13,8 @@ pub(super) struct Measurement {
     pub(super) time_us: f64,
     /// Over all ranks.
     pub(super) wrong: u64,
+    /// What ran the timed calls, which may be a better kernel than the trial had.
+    pub(super) algorithm: Option<String>,
 }
 
 /// What one call on fresh data showed.
@@ -28,6 +30,8 @@ pub(super) struct Meter<'a> {
     pub(super) team: &'a Team,
     pub(super) workload: &'a mut dyn Workload,
     pub(super) case: Case,
+    /// That of the latest call.
+    pub(super) algorithm: Option<String>,
 }
 
 impl Meter<'_> {
@@ -37,8 +41,8 @@ impl Meter<'_> {
         self.workload.write_inputs()?;
         let mut previews = self.preview(Side::Input)?;
         self.team.meet()?;
-        self.workload.call(1)?;
-        let algorithm = self.team.first().last_algorithm();
+        self.call(1)?;
+        let algorithm = self.algorithm.clone();
         self.team.meet()?;
         previews.extend(self.preview(Side::Output)?);
         Ok(Trial { algorithm, previews, wrong: self.workload.count_wrong()? })
@@ -51,7 +55,7 @@ impl Meter<'_> {
         team.meet()?;
         let graphs = match flags.graph_launches {
             0 => Vec::new(),
-            _ => team.capture(&mut || self.workload.call(iterations))?,
+            _ => team.capture(&mut || self.call(iterations))?,
         };
 
         // In place, each call consumes the last one's result, so only the trial can be checked.
@@ -74,11 +78,18 @@ impl Meter<'_> {
             time_us: slowest[BATCHES / 2] as f64 / 1e3 / calls,
             // The sum went through the library under test, so it may not talk this count down.
             wrong: wrong_anywhere.max(wrong),
+            algorithm: self.algorithm.take(),
         })
     }
 
+    fn call(&mut self, times: usize) -> Result<()> {
+        self.workload.call(times)?;
+        self.algorithm = self.team.first().last_algorithm();
+        Ok(())
+    }
+
     fn time_batch(&mut self, graphs: &[Graph]) -> Result<Duration> {
-        let Self { plan, team, workload, case } = self;
+        let Self { plan, team, workload, case, algorithm } = self;
         team.meet()?;
         if !graphs.is_empty() {
             let launch = || graphs.iter().try_for_each(Graph::launch);
@@ -87,7 +98,9 @@ impl Meter<'_> {
             return team.time(&mut || (0..plan.flags.graph_launches).try_for_each(|_| launch()));
         }
         if !plan.flags.rewrite {
-            return team.time(&mut || workload.call(case.iterations));
+            let time = team.time(&mut || workload.call(case.iterations));
+            *algorithm = team.first().last_algorithm();
+            return time;
         }
         let time_one = |_| {
             workload.write_inputs()?;

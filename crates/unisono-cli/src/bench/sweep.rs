@@ -32,7 +32,7 @@ pub(super) fn sweep(plan: &Plan, team: &Team, device: &str) -> Result<Verdict> {
         for (case, seed) in cases.into_iter().zip(&mut seeds) {
             let pattern = Pattern::new(data_type, case.reduction, plan.ranks, seed);
             workload.prepare(plan.outline(case.len), &pattern);
-            let mut meter = Meter { plan, team, workload: &mut *workload, case };
+            let mut meter = Meter { plan, team, workload: &mut *workload, case, algorithm: None };
             let trial = meter.try_once()?;
             let algorithm = trial.algorithm.as_deref();
             let refusal = refusal(plan, algorithm);
@@ -44,7 +44,7 @@ pub(super) fn sweep(plan: &Plan, team: &Team, device: &str) -> Result<Verdict> {
 
             let measurement = meter.measure(&trial)?;
             wrong += measurement.wrong;
-            let row = Row::new(plan, case, algorithm, &measurement);
+            let row = Row::new(plan, case, &measurement);
             let line = if flags.json { serde_json::to_string(&row)? } else { row.to_string() };
             let reader_left = reports && !output::print(line)?;
             if team.combine([reader_left.into()], Op::Max)? != [0] {

@@ -29,12 +29,7 @@ pub(super) struct Row {
 }
 
 impl Row {
-    pub(super) fn new(
-        plan: &Plan,
-        case: Case,
-        algorithm: Option<&str>,
-        found: &Measurement,
-    ) -> Self {
+    pub(super) fn new(plan: &Plan, case: Case, found: &Measurement) -> Self {
         let operation = plan.flags.collective;
         let bytes = case.len * case.data_type.size();
         let algbw_gbps = if found.time_us > 0.0 { bytes as f64 / found.time_us / 1e3 } else { 0.0 };
@@ -50,7 +45,7 @@ impl Row {
             time_us: found.time_us,
             algbw_gbps,
             busbw_gbps: algbw_gbps * operation.bus_factor(plan.ranks),
-            algorithm: algorithm.unwrap_or("none").to_owned(),
+            algorithm: found.algorithm.clone().unwrap_or_else(|| "none".into()),
             wrong: found.wrong,
             warmup: case.warmup,
             iterations: case.iterations,
@@ -97,6 +92,6 @@ fn line(margin: char, cells: [impl Display; 9]) -> String {
     let [size, count, data_type, op, time, algbw, busbw, algorithm, wrong] = cells;
     format!(
         "{margin}{size:>11} {count:>11} {data_type:>6} {op:>6} {time:>11} {algbw:>8} {busbw:>8}  \
-         {algorithm:<26} {wrong:>5}"
+         {algorithm:<30} {wrong:>5}"
     )
 }

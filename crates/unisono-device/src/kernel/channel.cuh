@@ -67,7 +67,8 @@ INLINE Tile tile_of(const Call& call, const u64* segments, u32 chunk, u64 index)
   const u64 piece_start = min((chunk & ((1 << PIECE_BITS) - 1)) * piece, len);
   const u64 piece_len = min(piece, len - piece_start), skipped = index * call.tile;
   const u32 tile_len = skipped < piece_len ? u32(min(piece_len - skipped, u64(call.tile))) : 0;
-  return {start + piece_start + skipped, len >> call.count_shift, tile_len, tile_len > 0 || index == 0};
+  return {start + piece_start + skipped, len >> call.count_shift, tile_len,
+          tile_len > 0 || index == 0};
 }
 
 template <class T>
@@ -96,7 +97,8 @@ INLINE bool receive(const Setup& setup, const Message& message, bool has_packets
   for (MessageWatch watch;;) {
     bool arrived = true;
 #pragma unroll
-    for (u32 k = 0; k < HEADER_CELLS; ++k) header[k] = load_pair(cell_address(setup, ring, position + k));
+    for (u32 k = 0; k < HEADER_CELLS; ++k)
+      header[k] = load_pair(cell_address(setup, ring, position + k));
     // Pairs with the fence in `send`. Packets need none: each has its own flag.
     if (!has_packets) arrived = acquire4(cell_address(setup, ring, position) + 4) == position + 1;
 #pragma unroll
@@ -137,13 +139,15 @@ INLINE u32 area_of(const Setup& setup, u32 owner, const Link& link) {
 // The link after a round. One that only receives from a pair leaves the staging areas alone.
 INLINE Link moved_on(const Link& link, bool sends) {
   const u32 sent = link.sent_after, taken = link.taken_after;
-  return {link.arena, sent, taken, sends ? link.sent : link.older, link.rounds + sends, link.credit, sent, taken};
+  return {link.arena,          sent,        taken, sends ? link.sent : link.older,
+          link.rounds + sends, link.credit, sent,  taken};
 }
 
 // Releases what a round has received, and saves the link for the next.
 INLINE void end_round(const Setup& setup, u32 peer, const Link& link, bool sends) {
   // Needs no fence: the values of all loads from the peer's memory have been used.
-  if (link.taken_after != link.taken) publish4(credit_in(setup, link.arena, setup.rank), link.taken_after - FIRST_POSITION);
+  if (link.taken_after != link.taken)
+    publish4(credit_in(setup, link.arena, setup.rank), link.taken_after - FIRST_POSITION);
   const Link next = moved_on(link, sends);
   store16(link_state(setup, peer), make_uint4(next.sent, next.taken, next.older, next.rounds));
 }

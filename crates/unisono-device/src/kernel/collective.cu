@@ -39,7 +39,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
     const u64 index = u64(round) * gridDim.x + blockIdx.x;
     if (index >= call.tiles) break;
     if (round != part.first_round) __syncthreads();
-    if (!run_round<ELEMENT, true>(arguments, call, Track{}, index, part.first_phase, part.end_phase)) {
+    if (!run_round<ELEMENT, true>(arguments, call, Track{}, index, part.first_phase,
+                                  part.end_phase)) {
       return end_borrowing(setup, call, false);
     }
   }
@@ -54,5 +55,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
   // A block that had no tile in this launch has passed no barrier yet.
   if (part.first_round != 0) __syncthreads();
   if (part.ends_call) count_call(setup, state.call);
-  if (is_clerk && blockIdx.x == 0 && part.awaited != 0) note_stream_wait(setup, part, state.call, state.count);
+  if (is_clerk && blockIdx.x == 0 && part.awaited != 0)
+    note_stream_wait(setup, part, state.call, state.count);
 }

@@ -5,8 +5,9 @@
 
 namespace unisono {
 
-// How long the failing side waits for a mark that is already on its way, in naps of 10 µs. It stands
-// in for a fence between the mark and the look at the stop flag, which every call would pay for.
+// How long the failing side waits for a mark that is already on its way, in naps of 10 µs. It
+// stands in for a fence between the mark and the look at the stop flag, which every call would pay
+// for.
 constexpr u32 GRACE_NAPS = 50;
 // A marked block ends within a look of seeing the stop flag, or after a move. Only if its GPU has
 // died does this run out.
@@ -22,11 +23,14 @@ INLINE void begin_borrowing(const Setup& setup, const Call& call) {
 __device__ __noinline__ void recall_loans(const Setup& setup) {
   // Peers must find the error on the board once they stop. Another block may still be writing it.
   for (u32 naps = 0; load4(setup.failed) == 0 && naps < PATIENCE_NAPS; ++naps) nap(10000);
-  for (u32 rank = 0; rank < setup.ranks; ++rank) publish4(state.links[rank].arena + ARENA_STOPPED, 1);
+  for (u32 rank = 0; rank < setup.ranks; ++rank)
+    publish4(state.links[rank].arena + ARENA_STOPPED, 1);
   fence();
   for (u32 naps = 0; naps < GRACE_NAPS; ++naps) nap(10000);
   for (u32 rank = 0; rank < setup.ranks; ++rank) {
-    for (u32 naps = 0; acquire4(mark_in(state.links[rank].arena)) != 0 && naps < PATIENCE_NAPS; ++naps) nap(10000);
+    for (u32 naps = 0; acquire4(mark_in(state.links[rank].arena)) != 0 && naps < PATIENCE_NAPS;
+         ++naps)
+      nap(10000);
   }
 }
 

@@ -17,7 +17,8 @@ struct Mover {
 
   // Specialised kernels leave borrowed addresses in shared memory, to save registers.
   static INLINE u64 address_of(const Resolved& operand) {
-    return SPECIALISED && operand.site() == SITE_BORROWED ? state.resolved[operand.detail].value : operand.value;
+    return SPECIALISED && operand.site() == SITE_BORROWED ? state.resolved[operand.detail].value
+                                                          : operand.value;
   }
 };
 
@@ -75,7 +76,8 @@ INLINE bool load_words(const Setup& setup, const Resolved* from, u32 sources, u3
     ulonglong2 cells[BATCH] = {};
 #pragma unroll
     for (u32 k = 0; k < BATCH; ++k) {
-      if (polled >> k & 1) cells[k] = load_pair(cell_address(setup, from[k].value, from[k].detail + word));
+      if (polled >> k & 1)
+        cells[k] = load_pair(cell_address(setup, from[k].value, from[k].detail + word));
     }
     u32 late = MAX_RANKS;
 #pragma unroll
@@ -96,7 +98,8 @@ INLINE bool copy_words(const Setup& setup, const Mover& move, u32 first_byte) {
     uint2 value[1] = {};
     if (!load_words(setup, move.operands, 1, word, move.bytes, value)) return false;
 #pragma unroll EACH_OPERAND
-    for (u32 to = 1; to <= move.targets; ++to) store_word(setup, move.operands[to], word, move.bytes, value[0]);
+    for (u32 to = 1; to <= move.targets; ++to)
+      store_word(setup, move.operands[to], word, move.bytes, value[0]);
   }
   return true;
 }
@@ -134,13 +137,15 @@ struct Total {
     Accumulator wide[T::PER_VECTOR];
     T::widen(bits, wide);
 #pragma unroll
-    for (u32 i = 0; i < min(LEN, u32(T::PER_VECTOR)); ++i) values[vector * T::PER_VECTOR + i] = wide[i];
+    for (u32 i = 0; i < min(LEN, u32(T::PER_VECTOR)); ++i)
+      values[vector * T::PER_VECTOR + i] = wide[i];
   }
 
   INLINE uint4 narrow(u32 vector) const {
     Accumulator wide[T::PER_VECTOR] = {};
 #pragma unroll
-    for (u32 i = 0; i < min(LEN, u32(T::PER_VECTOR)); ++i) wide[i] = values[vector * T::PER_VECTOR + i];
+    for (u32 i = 0; i < min(LEN, u32(T::PER_VECTOR)); ++i)
+      wide[i] = values[vector * T::PER_VECTOR + i];
     return T::narrow(wide);
   }
 
@@ -156,8 +161,10 @@ struct Total {
 
 template <class T>
 INLINE void fold_vectors(const Setup& setup, const Call& call, const Mover& move, u32 bytes) {
-  // Up to eight loads in flight, as far as the registers go.
-  constexpr u32 BATCH = FOLD_BATCH, ROOM = sizeof(typename T::Bits) >= 4 ? 4 : sizeof(typename T::Bits);
+  // Up to eight loads in flight, as far as the registers go. Two vectors from each of four sources
+  // use memory better than one from each of eight.
+  constexpr u32 BATCH = FOLD_BATCH < 4 ? FOLD_BATCH : 4;
+  constexpr u32 ROOM = sizeof(typename T::Bits) >= 4 ? 4 : sizeof(typename T::Bits);
   constexpr u32 UNROLL = 8 / BATCH < ROOM ? 8 / BATCH : ROOM;
   const u32 stride = 16 * move.threads;
 #pragma unroll 1
@@ -224,12 +231,14 @@ INLINE bool fold_words(const Setup& setup, const Call& call, const Mover& move, 
           next.values[2 * part + 1] = __uint_as_float(bits[0].y);
         }
       }
-      if (!is_wide && !load_words(setup, from, move.sources - first, word, move.bytes, bits)) return false;
+      if (!is_wide && !load_words(setup, from, move.sources - first, word, move.bytes, bits))
+        return false;
 #pragma unroll
       for (u32 k = 0; k < BATCH; ++k) {
         if (first + k >= move.sources) break;
         if (!is_wide) next.set_narrow(0, make_uint4(bits[k].x, bits[k].y, 0, 0));
-        if (GENERAL && (from->flags() & SCALED)) T::scale(next.values, T::widen(typename T::Bits(call.scalar)));
+        if (GENERAL && (from->flags() & SCALED))
+          T::scale(next.values, T::widen(typename T::Bits(call.scalar)));
         total.fold(call, k == 0 && first == 0, next);
       }
     }
@@ -242,9 +251,11 @@ INLINE bool fold_words(const Setup& setup, const Call& call, const Mover& move, 
         if (to.flags() & WIDE) {
 #pragma unroll
           for (u32 part = 0; part < SPREAD; ++part) {
-            const uint2 pair = make_uint2(__float_as_uint(T::canonical(total.values[2 * part])),
-                                          __float_as_uint(T::canonical(total.values[2 * part + 1])));
-            if (8 * (word * SPREAD + part) < wide_bytes) store_word(setup, to, word * SPREAD + part, wide_bytes, pair);
+            const uint2 pair =
+                make_uint2(__float_as_uint(T::canonical(total.values[2 * part])),
+                           __float_as_uint(T::canonical(total.values[2 * part + 1])));
+            if (8 * (word * SPREAD + part) < wide_bytes)
+              store_word(setup, to, word * SPREAD + part, wide_bytes, pair);
           }
           continue;
         }
@@ -266,7 +277,8 @@ INLINE bool perform(const Setup& setup, const Call& call, const Mover& move) {
   if (!(move.flags & (WIDE | SCALED | HAS_PACKETS))) {
     bool misaligned = false;
 #pragma unroll EACH_OPERAND
-    for (u32 k = SPECIALISED ? 0 : thread % WARP; k < move.sources + move.targets; k += SPECIALISED ? 1 : WARP) {
+    for (u32 k = SPECIALISED ? 0 : thread % WARP; k < move.sources + move.targets;
+         k += SPECIALISED ? 1 : WARP) {
       misaligned |= move.address(k) % 16 != 0;
     }
     done = any_in_warp(misaligned) ? 0 : bytes & ~15u;

@@ -35,7 +35,10 @@ INLINE uint2 load8(u64 at) {
 // Through the multiprocessor's cache, for memory that no other rank writes.
 INLINE uint2 load8_private(u64 at) {
   uint2 value;
-  asm volatile("ld.global.v2.u32 {%0,%1}, [%2];" : "=r"(value.x), "=r"(value.y) : "l"(at) : "memory");
+  asm volatile("ld.global.v2.u32 {%0,%1}, [%2];"
+               : "=r"(value.x), "=r"(value.y)
+               : "l"(at)
+               : "memory");
   return value;
 }
 

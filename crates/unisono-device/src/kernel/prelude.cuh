@@ -2,15 +2,9 @@
 
 #include "arithmetic.cuh"
 #include "platform.cuh"
-
 #include "constants.cuh"
-
 #include "abi.cuh"
-
 #include "watch.cuh"
-
 #include "moves.cuh"
-
 #include "channel.cuh"
-
 #include "loans.cuh"

@@ -18,11 +18,14 @@ INLINE bool is_keeper(const Setup& setup, Track track) {
 }
 
 // Counting messages tells a peer's stream when its next kernel will not have to wait.
-INLINE bool counts_arrivals(const Setup& setup, u32 peer) { return (setup.sliced_peers >> peer & 1) && blockIdx.x == 0; }
+INLINE bool counts_arrivals(const Setup& setup, u32 peer) {
+  return (setup.sliced_peers >> peer & 1) && blockIdx.x == 0;
+}
 
 INLINE Message own_message() {
   const Resolved& own = state.resolved[threadIdx.x];
-  return {own.peer(), own.detail - HEADER_CELLS, state.links[own.peer()].arena, state.call, state.counts[threadIdx.x]};
+  return {own.peer(), own.detail - HEADER_CELLS, state.links[own.peer()].arena, state.call,
+          state.counts[threadIdx.x]};
 }
 
 INLINE bool receive_own(const Setup& setup, bool is_new) {
@@ -30,7 +33,8 @@ INLINE bool receive_own(const Setup& setup, bool is_new) {
   u64 address = 0;
   if (!receive(setup, own_message(), own.is_packets(), address)) return false;
   if (own.site() == SITE_BORROWED) state.resolved[own.more()].value = address;
-  if (is_new && counts_arrivals(setup, own.peer())) add4(arrivals_at(setup, setup.rank, own.peer()), ~0u);
+  if (is_new && counts_arrivals(setup, own.peer()))
+    add4(arrivals_at(setup, setup.rank, own.peer()), ~0u);
   return true;
 }
 
@@ -45,7 +49,8 @@ typedef u32 Duty;
 
 // Works out all that the table leaves open for tile `index`, and waits for room to send.
 template <class T>
-INLINE bool begin_round(const Arguments& arguments, const Call& call, Track track, u64 index, Duty& duty) {
+INLINE bool begin_round(const Arguments& arguments, const Call& call, Track track, u64 index,
+                        Duty& duty) {
   const Setup& setup = arguments.setup;
   const Entry entry = state.entries[threadIdx.x];
   const u32 peer = track.is_pair ? track.peer : entry.peer;
@@ -65,7 +70,8 @@ INLINE bool begin_round(const Arguments& arguments, const Call& call, Track trac
     state.cells[threadIdx.x] = cells_of<T>(tile, entry.site, entry.flags);
     state.counts[threadIdx.x] = tile.count;
     if (is_message && tile.exists) duty = entry.role | entry.phase << 8;
-    value = entry.role == ROLE_MOVE ? tile.len * sizeof(typename T::Bits) : address_of<T>(call, entry.extent, tile);
+    value = entry.role == ROLE_MOVE ? tile.len * sizeof(typename T::Bits)
+                                    : address_of<T>(call, entry.extent, tile);
   }
   __syncthreads();
 
@@ -75,7 +81,8 @@ INLINE bool begin_round(const Arguments& arguments, const Call& call, Track trac
     u32 detail = entry.first | entry.count << 16, position = outward ? link.sent : link.taken;
     if (is_message || entry.site == SITE_PACKETS) {
 #pragma unroll 1
-      for (u32 earlier = 0; earlier < entry.count; ++earlier) position += state.cells[entry.first + earlier];
+      for (u32 earlier = 0; earlier < entry.count; ++earlier)
+        position += state.cells[entry.first + earlier];
       detail = position + HEADER_CELLS;
     }
     if (entry.site == SITE_SLOT) {
@@ -83,7 +90,8 @@ INLINE bool begin_round(const Arguments& arguments, const Call& call, Track trac
     } else if (entry.site == SITE_PACKETS) {
       value = ring_in(setup, outward ? link.arena : setup.arena, outward ? setup.rank : peer);
     }
-    state.resolved[threadIdx.x] = {value, detail, u32(entry.flags | entry.site << 8 | peer << 11 | entry.more << 16)};
+    state.resolved[threadIdx.x] = {
+        value, detail, u32(entry.flags | entry.site << 8 | peer << 11 | entry.more << 16)};
     if (entry.flags & LAST_OF_PAIR) {
       const u32 end = position + state.cells[threadIdx.x];
       (outward ? link.sent_after : link.taken_after) = end;
@@ -103,7 +111,8 @@ INLINE bool begin_round(const Arguments& arguments, const Call& call, Track trac
 // Each thread has put its entry in `state`, and one has set the fingerprint there. Returns the
 // same to all threads: false if the communicator has failed.
 template <class T, bool FOLDS>
-INLINE bool run_round(const Arguments& arguments, const Call& call, Track track, u64 index, u32 first_phase, u32 end_phase) {
+INLINE bool run_round(const Arguments& arguments, const Call& call, Track track, u64 index,
+                      u32 first_phase, u32 end_phase) {
   const Setup& setup = arguments.setup;
   Duty duty;
   if (!begin_round<T>(arguments, call, track, index, duty)) return false;
@@ -121,11 +130,14 @@ INLINE bool run_round(const Arguments& arguments, const Call& call, Track track,
     if (phase.count() != 0) {
       const u32 thread = mover_number();
 #pragma unroll 1
-      for (u32 move = thread >> phase.more(); move < phase.count(); move += THREADS >> phase.more()) {
+      for (u32 move = thread >> phase.more(); move < phase.count();
+           move += THREADS >> phase.more()) {
         const u32 threads = 1 << phase.more();
         const Resolved it = state.resolved[phase.first() + move];
         const Resolved* operands = state.resolved + it.first();
-        ok &= perform<T, FOLDS>(setup, call, {operands, it.count(), it.more(), it.flags(), u32(it.value), thread & (threads - 1), threads});
+        ok &= perform<T, FOLDS>(setup, call,
+                                {operands, it.count(), it.more(), it.flags(), u32(it.value),
+                                 thread & (threads - 1), threads});
       }
       // No header leaves until those received are checked, so wrong data goes no further.
       if (__syncthreads_or(!ok)) return false;

@@ -2,8 +2,8 @@
 // only when that round will not have to wait, so none can hold up another.
 
 constexpr bool SPECIALISED = false;
-// How many sources of a fold are read at once.
-constexpr unsigned FOLD_BATCH = 4;
+// Nothing is folded here.
+[[maybe_unused]] constexpr unsigned FOLD_BATCH = 1;
 
 #include "prelude.cuh"
 
@@ -22,12 +22,15 @@ INLINE bool is_unfinished(const Transfer* transfers, u32 index) {
 INLINE bool can_go_on(const Setup& setup, const Transfer& transfer) {
   const uint4 link = load16(link_state(setup, transfer.peer));
   if (transfer.flags & TRANSFER_RECEIVES) {
-    return is_fresh(load_pair(cell_address(setup, ring_in(setup, setup.arena, transfer.peer), link.y)), link.y);
+    return is_fresh(
+        load_pair(cell_address(setup, ring_in(setup, setup.arena, transfer.peer), link.y)), link.y);
   }
   const bool is_packets = transfer.flags & TRANSFER_PACKETS;
-  const u32 cells = HEADER_CELLS + (is_packets ? u32(min(u64(transfer.tile), transfer.bytes) + 7) / 8 : 0);
+  const u32 cells =
+      HEADER_CELLS + (is_packets ? u32(min(u64(transfer.tile), transfer.bytes) + 7) / 8 : 0);
   const u32 credit = load_credit(setup, transfer.peer);
-  return reached(credit, link.x + cells - setup.ring_cells) && (is_packets || reached(credit, link.z));
+  return reached(credit, link.x + cells - setup.ring_cells) &&
+         (is_packets || reached(credit, link.z));
 }
 
 // Each block numbers the transfers of a pair that it takes part in, and block 0 takes part in all.
@@ -42,7 +45,8 @@ INLINE void set_fingerprint(const Setup& setup, const Transfer& transfer) {
 
 INLINE bool run_transfer_round(const Arguments& arguments, const Transfer& transfer, u64 index) {
   const u32 program = transfer.flags & (TRANSFER_RECEIVES | TRANSFER_PACKETS);
-  const Entry* table = (const Entry*)(arguments.blob + arguments.table_offset) + program * TRANSFER_ENTRIES;
+  const Entry* table =
+      (const Entry*)(arguments.blob + arguments.table_offset) + program * TRANSFER_ENTRIES;
   Call call = {{transfer.address, transfer.address}, transfer.bytes, transfer.bytes};
   call.tile = transfer.tile;
   call.slot_bytes = program == 0 ? transfer.tile : 0;
@@ -64,7 +68,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
     next_tile[own] = blockIdx.x;
     for (u32 other = 0; other < own; ++other) {
       const bool same_way = !((transfers[other].flags ^ transfers[own].flags) & TRANSFER_RECEIVES);
-      const bool has_tile = blockIdx.x == 0 || u64(blockIdx.x) * transfers[other].tile < transfers[other].bytes;
+      const bool has_tile =
+          blockIdx.x == 0 || u64(blockIdx.x) * transfers[other].tile < transfers[other].bytes;
       if (transfers[other].peer == transfers[own].peer && same_way && has_tile) previous = other;
     }
   }
@@ -109,7 +114,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
       if (!run_transfer_round(arguments, transfer, tile)) return;
       if (own == 0) {
         next_tile[index] = tile + gridDim.x;
-        if (!is_unfinished(transfers, index)) publish4(call_counter(setup, transfer), u32(state.call >> 32));
+        if (!is_unfinished(transfers, index))
+          publish4(call_counter(setup, transfer), u32(state.call >> 32));
       }
       __syncthreads();
     }

@@ -21,7 +21,9 @@ __device__ __noinline__ void report(const Setup& setup, u32 cause, u32 culprit, 
 
 INLINE u64 log_entry(u64 log, u32 sequence) { return log + sequence % LOG_LEN * 16; }
 
-INLINE void log_call(const Setup& setup, u64 call, u64 count) { store_pair(log_entry(setup.log, call >> 32), call, count); }
+INLINE void log_call(const Setup& setup, u64 call, u64 count) {
+  store_pair(log_entry(setup.log, call >> 32), call, count);
+}
 
 INLINE u32 departure_of(const Setup& setup, u32 rank) {
   return acquire4(setup.stations + rank * setup.station_bytes + STATION_DEPARTURE);

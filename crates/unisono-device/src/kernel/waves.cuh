@@ -23,7 +23,8 @@ struct Block {
   bool ok = true;
 
   // Only starts its loads: nothing here waits for them.
-  INLINE Block(const Invocation& invocation, const Call& call) : setup(invocation.setup), call(call) {
+  INLINE Block(const Invocation& invocation, const Call& call)
+      : setup(invocation.setup), call(call) {
     if (threadIdx.x == 0) state.failed = 0;
     __syncthreads();
     await_previous_kernel();
@@ -39,7 +40,8 @@ struct Block {
   // Fetches the word that this thread will first read of `chunk`, while the link is on its way.
   INLINE void warm(u32 chunk, u32 threads) const {
     const u32 at = 8 * (mover_number() % threads);
-    if (at < tile(chunk).len * sizeof(typename T::Bits)) prefetch(address_of<T>(call, chunk, tile(chunk)) + at);
+    if (at < tile(chunk).len * sizeof(typename T::Bits))
+      prefetch(address_of<T>(call, chunk, tile(chunk)) + at);
   }
 
   // Leaves what a long wait needs. Every warp writes the same, so that none needs a barrier.
@@ -52,13 +54,17 @@ struct Block {
     ok = stopped == 0;
   }
 
-  INLINE u32 slot_offset(u32 slot) const { return area_of(setup, blockIdx.x, link) + slot * call.slot_bytes; }
+  INLINE u32 slot_offset(u32 slot) const {
+    return area_of(setup, blockIdx.x, link) + slot * call.slot_bytes;
+  }
 
   // Gives each of `peers` its next place in the ring. `chunk` and `slot` are this lane's.
   INLINE Wave wave(u32 peers, u32 site, u32 flags, u32 chunk, u32 slot) {
     u32& end = flags & OUTWARD ? link.sent_after : link.taken_after;
     const Tile own = tile(chunk);
-    const u64 address = site == SITE_CHUNK ? address_of<T>(call, chunk, own) : site == SITE_SLOT ? IN_ARENA + slot_offset(slot) : 0;
+    const u64 address = site == SITE_CHUNK  ? address_of<T>(call, chunk, own)
+                        : site == SITE_SLOT ? IN_ARENA + slot_offset(slot)
+                                            : 0;
     const Wave wave = {(peers >> lane & 1) && own.exists, end, address};
     if (wave.exists) end += cells_of<T>(own, site, flags);
     return wave;
@@ -75,10 +81,13 @@ struct Block {
     ok = !any_in_warp(!ok);
   }
 
-  INLINE Message message(const Wave& wave) const { return {lane, wave.position, link.arena, fingerprint, count()}; }
+  INLINE Message message(const Wave& wave) const {
+    return {lane, wave.position, link.arena, fingerprint, count()};
+  }
 
   INLINE void send(u32 by_warp, const Wave& wave, u32 flags) const {
-    if (warp == by_warp && wave.exists && ok) unisono::send(setup, message(wave), flags & FENCED, wave.address);
+    if (warp == by_warp && wave.exists && ok)
+      unisono::send(setup, message(wave), flags & FENCED, wave.address);
   }
 
   // `operand` is where this lane leaves a borrowed address.
@@ -95,22 +104,31 @@ struct Block {
   // A barrier. The same for all threads: whether to go on.
   INLINE bool agree() { return ok = !__syncthreads_or(!ok); }
 
-  INLINE Resolved chunk(u32 traits, u32 chunk) const { return {address_of<T>(call, chunk, tile(chunk)), 0, traits}; }
-  INLINE Resolved slot(u32 traits, u32 slot) const { return {setup.arena + slot_offset(slot), 0, traits}; }
+  INLINE Resolved chunk(u32 traits, u32 chunk) const {
+    return {address_of<T>(call, chunk, tile(chunk)), 0, traits};
+  }
+  INLINE Resolved slot(u32 traits, u32 slot) const {
+    return {setup.arena + slot_offset(slot), 0, traits};
+  }
   INLINE Resolved borrowed(u32 traits, u32 operand) const { return {0, operand, traits}; }
 
   INLINE Resolved packets(u32 traits, const Wave& wave, u32 peer) const {
-    const u64 ring = traits & OUTWARD ? ring_in(setup, from_lane(link.arena, peer), setup.rank) : ring_in(setup, setup.arena, peer);
+    const u64 ring = traits & OUTWARD ? ring_in(setup, from_lane(link.arena, peer), setup.rank)
+                                      : ring_in(setup, setup.arena, peer);
     return {ring, from_lane(wave.position, peer) + HEADER_CELLS, traits};
   }
 
   // Whether this warp is among the `threads` that perform move `number` of its phase.
-  INLINE bool has_move(u32 number, u32 threads) const { return mover_number() / threads == number % (THREADS / threads) && ok; }
+  INLINE bool has_move(u32 number, u32 threads) const {
+    return mover_number() / threads == number % (THREADS / threads) && ok;
+  }
 
   template <u32 OPERANDS>
-  INLINE void move(const Resolved (&operands)[OPERANDS], u32 sources, u32 flags, u32 extent, u32 threads) {
+  INLINE void move(const Resolved (&operands)[OPERANDS], u32 sources, u32 flags, u32 extent,
+                   u32 threads) {
     const u32 bytes = tile(extent).len * sizeof(typename T::Bits);
-    const Mover mover = {operands, sources, OPERANDS - sources, flags, bytes, mover_number() % threads, threads};
+    const Mover mover = {
+        operands, sources, OPERANDS - sources, flags, bytes, mover_number() % threads, threads};
     ok = !any_in_warp(!perform<T, true>(setup, call, mover));
   }
 
@@ -124,7 +142,8 @@ struct Block {
 
   INLINE void end_call(u32 flush) {
     count_call(setup, fingerprint);
-    if (threadIdx.x < RANKS && (flush >> lane & 1) && ok) ok = await_credit(setup, lane, link.credit, link.sent);
+    if (threadIdx.x < RANKS && (flush >> lane & 1) && ok)
+      ok = await_credit(setup, lane, link.credit, link.sent);
     end_borrowing(setup, call, ok);
   }
 };
