@@ -111,6 +111,7 @@ mod host {
                 bad_input: wrong_jobs_are_refused;
                 unnoticed: two_roots_are_found_out, a_send_to_a_rank_that_has_left_fails;
                 unnoticed: waiting_for_oneself_fails_at_once;
+                unnoticed: steady_traffic_does_not_hide_a_stalled_receive;
             }
         }
         staged_threads: Setup::threads(Heap).with("single_copy", "off") => {

@@ -1,6 +1,6 @@
 //! Faults that no rank is waiting on directly, and so are easy to miss.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use unisono::{ErrorKind, Op};
 
@@ -109,5 +109,24 @@ pub(crate) fn a_late_kernel_leaves_a_failed_calls_buffer_alone(setup: Setup) {
                 member.expect("the reused buffer", &whole.to_vec(), &reused);
             }
         });
+    });
+}
+
+/// The background thread never runs out of other calls to finish.
+pub(crate) fn steady_traffic_does_not_hide_a_stalled_receive(setup: Setup) {
+    setup.run(2, |member| {
+        let Some(comm) = member.comm.split(Some(0), 0).unwrap().filter(|_| member.rank == 0) else {
+            return;
+        };
+        let stalled = comm.start([0], |g, buffer| g.recv(buffer, 1)).unwrap();
+        let deadline = Instant::now() + TIMEOUT;
+        while !stalled.is_done() {
+            assert!(Instant::now() < deadline, "nobody looked at the receive");
+            let _ = comm.start(([1], [0]), |g, (outgoing, incoming)| {
+                g.send(outgoing, 0);
+                g.recv(incoming, 0);
+            });
+        }
+        expect_error(stalled.wait().map_err(Into::into), ErrorKind::PeerLost, &["rank 1"]);
     });
 }
