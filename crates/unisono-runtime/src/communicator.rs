@@ -78,6 +78,7 @@ impl Communicator {
 
     /// Host memory that peers read with no staging.
     pub fn allocate(&self, bytes: usize) -> Result<SharedAllocation> {
+        self.membership.check_process()?;
         self.planner.borrow_mut().heap.allocate(&self.membership.region, bytes)
     }
 

@@ -22,7 +22,7 @@ impl Control {
 
     /// Fails the communicator on every rank, and frees every call that waits.
     pub fn abort(&self) {
-        if let Some(membership) = self.membership.upgrade() {
+        if let Some(membership) = self.membership.upgrade().filter(|it| it.creator.is_current()) {
             membership.fail(membership.report(
                 Cause::Aborted,
                 membership.rank,
@@ -44,7 +44,16 @@ impl Membership {
     /// The communicator's failure, if it has had one.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
+        self.check_process()?;
         if self.board().has_failed() { Err(self.error()) } else { Ok(()) }
+    }
+
+    /// Refuses a forked copy, whose calls would corrupt the channels of the real rank.
+    #[inline]
+    pub(crate) fn check_process(&self) -> Result<()> {
+        const FORKED: &str =
+            "a communicator cannot be used after a fork; make a new one in the child";
+        if self.creator.is_current() { Ok(()) } else { Err(Error::unsupported(FORKED)) }
     }
 
     /// This rank's complaint about `culprit` during `call`.

@@ -4,7 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use unisono_transport::{
-    Board, Cause, Doorbell, MemoryFile, Process, Rendezvous, SharedRegion, Station, UniqueId,
+    Board, Cause, Creator, Doorbell, MemoryFile, Process, Rendezvous, SharedRegion, Station,
+    UniqueId,
 };
 use unisono_types::{Collective, Error, ErrorKind, Rank, Result};
 
@@ -17,6 +18,7 @@ const MAX_RANKS: usize = 1024;
 pub(crate) struct Membership {
     pub(crate) id: UniqueId,
     pub(crate) rank: Rank,
+    pub(crate) creator: Creator,
     pub(crate) processes: Vec<Process>,
     pub(crate) region: SharedRegion,
     pub(crate) settings: Settings,
@@ -24,6 +26,9 @@ pub(crate) struct Membership {
     pub(crate) is_thread: Vec<bool>,
     /// Every rank may read every other's heap.
     pub(crate) single_copy: bool,
+    /// The kernel's copy between processes has fast string instructions to use. It is agreed, since
+    /// tile sizes follow from it, and a rank under an emulator sees another processor.
+    pub(crate) fast_strings: bool,
     /// There are more ranks than cores.
     pub(crate) crowded: bool,
     /// The first failure, as this rank will always report it.
@@ -54,15 +59,17 @@ impl Membership {
         let can_read =
             |(process, &is_thread): (&Process, &bool)| is_thread || process.is_readable();
         let reads_all = settings.single_copy && processes.iter().zip(&is_thread).all(can_read);
-        let verdicts =
-            meeting.exchange(region.as_ref().map(|_| reads_all).map_err(Error::clone))?;
+        let own = (reads_all, unisono_compute::cpu_features().contains(&"ermsb"));
+        let verdicts = meeting.exchange(region.as_ref().map(|_| own).map_err(Error::clone))?;
         let membership = Self {
             id: id.clone(),
+            creator: Creator::current(),
             rank,
             region: region?,
             settings,
             is_thread,
-            single_copy: verdicts.iter().all(|&reads_all| reads_all),
+            single_copy: verdicts.iter().all(|&(reads_all, _)| reads_all),
+            fast_strings: verdicts.iter().all(|&(_, fast_strings)| fast_strings),
             crowded: ranks > Process::cores_of(&processes),
             processes,
             failure: Arc::default(),
@@ -100,7 +107,7 @@ impl Drop for Presence {
         // Handles that outlive the communicator still tell of a failure.
         let _ = membership.check();
         // The copy in a forked child does not speak for the rank.
-        if std::process::id() == membership.processes[membership.rank].pid as u32 {
+        if membership.creator.is_current() {
             membership.station().depart(Cause::Left);
             Doorbell::ring_all(membership.board().stations.iter().map(|station| &station.doorbell));
         }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use unisono_types::{Error, Result};
 
 use crate::region::PAGE;
-use crate::{Mapping, MemoryFile, SharedRegion};
+use crate::{Creator, Mapping, MemoryFile, SharedRegion};
 
 /// Where a buffer is, in the shared file and in its owner's address space.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +27,7 @@ pub struct SharedAllocation {
     mapping: Mapping,
     file: Arc<MemoryFile>,
     offset: u64,
+    creator: Creator,
 }
 
 impl SharedAllocation {
@@ -39,7 +40,9 @@ impl SharedAllocation {
 
 impl Drop for SharedAllocation {
     fn drop(&mut self) {
-        self.file.discard(self.offset, self.mapping.bytes());
+        if self.creator.is_current() {
+            self.file.discard(self.offset, self.mapping.bytes());
+        }
     }
 }
 
@@ -62,8 +65,13 @@ impl Heap {
         let (mapping, alive) = (region.file.map(offset, bytes)?, Arc::new(()));
         let extent = Extent { offset, bytes, address: mapping.start().addr().get() };
         let entry = (extent, Arc::downgrade(&alive));
-        let allocation =
-            SharedAllocation { _alive: alive, mapping, file: region.file.clone(), offset };
+        let allocation = SharedAllocation {
+            _alive: alive,
+            mapping,
+            file: region.file.clone(),
+            offset,
+            creator: Creator::current(),
+        };
         region.file.reserve(offset, bytes)?;
         self.0.retain(|(_, alive)| alive.strong_count() > 0);
         self.0.insert(self.0.partition_point(|(other, _)| other.address < extent.address), entry);

@@ -2,6 +2,7 @@
 
 mod board;
 mod doorbell;
+mod fork;
 mod heap;
 mod id;
 #[cfg(all(test, loom))]
@@ -18,6 +19,7 @@ mod waiter;
 
 pub use board::{Board, CallLog, Cause, Report, Station, StreamWait};
 pub use doorbell::Doorbell;
+pub use fork::Creator;
 pub use heap::{Extent, Heap, PeerHeaps, SharedAllocation};
 pub use id::UniqueId;
 pub use mailbox::{Receiver, Sender, lines_for, payload_capacity};

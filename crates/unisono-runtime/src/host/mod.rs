@@ -120,6 +120,7 @@ impl HostExecutor {
     /// # Safety
     /// The calls' buffers must be valid until the completion is done.
     pub(crate) unsafe fn start(&self, jobs: Vec<Job>) -> Result<Arc<Completion>> {
+        self.membership.check()?;
         let completion = Arc::new(Completion::new(jobs.len()));
         if jobs.is_empty() {
             return Ok(completion);

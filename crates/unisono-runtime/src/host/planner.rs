@@ -56,9 +56,7 @@ impl Planner {
     pub(crate) fn new(membership: &Membership) -> Self {
         let fabric = match (membership.single_copy, membership.is_one_process()) {
             (true, true) => Fabric::Threads,
-            (true, false) if unisono_compute::cpu_features().contains(&"ermsb") => {
-                Fabric::SingleCopyProcesses
-            }
+            (true, false) if membership.fast_strings => Fabric::SingleCopyProcesses,
             _ => Fabric::Processes,
         };
         Self { heap: Heap::default(), fabric, programs: Cache::default(), plans: Cache::default() }
@@ -144,14 +142,8 @@ impl Plan {
         };
 
         let widest = recipe.widest(&program.outline, call.data_type);
-        let protocol_of_tile = if membership.single_copy || recipe.lowering.packets {
-            agreed.protocol
-        } else {
-            Protocol::Bulk
-        };
-        let tile =
-            tile_bytes(membership, call, &program, protocol_of_tile) / widest / Geometry::GRAIN
-                * Geometry::GRAIN;
+        let room = tile_bytes(membership, call, &program, agreed.protocol) / widest;
+        let tile = room / Geometry::GRAIN * Geometry::GRAIN;
         if tile == 0 {
             let collective = call.collective;
             return Err(Error::unsupported(format!(
