@@ -11,7 +11,7 @@ use crate::gpu::GpuExecutor;
 use crate::host::{HostExecutor, Job, Planner, Shortcuts, Summary};
 use crate::membership::{Membership, Presence};
 use crate::work::Work;
-use crate::{Buffers, Call, Caller, Choice, Control, Prepared, Region, Request, Settings, Ticket};
+use crate::{Buffers, Call, Caller, Choice, Control, Prepared, Region, Request, Settings};
 
 /// One rank of a communicator.
 pub struct Communicator {
@@ -112,7 +112,7 @@ impl Communicator {
             }
         }
         // SAFETY: the caller's contract.
-        unsafe { self.plan(std::slice::from_ref(call))?.run() }
+        unsafe { self.prepare(std::slice::from_ref(call))?.run() }
     }
 
     /// Checks a collective and runs it.
@@ -151,30 +151,8 @@ impl Communicator {
         Ok(())
     }
 
-    /// As [`Self::run`], for calls that make progress together.
-    ///
-    /// # Safety
-    /// As for [`Self::run`].
-    pub unsafe fn run_group(&self, calls: Vec<Call>) -> Result<()> {
-        // SAFETY: the caller's contract.
-        unsafe { self.prepare(calls)?.run() }
-    }
-
-    /// Starts calls that go on in the background.
-    ///
-    /// # Safety
-    /// Their buffers must be valid, and free of other use, until the ticket is done.
-    pub unsafe fn start(&self, calls: Vec<Call>) -> Result<Ticket> {
-        // SAFETY: the caller's contract.
-        unsafe { self.prepare(calls)?.start() }
-    }
-
-    /// Checks and plans calls, but sends nothing.
-    pub fn prepare(&self, calls: Vec<Call>) -> Result<Prepared<'_>> {
-        self.plan(&calls)
-    }
-
-    fn plan(&self, calls: &[Call]) -> Result<Prepared<'_>> {
+    /// Checks and plans calls that are to make progress together, but sends nothing.
+    pub fn prepare(&self, calls: &[Call]) -> Result<Prepared<'_>> {
         self.membership.check()?;
         let stream = calls.first().and_then(Call::stream);
         if calls.iter().any(|call| call.stream() != stream) {

@@ -95,7 +95,7 @@ impl Membership {
         let logs = || self.board().stations.iter().map(log).enumerate();
         let differs = |(rank, log): (Rank, &CallLog)| {
             let theirs = log.find(call.sequence()).filter(|&theirs| theirs != call)?;
-            Some(Report { culprit_call: theirs, ..self.report(Cause::Mismatch, rank, call) })
+            Some(self.mismatch(rank, call, theirs))
         };
         // Asked again after its departure, since only then is its log final.
         let is_gone = |(rank, log): (Rank, &CallLog)| {

@@ -61,6 +61,11 @@ impl Membership {
         Report { cause, reporter: self.rank, culprit, call, culprit_call: Fingerprint::default() }
     }
 
+    /// This rank's complaint that `culprit` made `theirs` where it made `call` itself.
+    pub(crate) fn mismatch(&self, culprit: Rank, call: Fingerprint, theirs: Fingerprint) -> Report {
+        Report { culprit_call: theirs, ..self.report(Cause::Mismatch, culprit, call) }
+    }
+
     /// Fails the communicator on every rank. Returns its first failure, which may be another.
     #[cold]
     pub(crate) fn fail(&self, report: Report) -> Error {

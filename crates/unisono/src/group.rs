@@ -69,9 +69,13 @@ impl<'a> Group<'a> {
         }
     }
 
+    fn prepare(self) -> Result<Prepared<'a>> {
+        self.communicator.inner.prepare(&self.calls?)
+    }
+
     fn run(self) -> Result<()> {
         // SAFETY: the buffers are borrowed for `'a`, which lasts past this blocking call.
-        unsafe { self.communicator.inner.run_group(self.calls?) }
+        unsafe { self.prepare()?.run() }
     }
 
     /// # Safety
@@ -79,7 +83,7 @@ impl<'a> Group<'a> {
     /// The buffers must stay valid and untouched until the ticket has been waited for.
     pub(crate) unsafe fn start(self) -> Result<Ticket> {
         // SAFETY: the caller's promise.
-        unsafe { self.communicator.inner.start(self.calls?) }
+        unsafe { self.prepare()?.start() }
     }
 }
 
@@ -151,8 +155,7 @@ pub fn group<'a>(calls: impl FnOnce(&mut Groups<'a>)) -> Result<()> {
     let mut groups = Groups(Vec::new());
     calls(&mut groups);
 
-    let prepare = |group: Group<'a>| group.communicator.inner.prepare(group.calls?);
-    let prepared = groups.0.into_iter().map(prepare).collect::<Result<_>>()?;
+    let prepared = groups.0.into_iter().map(Group::prepare).collect::<Result<_>>()?;
     // SAFETY: the buffers are borrowed for `'a`, and `on` keeps one group for each communicator.
     unsafe { Prepared::run_together(prepared) }
 }

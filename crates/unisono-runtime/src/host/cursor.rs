@@ -1,6 +1,6 @@
 //! Runs a bound Program. Where it cannot go on, it says for whom it waits and returns.
 
-use unisono_transport::{Cause, Doorbell, Extent, Report};
+use unisono_transport::{Doorbell, Extent};
 use unisono_types::{Error, Fingerprint, Rank, Result};
 
 use super::binding::{Action, Binding, Envelope, base};
@@ -73,8 +73,7 @@ pub(super) fn begin(
 #[cold]
 fn unexpected(membership: &Membership, peer: Rank, theirs: Fingerprint) -> Error {
     let own = membership.station().calls.find(theirs.sequence()).unwrap_or_default();
-    membership
-        .fail(Report { culprit_call: theirs, ..membership.report(Cause::Mismatch, peer, own) })
+    membership.fail(membership.mismatch(peer, own, theirs))
 }
 
 pub(super) enum Progress {
@@ -239,12 +238,8 @@ impl Task<'_> {
         let (call, link) = (self.cursor.call, &mut self.track.links[from.link]);
         // SAFETY: the caller provides `to`.
         unsafe { link.receive(from, call, to, bytes, polls) }.map_err(|theirs| {
-            let report = self.membership.report(
-                Cause::Mismatch,
-                link.peer,
-                Fingerprint { count: from.count, ..call },
-            );
-            self.membership.fail(Report { culprit_call: theirs, ..report })
+            let own = Fingerprint { count: from.count, ..call };
+            self.membership.fail(self.membership.mismatch(link.peer, own, theirs))
         })
     }
 

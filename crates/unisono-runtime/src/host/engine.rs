@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use unisono_transport::Waiter;
 use unisono_types::{Error, ErrorKind, Fingerprint, Rank, Result};
 
+use super::completion::Completion;
 use super::cursor::{self, Cursor, Progress, Task};
 use super::mover::Workspace;
 use super::planner::{Arguments, Plan};
@@ -28,22 +29,25 @@ impl Job {
     }
 }
 
-struct Queued<Tag> {
+/// Handed back at the end of a queued call. `None` for calls that the caller's thread drives.
+pub(super) type Tag = Option<Arc<Completion>>;
+
+struct Queued {
     job: Job,
     cursor: Cursor,
     tag: Tag,
 }
 
 /// A track with the calls that wait for their turn on it.
-struct Lane<Tag> {
+struct Lane {
     track: Track,
-    queue: VecDeque<Queued<Tag>>,
+    queue: VecDeque<Queued>,
 }
 
-/// All of a rank's host channels. Each queued call carries a `Tag` that is handed back at its end.
-pub(super) struct Engine<Tag> {
+/// All of a rank's host channels.
+pub(super) struct Engine {
     /// Collectives first, then sends and receives for each peer; made on first use.
-    lanes: Vec<Option<Box<Lane<Tag>>>>,
+    lanes: Vec<Option<Box<Lane>>>,
     /// The lanes that have calls.
     busy: Vec<usize>,
     workspace: Workspace,
@@ -53,13 +57,13 @@ pub(super) struct Engine<Tag> {
 }
 
 /// Where [`Engine::drain`] gets more calls, and reports the finished ones.
-pub(super) trait Client<Tag> {
+pub(super) trait Client {
     /// Whether new calls are waiting for the engine.
     fn has_more(&self) -> bool;
     fn finished(&mut self, tag: Tag, outcome: Result<()>);
 }
 
-impl<Tag> Engine<Tag> {
+impl Engine {
     /// # Safety
     /// At most one for each membership.
     pub(super) unsafe fn new(membership: Arc<Membership>) -> Self {
@@ -145,7 +149,7 @@ impl<Tag> Engine<Tag> {
     }
 
     /// Works on the queued calls until all have ended or the client has more.
-    pub(super) fn drain(&mut self, client: &mut impl Client<Tag>) {
+    pub(super) fn drain(&mut self, client: &mut impl Client) {
         let membership = self.membership.clone();
         let mut waiter = Waiter::new(&membership.station().doorbell, membership.crowded);
         while !self.busy.is_empty() {
@@ -165,7 +169,7 @@ impl<Tag> Engine<Tag> {
 
     /// Works on the queued calls of several engines in turn, until all have ended. No one doorbell
     /// speaks for all of them, so a long wait is passed in short sleeps.
-    pub(super) fn drain_together(engines: &mut [&mut Self], client: &mut impl Client<Tag>) {
+    pub(super) fn drain_together(engines: &mut [&mut Self], client: &mut impl Client) {
         const YIELDS: usize = 200;
         let mut idle_turns = 0;
         while engines.iter().any(|engine| !engine.busy.is_empty()) {
@@ -187,7 +191,7 @@ impl<Tag> Engine<Tag> {
     }
 
     /// Gives the first call of each lane a turn, and says whether any got further.
-    fn advance_all(&mut self, check: bool, client: &mut impl Client<Tag>) -> Result<bool> {
+    fn advance_all(&mut self, check: bool, client: &mut impl Client) -> Result<bool> {
         let membership = &*self.membership;
         membership.check()?;
         let (mut moved, mut position) = (false, 0);
@@ -216,7 +220,7 @@ impl<Tag> Engine<Tag> {
         Ok(moved)
     }
 
-    fn fail_all(&mut self, error: &Error, client: &mut impl Client<Tag>) {
+    fn fail_all(&mut self, error: &Error, client: &mut impl Client) {
         revoke_loans(&self.membership);
         self.busy.clear();
         for queued in self.lanes.iter_mut().flatten().flat_map(|lane| lane.queue.drain(..)) {
@@ -235,11 +239,11 @@ fn lane_index(route: Route) -> usize {
 }
 
 #[inline]
-fn lane<'a, Tag>(
-    lanes: &'a mut [Option<Box<Lane<Tag>>>],
+fn lane<'a>(
+    lanes: &'a mut [Option<Box<Lane>>],
     membership: &Membership,
     route: Route,
-) -> &'a mut Lane<Tag> {
+) -> &'a mut Lane {
     lanes[lane_index(route)].get_or_insert_with(|| {
         // SAFETY: the only engine makes one for each route, and holds the membership.
         Box::new(Lane { track: unsafe { Track::new(membership, route) }, queue: VecDeque::new() })

@@ -23,19 +23,17 @@ use unisono_types::{Error, Result};
 
 pub(crate) use self::completion::Completion;
 pub(crate) use self::engine::Job;
-use self::engine::{Client, Engine};
+use self::engine::{Client, Engine, Tag};
 pub(crate) use self::planner::Planner;
 use self::planner::{Arguments, Plan};
 pub(crate) use self::shortcuts::{Shortcuts, Summary};
 use crate::membership::{Membership, Presence};
 
-/// `None` for calls that the caller's thread drives.
-type Tag = Option<Arc<Completion>>;
 type Batch = (Vec<Job>, Arc<Completion>);
 
 struct Shared {
     /// The background thread's while `unfinished` is not 0, and the caller's otherwise.
-    engine: UnsafeCell<Engine<Tag>>,
+    engine: UnsafeCell<Engine>,
     unfinished: AtomicUsize,
     /// Batches that the background thread has not picked up.
     waiting: AtomicUsize,
@@ -153,7 +151,7 @@ impl HostExecutor {
 
 struct Caller(Result<()>);
 
-impl Client<Tag> for Caller {
+impl Client for Caller {
     fn has_more(&self) -> bool {
         false
     }
@@ -170,7 +168,7 @@ struct Background<'a> {
     finished: Vec<(Tag, Result<()>)>,
 }
 
-impl Client<Tag> for Background<'_> {
+impl Client for Background<'_> {
     fn has_more(&self) -> bool {
         !self.finished.is_empty() || self.shared.waiting.load(Relaxed) > 0
     }
