@@ -6,6 +6,7 @@ mod element;
 mod error;
 mod fingerprint;
 mod fp8;
+mod hosts;
 mod names;
 mod op;
 
@@ -14,6 +15,7 @@ pub use element::{DataType, Element};
 pub use error::{Error, ErrorKind, Result};
 pub use fingerprint::{Fingerprint, Signature};
 pub use fp8::{F8E4M3, F8E5M2};
+pub use hosts::Hosts;
 pub use half::{bf16, f16};
 pub use names::parse_name;
 pub use op::{Op, Operator, Scalar};
