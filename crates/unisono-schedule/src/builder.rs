@@ -1,6 +1,6 @@
 //! Writes a schedule from the point of view of one rank.
 
-use unisono_types::{Collective, Error, Rank, Result};
+use unisono_types::{Collective, Error, Hosts, Rank, Result};
 
 use crate::conflicts::{Conflict, conflicts};
 use crate::rules::{Needs, check_outline, check_step};
@@ -13,10 +13,10 @@ use crate::{Operand, Outline, Schedule, Share, Step};
 /// ```
 /// use unisono_schedule::operands::{input, output, rounded, wide};
 /// use unisono_schedule::Schedule;
-/// use unisono_types::Collective;
+/// use unisono_types::{Collective, Hosts};
 ///
 /// let n = 5;
-/// let ring = Schedule::build(Collective::AllReduce, n, 0, n, |b| {
+/// let ring = Schedule::build(Collective::AllReduce, &Hosts::single(n), 0, n, |b| {
 ///     let (previous, next) = (b.behind(1), b.ahead(1));
 ///     b.copy(input(previous), wide(next));
 ///     for hop in 2..n {
@@ -35,7 +35,9 @@ use crate::{Operand, Outline, Schedule, Share, Step};
 #[derive(Debug)]
 pub struct Builder {
     outline: Outline,
+    hosts: Hosts,
     rank: Rank,
+    stage: usize,
     drafts: Vec<Draft>,
 }
 
@@ -47,17 +49,18 @@ pub struct Draft {
     sized_like: Option<Operand>,
     completes: bool,
     lane: usize,
+    stage: usize,
 }
 
 impl Builder {
     /// Starts the share of `rank`.
-    pub fn new(outline: &Outline, rank: Rank) -> Result<Self> {
-        check_outline(outline).map_err(Error::invalid_argument)?;
+    pub fn new(outline: &Outline, hosts: &Hosts, rank: Rank) -> Result<Self> {
+        check_outline(outline, hosts).map_err(Error::invalid_argument)?;
         if rank >= outline.ranks {
             let message = format!("rank {rank} is not one of the {} ranks", outline.ranks);
             return Err(Error::invalid_argument(message));
         }
-        Ok(Self { outline: *outline, rank, drafts: Vec::new() })
+        Ok(Self { outline: *outline, hosts: hosts.clone(), rank, stage: 0, drafts: Vec::new() })
     }
 
     /// The rank whose steps these are.
@@ -68,6 +71,16 @@ impl Builder {
     /// How many ranks take part.
     pub fn ranks(&self) -> usize {
         self.outline.ranks
+    }
+
+    /// Which ranks share a host.
+    pub fn hosts(&self) -> &Hosts {
+        &self.hosts
+    }
+
+    /// What all ranks know about the schedule.
+    pub fn outline(&self) -> &Outline {
+        &self.outline
     }
 
     /// The root, or 0 where there is none.
@@ -92,6 +105,11 @@ impl Builder {
         (self.rank + 1..self.ranks()).chain(0..self.rank)
     }
 
+    /// Puts the steps that follow in the next [stage](Step::stage) of the pipeline.
+    pub fn next_stage(&mut self) {
+        self.stage += 1;
+    }
+
     /// Adds a step that folds `sources` from left to right and gives the result to all `targets`.
     pub fn step(
         &mut self,
@@ -99,8 +117,15 @@ impl Builder {
         targets: impl IntoIterator<Item = Operand>,
     ) -> &mut Draft {
         let (sources, targets) = (sources.into_iter().collect(), targets.into_iter().collect());
-        let index = self.drafts.len();
-        self.drafts.push(Draft { sources, targets, sized_like: None, completes: false, lane: 0 });
+        let (index, stage) = (self.drafts.len(), self.stage);
+        self.drafts.push(Draft {
+            sources,
+            targets,
+            sized_like: None,
+            completes: false,
+            lane: 0,
+            stage,
+        });
         &mut self.drafts[index]
     }
 
@@ -122,7 +147,7 @@ impl Builder {
     /// Checks each step, and orders those in different lanes that touch the same memory, whether
     /// the call is in place or not. Only the verifier can say that the ranks' shares fit together.
     pub fn finish(self) -> Result<Share> {
-        let Self { outline, rank, drafts } = self;
+        let Self { outline, rank, drafts, .. } = self;
         let mut steps = Vec::with_capacity(drafts.len());
         for (index, draft) in drafts.into_iter().enumerate() {
             let step = draft
@@ -163,14 +188,14 @@ impl Draft {
     }
 
     fn into_step(self) -> Result<Step, String> {
-        let Self { sources, targets, sized_like, completes, lane } = self;
+        let Self { sources, targets, sized_like, completes, lane, stage } = self;
         let extent = match sized_like {
             Some(operand) => operand.chunk(),
             None => sources.iter().chain(&targets).find_map(Operand::chunk),
         };
         let extent =
             extent.ok_or("has no length: pass an input or output chunk to `sized_like`")?;
-        Ok(Step { sources, targets, extent, completes, lane, after: Vec::new() })
+        Ok(Step { sources, targets, extent, completes, lane, after: Vec::new(), stage })
     }
 }
 
@@ -178,19 +203,21 @@ impl Schedule {
     /// Runs `write` for each rank, with `pieces` chunks in a segment, and measures what it needs.
     pub fn build(
         collective: Collective,
-        ranks: usize,
+        hosts: &Hosts,
         root: Rank,
         pieces: usize,
         mut write: impl FnMut(&mut Builder),
     ) -> Result<Self> {
+        let ranks = hosts.ranks();
         let outline = Needs::default().outline(collective, ranks, root, pieces);
-        check_outline(&outline).map_err(Error::invalid_argument)?;
+        check_outline(&outline, hosts).map_err(Error::invalid_argument)?;
         let share = |rank| {
-            let mut builder = Builder::new(&outline, rank)?;
+            let mut builder = Builder::new(&outline, hosts, rank)?;
             write(&mut builder);
             builder.finish()
         };
         let shares = (0..ranks).map(share).collect::<Result<Vec<_>>>()?;
-        Ok(Self { outline: Needs::of(&shares).outline(collective, ranks, root, pieces), shares })
+        let outline = Needs::of(&shares, hosts).outline(collective, ranks, root, pieces);
+        Ok(Self { outline, hosts: hosts.clone(), shares })
     }
 }

@@ -171,8 +171,8 @@ fn steps(schedule: &Schedule) -> impl Iterator<Item = (StepId, &Step)> {
 }
 
 fn check_form(schedule: &Schedule) -> Result<(), Violation> {
-    let Schedule { outline, shares } = schedule;
-    check_outline(outline).map_err(Violation::BadOutline)?;
+    let Schedule { outline, hosts, shares } = schedule;
+    check_outline(outline, hosts).map_err(Violation::BadOutline)?;
     if shares.len() != outline.ranks {
         let fault = format!("there are {} shares for {} ranks", shares.len(), outline.ranks);
         return Err(Violation::BadOutline(fault));
@@ -183,11 +183,12 @@ fn check_form(schedule: &Schedule) -> Result<(), Violation> {
     })
 }
 
-fn check_bounds(Schedule { outline, shares }: &Schedule) -> Result<(), Violation> {
-    let needs = Needs::of(shares);
+fn check_bounds(Schedule { outline, hosts, shares }: &Schedule) -> Result<(), Violation> {
+    let needs = Needs::of(shares, hosts);
     for (what, needed, allowed) in [
         ("slots", needs.slots, outline.slots),
         ("messages for a pair", needs.messages_per_pair, outline.messages_per_pair),
+        ("stages", needs.stages, outline.stages),
     ] {
         if needed > allowed {
             let fault = format!("the steps need {needed} {what}, but the outline allows {allowed}");

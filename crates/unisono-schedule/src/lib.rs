@@ -7,6 +7,7 @@ mod builder;
 mod conflicts;
 mod geometry;
 mod graph;
+mod length;
 mod lower;
 pub mod operands;
 mod program;

@@ -16,14 +16,19 @@ named_enum! {
     }
 }
 
-/// What one rank does in each *round* of a call. Round `n` handles tile `n` of every chunk.
+/// What one rank does in each *round* of a call.
+///
+/// All ranks' executors pick the same *depth*. In round `n`, an instruction of stage `s` handles
+/// tile `n - s * depth` of its chunk, if there is one. A depth of 0 is always valid; a larger one
+/// gives a message to another host that many rounds to arrive. Within a round, instructions are
+/// performed as listed. Staging slots and borrowed addresses last for one round.
 ///
 /// An executor reserves room for all of a round's messages before it starts the round, and
 /// releases the messages that it received when it ends. So sending never blocks, and the only
 /// waits inside a round are those that the schedule's verifier has seen.
 ///
-/// Every message exists in round 0, even for an empty chunk, so that each call is checked. In later
-/// rounds an instruction is skipped once its `extent` has run out.
+/// Every message exists for tile 0, even of an empty chunk, so that each call is checked. For later
+/// tiles an instruction is skipped once its `extent` has run out.
 #[derive(Clone, Debug)]
 pub struct Program {
     /// The schedule it came from.
@@ -67,6 +72,8 @@ pub struct Move {
     pub extent: Chunk,
     /// The fold becomes whole here.
     pub completes: bool,
+    /// Its stage of the pipeline.
+    pub stage: usize,
 }
 
 impl Move {
@@ -111,12 +118,14 @@ pub struct Message {
     pub extent: Chunk,
     /// What it carries.
     pub payload: Payload,
+    /// The stage of the pipeline in which this end handles it.
+    pub stage: usize,
 }
 
 /// What a [`Message`] carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Payload {
-    /// The data itself.
+    /// The data itself. Between hosts, there is no other payload.
     Packets {
         /// In the accumulator's type.
         wide: bool,

@@ -1,31 +1,42 @@
 //! The rules that an outline or a single step can break on its own.
 
-use unisono_types::{Collective, Fingerprint, Rank};
+use unisono_types::{Collective, Fingerprint, Hosts, Rank};
 
 use crate::{Buffer, Chunk, Form, Operand, Outline, Share, Step};
 
 /// The most pieces in a segment, and the most scratch chunks on a rank.
 const MAX_CHUNKS: usize = 1 << 20;
 
-/// What a schedule needs, as stated in the last three fields of its [`Outline`].
-#[derive(Clone, Copy, Debug, Default)]
+/// What a schedule needs, as stated in the last four fields of its [`Outline`].
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Needs {
     pub(crate) slots: usize,
     pub(crate) messages_per_pair: usize,
     pub(crate) wide: bool,
+    pub(crate) stages: usize,
+}
+
+impl Default for Needs {
+    fn default() -> Self {
+        Self { slots: 0, messages_per_pair: 0, wide: false, stages: 1 }
+    }
 }
 
 impl Needs {
     /// The tightest bounds that hold for `shares`.
-    pub(crate) fn of(shares: &[Share]) -> Self {
+    pub(crate) fn of(shares: &[Share], hosts: &Hosts) -> Self {
         let mut needs = Self::default();
-        for share in shares {
+        for (rank, share) in shares.iter().enumerate() {
+            let is_remote = |peer| !hosts.are_together(rank, peer);
             let mut receivers: Vec<_> = share.steps.iter().flat_map(Step::receivers).collect();
+            receivers.retain(|&peer| !is_remote(peer));
             receivers.sort_unstable();
             let busiest = receivers.chunk_by(Rank::eq).map(<[Rank]>::len).max().unwrap_or(0);
             needs.messages_per_pair = needs.messages_per_pair.max(busiest);
-            needs.slots = needs.slots.max(share.slots());
+            needs.slots = needs.slots.max(share.slots(is_remote));
             needs.wide |= share.steps.iter().any(is_wide);
+            let stages = share.steps.iter().map(|step| step.stage.saturating_add(1));
+            needs.stages = stages.fold(needs.stages, usize::max);
         }
         needs
     }
@@ -38,8 +49,8 @@ impl Needs {
         root: Rank,
         pieces: usize,
     ) -> Outline {
-        let Self { slots, messages_per_pair, wide } = self;
-        Outline { collective, ranks, root, pieces, slots, messages_per_pair, wide }
+        let Self { slots, messages_per_pair, wide, stages } = self;
+        Outline { collective, ranks, root, pieces, slots, messages_per_pair, wide, stages }
     }
 }
 
@@ -75,9 +86,16 @@ pub(crate) fn check_call(collective: Collective, ranks: usize, root: Rank) -> Re
     }
 }
 
-/// Says why no schedule can have this outline, if none can.
-pub(crate) fn check_outline(outline: &Outline) -> Result<(), String> {
+/// Says why no schedule can have this outline on these hosts, if none can.
+pub(crate) fn check_outline(outline: &Outline, hosts: &Hosts) -> Result<(), String> {
     check_call(outline.collective, outline.ranks, outline.root)?;
+    if hosts.ranks() != outline.ranks {
+        return Err(format!(
+            "the hosts hold {} ranks, but the outline has {}",
+            hosts.ranks(),
+            outline.ranks
+        ));
+    }
     match outline.pieces {
         1..=MAX_CHUNKS => Ok(()),
         pieces => Err(format!("a segment has 1 to {MAX_CHUNKS} pieces, not {pieces}")),

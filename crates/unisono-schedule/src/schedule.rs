@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use unisono_types::{Collective, Rank};
+use unisono_types::{Collective, Hosts, Rank};
 
 /// One of the two buffers that a caller passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -65,6 +65,15 @@ pub struct Step {
     pub lane: usize,
     /// Earlier steps of this rank, in other lanes, that must finish first.
     pub after: Vec<usize>,
+    /// Its place in the pipeline: an executor may let each stage lag some tiles behind the one
+    /// before, so that nobody waits for the network. That is sound because the verifier checks that:
+    ///
+    /// - a share's stages never decrease;
+    /// - a message within a host has the same stage at both ends;
+    /// - all messages from one rank to one on another host are received the same number of stages
+    ///   after they are sent, which may be none;
+    /// - scratch is read only in the stage that wrote it.
+    pub stage: usize,
 }
 
 impl Step {
@@ -104,13 +113,22 @@ pub struct Outline {
     pub pieces: usize,
     /// No rank's [`Share::slots`] is larger. Ranks derive the same tile size from it.
     pub slots: usize,
-    /// No rank sends more messages than this to any one other.
+    /// No rank sends more messages than this to any one other on its host.
     pub messages_per_pair: usize,
-    /// Whether any operand is [`Form::Wide`].
+    /// Whether any operand may be [`Form::Wide`].
     pub wide: bool,
+    /// Every [`Step::stage`] is smaller. At least 1.
+    pub stages: usize,
 }
 
 impl Outline {
+    /// The outline whose shares keep each host's partial result wide, where they would round it.
+    /// That is for sums that may overflow the element type before an average divides them.
+    #[must_use]
+    pub fn widened(self) -> Self {
+        Self { wide: true, ..self }
+    }
+
     /// How many segments `rank` has in `buffer`: 0, 1, or one for each rank.
     pub fn segments(&self, rank: Rank, buffer: Buffer) -> usize {
         use {Buffer::*, Collective::*};
@@ -158,11 +176,13 @@ impl Share {
         ends.max().unwrap_or(0)
     }
 
-    /// Chunks of staging memory it may need: its scratch, and one for each form that a step sends.
-    pub fn slots(&self) -> usize {
+    /// Chunks of staging memory it may need: its scratch, and one for each form that a step sends
+    /// within its host.
+    pub fn slots(&self, is_remote: impl Fn(Rank) -> bool) -> usize {
         let sent_forms = |step: &Step| {
             let sends = |form| {
-                step.targets.iter().any(|to| matches!(to, Operand::Peer(_, sent) if *sent == form))
+                step.targets.iter().any(|target| {
+matches!(*target, Operand::Peer(to, sent) if sent == form && !is_remote(to))})
             };
             [Form::Plain, Form::Wide, Form::Rounded].into_iter().filter(|&form| sends(form)).count()
         };
@@ -175,6 +195,8 @@ impl Share {
 pub struct Schedule {
     /// What it does and needs.
     pub outline: Outline,
+    /// Which of its ranks share a host.
+    pub hosts: Hosts,
     /// Each rank's steps.
     pub shares: Vec<Share>,
 }

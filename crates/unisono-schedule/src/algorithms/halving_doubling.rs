@@ -10,7 +10,7 @@
 use std::iter::{once, successors};
 
 use unisono_types::Collective::{self, AllGather, AllReduce, ReduceScatter};
-use unisono_types::Rank;
+use unisono_types::{Hosts, Rank};
 
 use super::Recipe;
 use crate::operands::{input, output, plain, rounded, scratch, wide};
@@ -19,9 +19,9 @@ use crate::{Builder, Operand};
 
 pub(super) const RECIPE: Recipe = Recipe {
     collectives: &[AllReduce, ReduceScatter, AllGather],
-    pieces: |collective, ranks| if collective == AllReduce { ranks } else { 1 },
+    pieces: |collective, hosts| if collective == AllReduce { hosts.ranks() } else { 1 },
     needs,
-    ordered_up_to: |_| 2,
+    is_ordered: |_, hosts| hosts.ranks() <= 2,
     write,
 };
 
@@ -46,7 +46,8 @@ fn rounds(ranks: usize) -> impl Iterator<Item = Round> {
     successors(Round::halving(ranks), Round::next)
 }
 
-fn needs(collective: Collective, ranks: usize) -> Needs {
+fn needs(collective: Collective, hosts: &Hosts) -> Needs {
+    let ranks = hosts.ranks();
     let half = ranks / 2;
     let scratch_chunks = rounds(ranks).nth(1).map_or(0, |second| second.kept);
     let halving_slots = scratch_chunks + ranks - 1;
@@ -59,7 +60,7 @@ fn needs(collective: Collective, ranks: usize) -> Needs {
             (halving_slots + half, half + backward.map_or(0, |round| round.moved))
         }
     };
-    Needs { slots, messages_per_pair, wide: collective.reduces() && ranks > 2 }
+    Needs { slots, messages_per_pair, wide: collective.reduces() && ranks > 2, stages: 1 }
 }
 
 fn write(b: &mut Builder, collective: Collective) {

@@ -1,15 +1,20 @@
 //! The built-in algorithms. Their costs are stated for n ranks and a larger buffer of M bytes.
 //!
-//! In all of them partial results travel and rest wide, and are rounded once, at the end.
+//! The flat ones take no notice of hosts. Their partial results travel and rest wide, and are
+//! rounded once, at the end. The hierarchical ones also round each host's partial result.
 
+mod direct;
 mod halving_doubling;
+mod hierarchical;
+mod hierarchical_small;
 mod one_phase;
+mod parts;
 mod recursive_doubling;
 mod ring;
 mod tree;
 mod two_phase;
 
-use unisono_types::{Collective, Error, Rank, Result, named_enum};
+use unisono_types::{Collective, Error, Hosts, Rank, Result, named_enum};
 
 use crate::operands::{input, output};
 use crate::rules::{Needs, check_call};
@@ -30,16 +35,20 @@ named_enum! {
         HalvingDoubling = "halving-doubling",
         /// Whole buffers, exchanged in a logarithmic number of rounds.
         RecursiveDoubling = "recursive-doubling",
+        /// Within hosts and then between them, pipelined, with the fewest bytes on each host's link.
+        Hierarchical = "hierarchical",
+        /// Within hosts and then between them, in one hop across the network.
+        HierarchicalSmall = "hierarchical-small",
     }
 }
 
 /// What an algorithm's file provides. Its functions get its collectives, and two ranks or more.
 struct Recipe {
     collectives: &'static [Collective],
-    pieces: fn(Collective, usize) -> usize,
-    needs: fn(Collective, usize) -> Needs,
-    /// The most ranks with which this reduction is ordered for every root.
-    ordered_up_to: fn(Collective) -> usize,
+    pieces: fn(Collective, &Hosts) -> usize,
+    needs: fn(Collective, &Hosts) -> Needs,
+    /// Whether this reduction is ordered for every root.
+    is_ordered: fn(Collective, &Hosts) -> bool,
     write: fn(&mut Builder, Collective),
 }
 
@@ -52,7 +61,20 @@ impl Algorithm {
             Self::Tree => &tree::RECIPE,
             Self::HalvingDoubling => &halving_doubling::RECIPE,
             Self::RecursiveDoubling => &recursive_doubling::RECIPE,
+            Self::Hierarchical => &hierarchical::RECIPE,
+            Self::HierarchicalSmall => &hierarchical_small::RECIPE,
         }
+    }
+
+    /// On one host, a hierarchy has one level, which is a flat algorithm.
+    fn recipe_for(self, collective: Collective, hosts: &Hosts) -> &'static Recipe {
+        match self {
+            _ if hosts.count() > 1 => self,
+            Self::Hierarchical if Self::TwoPhase.supports(collective) => Self::TwoPhase,
+            Self::Hierarchical | Self::HierarchicalSmall => Self::OnePhase,
+            _ => self,
+        }
+        .recipe()
     }
 
     /// Whether it can perform `collective`.
@@ -61,36 +83,44 @@ impl Algorithm {
     }
 
     /// Whether its result is the left fold in rank order, for any root. True if nothing is reduced.
-    pub fn is_ordered(self, collective: Collective, ranks: usize) -> bool {
-        !collective.reduces() || ranks <= (self.recipe().ordered_up_to)(collective)
+    pub fn is_ordered(self, collective: Collective, hosts: &Hosts) -> bool {
+        !collective.reduces() || (self.recipe_for(collective, hosts).is_ordered)(collective, hosts)
     }
 
-    /// Its outline, with exact bounds, found without building any share.
-    pub fn outline(self, collective: Collective, ranks: usize, root: Rank) -> Result<Outline> {
+    /// Its outline, found without building any share. The bounds are the same for every root.
+    pub fn outline(self, collective: Collective, hosts: &Hosts, root: Rank) -> Result<Outline> {
         if !self.supports(collective) {
             let able = Self::ALL.iter().filter(|other| other.supports(collective));
             let able = able.map(|other| other.name()).collect::<Vec<_>>().join(", ");
             let message = format!("the {self} algorithm has no {collective}; choose from {able}");
             return Err(Error::unsupported(message));
         }
+        let ranks = hosts.ranks();
         check_call(collective, ranks, root).map_err(Error::invalid_argument)?;
-        let Recipe { pieces, needs, .. } = self.recipe();
+        let Recipe { pieces, needs, .. } = self.recipe_for(collective, hosts);
         Ok(match ranks {
             1 => Needs::default().outline(collective, ranks, root, 1),
             _ => {
-                needs(collective, ranks).outline(collective, ranks, root, pieces(collective, ranks))
+                needs(collective, hosts).outline(collective, ranks, root, pieces(collective, hosts))
             }
         })
+    }
+
+    /// The largest [`Outline::messages_per_pair`] of its collectives, for any root.
+    pub fn most_messages(self, hosts: &Hosts) -> usize {
+        let outlines = Collective::ALL.iter().flat_map(|&it| self.outline(it, hosts, 0));
+        outlines.map(|outline| outline.messages_per_pair).max().unwrap_or(0)
     }
 
     /// The steps of `rank`, built without those of the others.
     ///
     /// # Panics
-    /// If `outline` is not from this algorithm's [`outline`](Self::outline), or lacks `rank`.
-    pub fn share(self, outline: &Outline, rank: Rank) -> Share {
-        let share = Builder::new(outline, rank).and_then(|mut b| {
+    /// If `outline` is not from this algorithm's [`outline`](Self::outline) for `hosts`, or lacks
+    /// `rank`.
+    pub fn share(self, outline: &Outline, hosts: &Hosts, rank: Rank) -> Share {
+        let share = Builder::new(outline, hosts, rank).and_then(|mut b| {
             if outline.ranks > 1 {
-                (self.recipe().write)(&mut b, outline.collective);
+                (self.recipe_for(outline.collective, hosts).write)(&mut b, outline.collective);
             } else if outline.collective.reduces() {
                 b.copy(input(0), output(0)).completes();
             } else {
@@ -102,11 +132,12 @@ impl Algorithm {
     }
 
     /// Every rank's steps.
-    pub fn schedule(self, collective: Collective, ranks: usize, root: Rank) -> Result<Schedule> {
-        let outline = self.outline(collective, ranks, root)?;
+    pub fn schedule(self, collective: Collective, hosts: &Hosts, root: Rank) -> Result<Schedule> {
+        let outline = self.outline(collective, hosts, root)?;
         Ok(Schedule {
             outline,
-            shares: (0..ranks).map(|rank| self.share(&outline, rank)).collect(),
+            hosts: hosts.clone(),
+            shares: (0..outline.ranks).map(|rank| self.share(&outline, hosts, rank)).collect(),
         })
     }
 }

@@ -15,12 +15,17 @@ use crate::{Builder, Operand};
 pub(super) const RECIPE: Recipe = Recipe {
     collectives: Collective::ALL,
     pieces: |_, _| 1,
-    needs: |collective, ranks| Needs {
-        slots: if matches!(collective, Scatter | ReduceScatter | AllToAll) { ranks - 1 } else { 1 },
+    needs: |collective, hosts| Needs {
+        slots: if matches!(collective, Scatter | ReduceScatter | AllToAll) {
+            hosts.ranks() - 1
+        } else {
+            1
+        },
         messages_per_pair: 1,
         wide: false,
+        stages: 1,
     },
-    ordered_up_to: |_| usize::MAX,
+    is_ordered: |_, _| true,
     write,
 };
 

@@ -16,11 +16,17 @@ use crate::rules::Needs;
 pub(super) const RECIPE: Recipe = Recipe {
     collectives: &[AllReduce],
     pieces: |_, _| 1,
-    needs: |_, ranks| {
+    needs: |_, hosts| {
+        let ranks = hosts.ranks();
         let sends = ranks.ilog2() as usize + usize::from(!ranks.is_power_of_two());
-        Needs { slots: sends + usize::from(ranks > 2), messages_per_pair: 1, wide: ranks > 2 }
+        Needs {
+            slots: sends + usize::from(ranks > 2),
+            messages_per_pair: 1,
+            wide: ranks > 2,
+            stages: 1,
+        }
     },
-    ordered_up_to: |_| 2,
+    is_ordered: |_, hosts| hosts.ranks() <= 2,
     write,
 };
 

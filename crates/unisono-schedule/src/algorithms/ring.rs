@@ -15,16 +15,22 @@ use crate::{Builder, Operand};
 
 pub(super) const RECIPE: Recipe = Recipe {
     collectives: &[AllReduce, ReduceScatter, AllGather, Broadcast, Reduce],
-    pieces: |collective, ranks| if collective == AllReduce { ranks } else { 1 },
-    needs: |collective, ranks| {
+    pieces: |collective, hosts| if collective == AllReduce { hosts.ranks() } else { 1 },
+    needs: |collective, hosts| {
+        let ranks = hosts.ranks();
         let sends = match collective {
             AllReduce => 2 * (ranks - 1),
             ReduceScatter | AllGather => ranks - 1,
             _ => 1,
         };
-        Needs { slots: sends, messages_per_pair: sends, wide: collective.reduces() && ranks > 2 }
+        Needs {
+            slots: sends,
+            messages_per_pair: sends,
+            wide: collective.reduces() && ranks > 2,
+            stages: 1,
+        }
     },
-    ordered_up_to: |_| 2,
+    is_ordered: |_, hosts| hosts.ranks() <= 2,
     write,
 };
 

@@ -15,15 +15,16 @@ use crate::rules::Needs;
 pub(super) const RECIPE: Recipe = Recipe {
     collectives: &[AllReduce, Broadcast, Reduce],
     pieces: |_, _| 1,
-    needs: |collective, ranks| {
-        let has_inner_rank = ranks > 3;
+    needs: |collective, hosts| {
+        let has_inner_rank = hosts.ranks() > 3;
         Needs {
             slots: if collective == AllReduce && has_inner_rank { 2 } else { 1 },
             messages_per_pair: 1,
             wide: collective.reduces() && has_inner_rank,
+            stages: 1,
         }
     },
-    ordered_up_to: |collective| if collective == AllReduce { 3 } else { 2 },
+    is_ordered: |collective, hosts| hosts.ranks() <= if collective == AllReduce { 3 } else { 2 },
     write,
 };
 

@@ -15,9 +15,9 @@ use crate::rules::Needs;
 
 pub(super) const RECIPE: Recipe = Recipe {
     collectives: &[AllReduce, Reduce, Broadcast],
-    pieces: |_, ranks| ranks,
-    needs: |_, ranks| Needs { slots: ranks, messages_per_pair: 2, wide: false },
-    ordered_up_to: |_| usize::MAX,
+    pieces: |_, hosts| hosts.ranks(),
+    needs: |_, hosts| Needs { slots: hosts.ranks(), messages_per_pair: 2, wide: false, stages: 1 },
+    is_ordered: |_, _| true,
     write,
 };
 

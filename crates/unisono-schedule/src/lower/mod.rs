@@ -2,19 +2,21 @@
 //! synchronisation, and drops the copies that lending makes needless.
 
 mod pair;
+mod uses;
 
 use std::collections::{BTreeMap, VecDeque};
 
 use unisono_types::Rank;
 
 use self::pair::{Flow, Side};
+use self::uses::Uses;
 use crate::program::{Access, Instruction, Message, Move, Payload, Program, Site};
 use crate::{Buffer, Chunk, Form, Operand, Outline, Share, Step};
 
 /// The facts about a call that shape its Program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Lowering {
-    /// Data travels in flagged packets. All ranks agree on it; it rules out lending.
+    /// Within a host, data travels in flagged packets. Its ranks agree on it; it rules out lending.
     pub packets: bool,
     /// Peers write results straight into the caller's output. All ranks agree on it.
     pub peers_write: bool,
@@ -30,15 +32,25 @@ pub struct Lowering {
 
 impl Lowering {
     /// Lowers `rank`'s share of a verified schedule. `share_of` is asked for other ranks' shares
-    /// only when memory is lent, and only for those that `rank` talks to.
-    pub fn lower(self, outline: &Outline, rank: Rank, share_of: impl Fn(Rank) -> Share) -> Program {
+    /// only when memory is lent, and only for those on its host that `rank` talks to.
+    ///
+    /// Messages to and from a peer that `is_remote` always carry the data itself.
+    pub fn lower(
+        self,
+        outline: &Outline,
+        rank: Rank,
+        share_of: impl Fn(Rank) -> Share,
+        is_remote: impl Fn(Rank) -> bool,
+    ) -> Program {
         let share = share_of(rank);
         let own = Side { rank, share: &share };
         let mut peers = BTreeMap::new();
         for peer in share.steps.iter().flat_map(|step| step.senders().chain(step.receivers())) {
             peers.entry(peer).or_insert_with(|| {
                 let lends = self.peers_write || self.lend_input || self.lend_output;
-                if lends && !self.packets {
+                if self.packets || is_remote(peer) {
+                    Peer { packets: true, ..Peer::default() }
+                } else if lends {
                     self.study(outline, own, Side { rank: peer, share: &share_of(peer) })
                 } else {
                     Peer::default()
@@ -55,7 +67,9 @@ impl Lowering {
             slots: share.scratch_chunks(),
             flush: Vec::new(),
         };
-        let mut emitter = Emitter { options: self, steps: &share.steps, peers, program };
+        let writes =
+            Uses::new(&share.steps, |step| &step.targets, |chunk| program.memory_of(chunk));
+        let mut emitter = Emitter { options: self, steps: &share.steps, writes, peers, program };
         emitter.offer_landing_chunks();
         for index in 0..share.steps.len() {
             emitter.step(index);
@@ -71,19 +85,27 @@ impl Lowering {
 
     fn study(self, outline: &Outline, own: Side<'_>, other: Side<'_>) -> Peer {
         let (to, from) = (Flow::between(own, other), Flow::between(other, own));
-        let answers = (0..to.sends.len()).map(|message| to.answered_at(message, &from)).collect();
+        let answers = to.known_read_at(&from, other, outline).into();
         if !self.peers_write {
             return Peer { answers, ..Peer::default() };
         }
         let is_wide = |form| self.is_wide(form);
         let puts = to.landing_chunks(&from, other, outline, is_wide);
+        let landings = from.landing_chunks(&to, own, outline, is_wide);
         let put_steps = to.sends.iter().zip(&puts).filter(|(_, landing)| landing.is_some());
         Peer {
+            packets: false,
             answers,
-            awaited_offers: put_steps.map(|(&step, _)| own.share.steps[step].extent).collect(),
+            awaited_offers: put_steps.map(|(&step, _)| step).collect(),
             offers: VecDeque::new(),
             puts: puts.iter().map(Option::is_some).collect(),
-            landings: from.landing_chunks(&to, own, outline, is_wide).into(),
+            landings: from
+                .receives
+                .iter()
+                .copied()
+                .zip(landings)
+                .map(|(step, chunk)| chunk.map(|chunk| (step, chunk)))
+                .collect(),
         }
     }
 }
@@ -91,14 +113,16 @@ impl Lowering {
 /// The messages to and from one peer that are still to be lowered. Empty where nothing is lent.
 #[derive(Default)]
 struct Peer {
+    /// They carry the data itself.
+    packets: bool,
     /// For each send, the step by which the peer is known to have read it.
     answers: VecDeque<Option<usize>>,
     /// For each send, whether it is written straight into the peer's output.
     puts: VecDeque<bool>,
-    /// For each receive, the chunk that the peer writes it into.
-    landings: VecDeque<Option<Chunk>>,
-    /// The extents of the peer's offers of memory, which precede all its other messages.
-    awaited_offers: Vec<Chunk>,
+    /// For each receive, its step and the chunk that the peer writes it into, if it does.
+    landings: VecDeque<Option<(usize, Chunk)>>,
+    /// The steps that fill the peer's offers of memory, which precede all its other messages.
+    awaited_offers: Vec<usize>,
     /// The inbound messages that brought those offers.
     offers: VecDeque<usize>,
 }
@@ -106,19 +130,29 @@ struct Peer {
 /// A peer that will fetch a step's result, and the step by which it is known to have done so.
 type Reader = (Rank, Option<usize>);
 
+/// This rank's end of a message about the data of `step`.
+fn message(step: &Step, peer: Rank, payload: Payload) -> Message {
+    Message { peer, extent: step.extent, payload, stage: step.stage }
+}
+
 struct Emitter<'a> {
     options: Lowering,
     steps: &'a [Step],
+    /// The steps that write each chunk.
+    writes: Uses,
     peers: BTreeMap<Rank, Peer>,
     program: Program,
 }
 
 impl Emitter<'_> {
     fn offer_landing_chunks(&mut self) {
+        let steps = self.steps;
         let offers: Vec<Message> = (self.peers.iter())
             .flat_map(|(&peer, state)| {
-                let offer =
-                    move |&chunk| Message { peer, extent: chunk, payload: Payload::Lent(chunk) };
+                let offer = move |&(step, chunk): &(usize, Chunk)| Message {
+                    extent: chunk,
+                    ..message(&steps[step], peer, Payload::Lent(chunk))
+                };
                 state.landings.iter().flatten().map(offer)
             })
             .collect();
@@ -128,8 +162,8 @@ impl Emitter<'_> {
     fn step(&mut self, index: usize) {
         let step = &self.steps[index];
         let Some(sources) = self.sources(step) else { return };
-        let Step { extent, completes, .. } = *step;
-        let mut movement = Move { sources, targets: Vec::new(), extent, completes };
+        let Step { extent, completes, stage, .. } = *step;
+        let mut movement = Move { sources, targets: Vec::new(), extent, completes, stage };
         let unchanged = match movement.sources[0].site {
             Site::Chunk(chunk) if movement.is_copy() => Some(chunk),
             _ => None,
@@ -145,9 +179,9 @@ impl Emitter<'_> {
                 }
                 Operand::Chunk(chunk) => Site::Chunk(chunk),
                 Operand::Scratch(slot, _) => Site::Slot(slot),
-                Operand::Peer(peer, _) if self.options.packets => {
-                    after_move.push(Message { peer, extent, payload: Payload::Packets { wide } });
-                    Site::Outbound(self.program.outbound.len() + after_move.len() - 1)
+                Operand::Peer(peer, _) if self.peer(peer).packets => {
+                    after_move.push(message(step, peer, Payload::Packets { wide }));
+                    Site::Outbound(after_move.len() - 1)
                 }
                 Operand::Peer(peer, _) => {
                     let answered_at = self.peer(peer).answers.pop_front().flatten();
@@ -156,7 +190,7 @@ impl Emitter<'_> {
                         continue;
                     }
                     self.await_offers(peer);
-                    after_move.push(Message { peer, extent, payload: Payload::Filled });
+                    after_move.push(message(step, peer, Payload::Filled));
                     Site::Inbound(self.peer(peer).offers.pop_front().expect("one offer a put"))
                 }
             };
@@ -180,7 +214,7 @@ impl Emitter<'_> {
                 movement.targets.push(Access { site: Site::Slot(slot), wide, scaled: false });
                 Payload::Slot(slot)
             };
-            let messages = readers.into_iter().map(|(peer, _)| Message { peer, extent, payload });
+            let messages = readers.into_iter().map(|(peer, _)| message(step, peer, payload));
             if lent.is_some() && lent == unchanged {
                 self.signal(messages);
             } else {
@@ -188,6 +222,12 @@ impl Emitter<'_> {
             }
         }
 
+        // Only now is it known how many messages leave before the move.
+        for target in &mut movement.targets {
+            if let Site::Outbound(position) = &mut target.site {
+                *position += self.program.outbound.len();
+            }
+        }
         if !movement.targets.is_empty() {
             self.program.instructions.push(Instruction::Move(movement));
         }
@@ -205,15 +245,14 @@ impl Emitter<'_> {
                 Operand::Scratch(slot, _) => Site::Slot(slot),
                 Operand::Peer(peer, _) => {
                     self.await_offers(peer);
-                    let extent = step.extent;
                     if self.peer(peer).landings.pop_front().flatten().is_some() {
-                        self.wait(Message { peer, extent, payload: Payload::Filled });
+                        self.wait(message(step, peer, Payload::Filled));
                         return None;
                     }
-                    let packets = self.options.packets;
+                    let packets = self.peer(peer).packets;
                     let payload =
                         if packets { Payload::Packets { wide } } else { Payload::Address };
-                    Site::Inbound(self.wait(Message { peer, extent, payload }))
+                    Site::Inbound(self.wait(message(step, peer, payload)))
                 }
             };
             sources.push(Access { site, wide, scaled: is_input && self.options.premultiplied });
@@ -228,20 +267,17 @@ impl Emitter<'_> {
             Buffer::Input => self.options.lend_input,
             Buffer::Output => self.options.lend_output,
         };
-        let overwrites = |step: &Step| {
-            step.targets.iter().filter_map(Operand::chunk).any(|target| self.alias(target, chunk))
-        };
         reachable
-            && (index + 1..self.steps.len())
-                .find(|&later| overwrites(&self.steps[later]))
-                .is_none_or(|overwrite| {
+            && self.writes.of(self.program.memory_of(chunk)).find(|&step| step > index).is_none_or(
+                |overwrite| {
                     readers.iter().all(|(_, answer)| answer.is_some_and(|at| at <= overwrite))
-                })
+                },
+            )
     }
 
     fn await_offers(&mut self, peer: Rank) {
-        for extent in std::mem::take(&mut self.peer(peer).awaited_offers) {
-            let offer = self.wait(Message { peer, extent, payload: Payload::Address });
+        for step in std::mem::take(&mut self.peer(peer).awaited_offers) {
+            let offer = self.wait(message(&self.steps[step], peer, Payload::Address));
             self.peer(peer).offers.push_back(offer);
         }
     }

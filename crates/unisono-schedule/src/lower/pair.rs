@@ -1,7 +1,12 @@
 //! What two ranks' shares say about the messages between them.
 
+use std::collections::HashMap;
+
 use unisono_types::Rank;
 
+use super::uses::Uses;
+use crate::length::Length;
+use crate::rules::operands;
 use crate::{Chunk, Form, Operand, Outline, Share};
 
 /// The steps at both ends of the messages that go one way, in the order of sending.
@@ -29,11 +34,33 @@ impl Flow {
         Self { sends, receives }
     }
 
-    /// If the step that consumes `message` sends something `back`: the step that receives that.
-    /// From there on, the sender knows that its data has been read.
-    pub(super) fn answered_at(&self, message: usize, back: &Self) -> Option<usize> {
-        let answer = back.sends.iter().position(|&step| step == self.receives[message])?;
-        Some(back.receives[answer])
+    /// For each message, the step from which its sender knows that it has been read: the one that
+    /// gets the first thing sent `back` since. Only what is as long counts, since a shorter chunk
+    /// runs out of tiles sooner.
+    pub(super) fn known_read_at(
+        &self,
+        back: &Self,
+        receiver: Side<'_>,
+        outline: &Outline,
+    ) -> Vec<Option<usize>> {
+        let length =
+            |step: usize| Length::of(outline, receiver.rank, receiver.share.steps[step].extent);
+        let mut answers = back.sends.iter().zip(&back.receives).rev().peekable();
+        let mut next_answer = HashMap::new();
+        let mut known = vec![None; self.receives.len()];
+        for (known, &read) in known.iter_mut().zip(&self.receives).rev() {
+            while let Some((&send, &receive)) = answers.next_if(|&(&send, _)| send >= read) {
+                next_answer.insert(length(send), receive);
+            }
+            *known = next_answer.get(&length(read)).copied();
+        }
+        known
+    }
+
+    /// The step that receives the first message that `step` sends, if it sends any.
+    fn receiver_of(&self, step: usize) -> Option<usize> {
+        let first = self.sends.partition_point(|&send| send < step);
+        (self.sends.get(first) == Some(&step)).then(|| self.receives[first])
     }
 
     /// For each message, the chunk into which its sender may write it at any time in the round.
@@ -49,6 +76,7 @@ impl Flow {
     ) -> Vec<Option<Chunk>> {
         let steps = &receiver.share.steps;
         let memory = |chunk| outline.in_place_name(receiver.rank, chunk);
+        let uses = Uses::new(steps, operands, memory);
         let landing = |&at: &usize| {
             let step = &steps[at];
             let (&[Operand::Peer(_, form)], &[Operand::Chunk(chunk)]) =
@@ -59,19 +87,12 @@ impl Flow {
             // The one earlier use that is harmless: sending it to the very step that fills it.
             let harmless = |earlier: usize| {
                 let step = &steps[earlier];
-                let mut chunks =
-                    step.sources.iter().chain(&step.targets).filter_map(Operand::chunk);
-                let answered = |message| back.answered_at(message, self) == Some(at);
-                !chunks.any(|used| memory(used) == memory(chunk))
-                    || (step.sources.len() == 1
-                        && step.targets.len() == 1
-                        && back
-                            .sends
-                            .iter()
-                            .position(|&send| send == earlier)
-                            .is_some_and(answered))
+                let reader = back.receiver_of(earlier);
+                (step.sources.len(), step.targets.len()) == (1, 1)
+                    && reader.and_then(|reader| self.receiver_of(reader)) == Some(at)
             };
-            (!step.completes && !is_wide(form) && (0..at).all(harmless)).then_some(chunk)
+            let mut earlier_uses = uses.of(memory(chunk)).take_while(|&step| step < at);
+            (!step.completes && !is_wide(form) && earlier_uses.all(harmless)).then_some(chunk)
         };
         self.receives.iter().map(landing).collect()
     }

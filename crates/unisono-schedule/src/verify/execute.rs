@@ -9,9 +9,10 @@ use std::collections::HashMap;
 use unisono_types::{Collective, Rank};
 
 use super::expression::{Contribution, Expressions, Value};
-use super::promise::{Length, describe, expected};
+use super::promise::{describe, expected};
 use super::{StepId, Verdict, Violation};
 use crate::graph::{Graph, PerStep};
+use crate::length::Length;
 use crate::rules::operands;
 use crate::{Buffer, Chunk, Form, Location, Operand, Outline};
 

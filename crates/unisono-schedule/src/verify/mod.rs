@@ -4,6 +4,7 @@ mod execute;
 mod expression;
 mod promise;
 mod race;
+mod stages;
 mod violation;
 
 pub use violation::{StepId, Violation};
@@ -29,9 +30,10 @@ pub struct Verdict {
     pub roundings: usize,
 }
 
-/// Checks `schedule` for every element type, operator and count at once.
+/// Checks `schedule` for every element type, operator, count and pipeline depth at once.
 pub fn verify(schedule: &Schedule) -> Result<Verdict, Violation> {
     let graph = Graph::new(schedule)?;
+    stages::check(&graph)?;
     let mut races = race::Detector::new(&graph);
     races.check(|_, chunk| chunk)?;
     let mut verdict = execute::execute(&graph)?;

@@ -1,4 +1,4 @@
-//! What each collective promises: the contents of every output chunk, and which lengths are equal.
+//! What each collective promises: the contents of every output chunk.
 
 use std::fmt::Write;
 
@@ -6,7 +6,7 @@ use unisono_types::Collective::*;
 use unisono_types::Rank;
 
 use super::expression::Contribution;
-use crate::{Buffer, Chunk, Outline};
+use crate::Outline;
 
 /// The contributions that output chunk `index` of `rank` must hold, each once, in ascending order.
 pub(super) fn expected(
@@ -25,29 +25,6 @@ pub(super) fn expected(
         _ => outline.root..outline.root + 1,
     };
     ranks.map(move |rank| Contribution { chunk, rank })
-}
-
-/// Chunks are equally long in every call if they agree in this.
-#[derive(Clone, Copy)]
-pub(super) struct Length {
-    pub(super) piece: usize,
-    /// Which of the counts applies, if the call has one for each segment.
-    pub(super) count: (Rank, Rank),
-}
-
-impl Length {
-    pub(super) fn of(outline: &Outline, rank: Rank, chunk: Chunk) -> Self {
-        let (segment, piece) = (chunk.index / outline.pieces, chunk.index % outline.pieces);
-        let count = match (outline.collective, chunk.buffer) {
-            (AllToAll, Buffer::Input) => (rank, segment),
-            (AllToAll, Buffer::Output) => (segment, rank),
-            (Gather | AllGather, Buffer::Input) | (Scatter | ReduceScatter, Buffer::Output) => {
-                (rank, rank)
-            }
-            _ => (segment, segment),
-        };
-        Self { piece, count }
-    }
 }
 
 /// Words such as "input chunk 2 of ranks 0-3, 5 (2 times)", for contributions in ascending order.

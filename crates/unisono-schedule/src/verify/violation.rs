@@ -47,6 +47,23 @@ pub enum Violation {
     /// Two steps touch one place, at least one to write it, and may overlap.
     #[error("race: {first} and {second} touch {place} in different lanes, and nothing orders them")]
     Race { first: StepId, second: StepId, place: Location },
+    /// A step would handle a tile before one listed earlier does.
+    #[error("{step} is in stage {stage}, but follows a step in stage {previous}")]
+    StageDecreases { step: StepId, stage: usize, previous: usize },
+    /// A message would be read in another round than the one for which its memory lasts.
+    #[error("{send} and {receive} are the ends of a message within a host, but differ in stage")]
+    LocalMessageCrossesStages { send: StepId, receive: StepId },
+    /// A rank would wait for a tile that is sent only in a later round.
+    #[error("{receive} is in an earlier stage than {send}, whose message it receives")]
+    ReceivedInEarlierStage { send: StepId, receive: StepId },
+    /// The messages of a pair would be sent in one order and expected in another.
+    #[error(
+        "{receive} lags {lag} stages behind {send}, but an earlier message of theirs lags {usual}"
+    )]
+    UnevenLag { send: StepId, receive: StepId, lag: usize, usual: usize },
+    /// Scratch would hold another tile by the time it is read.
+    #[error("{reader} reads scratch chunk {index}, which {writer} wrote in another stage")]
+    ScratchCrossesStages { reader: StepId, index: usize, writer: StepId },
     /// A step reads memory that has no value yet.
     #[error("{reader} reads {place} before anything has written it")]
     ReadsUnwritten { reader: StepId, place: Location },
