@@ -1,13 +1,14 @@
 //! Every built-in algorithm stays right, however it is lowered and executed.
 
 use fastrand::Rng;
-use unisono_schedule::{Algorithm, Buffer, Lowering, Schedule};
-use unisono_types::Collective;
+use unisono_schedule::{Algorithm, Lowering, Schedule};
+use unisono_types::{Collective, Hosts};
 
 use crate::fault::Fault;
 use crate::job::{Executor, Job, Mode};
-use crate::model::{Round, check};
-use crate::value::{Length, chunks};
+use crate::layouts::HIERARCHIES;
+use crate::model::check;
+use crate::tiling::Tiling;
 
 /// For each schedule, the jobs in which ranks lower differently.
 const MIXED_JOBS: usize = 4;
@@ -21,7 +22,8 @@ fn schedules(algorithm: Algorithm) -> Vec<Schedule> {
             let mut roots = vec![0, ranks / 2, ranks - 1];
             roots.dedup();
             roots.retain(|&root| root == 0 || collective.has_root());
-            let schedule = |root| algorithm.schedule(collective, ranks, root).unwrap();
+            let schedule =
+                |root| algorithm.schedule(collective, &Hosts::single(ranks), root).unwrap();
             schedules.extend(roots.into_iter().map(schedule));
         }
     }
@@ -37,15 +39,12 @@ fn jobs(schedule: &Schedule, mode: Mode, premultiplied: bool, rng: &mut Rng) -> 
 
 fn assert_right(algorithm: Algorithm, job: &Job, rng: &mut Rng) {
     let Job { outline, lowerings, .. } = job;
-    let lengths = (0..outline.ranks).flat_map(|rank| {
-        chunks(outline, rank, Buffer::Input).map(move |chunk| Length::of(outline, rank, chunk))
-    });
-    let longest = rng.choice(lengths.collect::<Vec<_>>()).unwrap();
+    let last_round = Tiling { depth: 0, tiles: 0, longer: Some(job.any_length(rng)) };
     for executor in Executor::ALL {
         let phases = job.phases(executor);
-        for round in [Round::First, Round::Last(longest)] {
-            if let Err(Fault { kind, detail }) = check(job, &phases, round) {
-                let case = format!("{algorithm}, {executor:?}, {round:?}, {outline:?}");
+        for tiling in [Tiling::ONE_ROUND, last_round] {
+            if let Err(Fault { kind, detail }) = check(job, &phases, tiling) {
+                let case = format!("{algorithm}, {executor:?}, {tiling:?}, {outline:?}");
                 panic!("{kind:?}: {detail}\n{case}\n{lowerings:?}");
             }
         }
@@ -55,7 +54,8 @@ fn assert_right(algorithm: Algorithm, job: &Job, rng: &mut Rng) {
 #[test]
 fn all_are_right_in_every_mode() {
     let mut rng = Rng::with_seed(1);
-    for &algorithm in Algorithm::ALL {
+    // On one host, the hierarchies are the same as flat algorithms.
+    for &algorithm in Algorithm::ALL.iter().filter(|it| !HIERARCHIES.contains(it)) {
         for schedule in schedules(algorithm) {
             let reduces = schedule.outline.collective.reduces();
             for premultiplied in [false].into_iter().chain(reduces.then_some(true)) {

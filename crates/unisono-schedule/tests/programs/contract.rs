@@ -1,6 +1,6 @@
 //! What executors take for granted about messages and staging memory.
 
-use unisono_schedule::{Instruction, Message, Payload, Program};
+use unisono_schedule::{Instruction, Message, Move, Payload, Program, Site};
 use unisono_types::Rank;
 
 use crate::fault::{Checked, require};
@@ -19,13 +19,19 @@ pub(crate) fn pair_messages(job: &Job) -> Checked<Pairing> {
         require!(sender.slots <= outline.slots, Trespass, "rank {from} has too many slots");
         for (to, receiver) in job.programs.iter().enumerate() {
             let (sent, received) = (with(&sender.outbound, to), with(&receiver.inbound, from));
-            require!(sent.len() <= most, Trespass, "rank {from} sends too much to rank {to}");
+            let is_remote = !job.hosts.are_together(from, to);
+            require!(
+                is_remote || sent.len() <= most,
+                Trespass,
+                "rank {from} sends too much to rank {to}"
+            );
             require!(sent.len() == received.len(), Message, "ranks {from} and {to} miscount");
             for (sent, received) in sent.into_iter().zip(received) {
                 pairing[to][received] = sent;
                 let (sent, received) = (sender.outbound[sent], receiver.inbound[received]);
                 let fits = arrives_as(sent.payload) == Some(received.payload)
-                    && matches!(sent.payload, Payload::Packets { .. }) == lowering.packets
+                    && matches!(sent.payload, Payload::Packets { .. })
+                        == (lowering.packets || is_remote)
                     && Length::of(outline, from, sent.extent)
                         == Length::of(outline, to, received.extent);
                 require!(fits, Message, "rank {from} sends {sent:?} for {received:?}");
@@ -64,4 +70,32 @@ fn arrives_as(sent: Payload) -> Option<Payload> {
         Payload::Packets { .. } | Payload::Filled => Some(sent),
         Payload::Address => None,
     }
+}
+
+/// Packets are unpacked and packed by the move next to their wait or signal.
+pub(crate) fn check_packets_adjoin_their_move(program: &Program) -> Checked {
+    let is_packets = |message: &Message| matches!(message.payload, Payload::Packets { .. });
+    let (mut unused, mut unsent) = (Vec::new(), Vec::new());
+    for instruction in &program.instructions {
+        let is_due = match *instruction {
+            Instruction::Wait(index) => {
+                unused.extend(is_packets(&program.inbound[index]).then_some(Site::Inbound(index)));
+                unsent.is_empty()
+            }
+            Instruction::Move(Move { ref sources, ref targets, .. }) => {
+                let is_due = unsent.is_empty()
+                    && unused.drain(..).all(|site| sources.iter().any(|it| it.site == site));
+                let sites = targets.iter().map(|target| target.site);
+                unsent = sites.filter(|site| matches!(site, Site::Outbound(_))).collect();
+                is_due
+            }
+            Instruction::Signal(index) => {
+                let is_filled = unsent.contains(&Site::Outbound(index));
+                unsent.retain(|&site| site != Site::Outbound(index));
+                unused.is_empty() && is_filled == is_packets(&program.outbound[index])
+            }
+        };
+        require!(is_due, Message, "rank {} parts packets at {instruction:?}", program.rank);
+    }
+    Ok(())
 }

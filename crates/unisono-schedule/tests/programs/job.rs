@@ -1,8 +1,12 @@
 //! One call on all its ranks, and the ways in which it can be lowered and executed.
 
 use fastrand::Rng;
-use unisono_schedule::{Algorithm, Instruction, Lowering, Outline, Phase, Program, Schedule};
-use unisono_types::{Collective, Rank};
+use unisono_schedule::{
+    Algorithm, Buffer, Instruction, Lowering, Outline, Phase, Program, Schedule,
+};
+use unisono_types::{Collective, Hosts, Rank};
+
+use crate::value::{Length, chunks};
 
 /// How data travels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,24 +73,39 @@ fn phase_of_its_own(instruction: &Instruction) -> Phase<'_> {
 
 pub(crate) struct Job {
     pub(crate) outline: Outline,
+    pub(crate) hosts: Hosts,
     pub(crate) lowerings: Vec<Lowering>,
     pub(crate) programs: Vec<Program>,
 }
 
 impl Job {
     pub(crate) fn lower(schedule: &Schedule, lowering_of: impl FnMut(Rank) -> Lowering) -> Self {
-        let outline = schedule.outline;
+        let (outline, hosts) = (schedule.outline, schedule.hosts.clone());
         let lowerings: Vec<_> = (0..outline.ranks).map(lowering_of).collect();
         let share_of = |rank: Rank| schedule.shares[rank].clone();
         let programs = (lowerings.iter().enumerate())
-            .map(|(rank, lowering)| lowering.lower(&outline, rank, share_of))
+            .map(|(rank, lowering)| {
+                lowering.lower(&outline, rank, share_of, |peer| !hosts.are_together(rank, peer))
+            })
             .collect();
-        Self { outline, lowerings, programs }
+        Self { outline, hosts, lowerings, programs }
     }
 
     /// An all-reduce that every rank lowers alike.
     pub(crate) fn all_reduce(algorithm: Algorithm, ranks: usize, lowering: Lowering) -> Self {
-        Self::lower(&algorithm.schedule(Collective::AllReduce, ranks, 0).unwrap(), |_| lowering)
+        Self::lower(
+            &algorithm.schedule(Collective::AllReduce, &Hosts::single(ranks), 0).unwrap(),
+            |_| lowering,
+        )
+    }
+
+    /// The length of some rank's input chunk.
+    pub(crate) fn any_length(&self, rng: &mut Rng) -> Length {
+        let outline = &self.outline;
+        let lengths = (0..outline.ranks).flat_map(|rank| {
+            chunks(outline, rank, Buffer::Input).map(move |chunk| Length::of(outline, rank, chunk))
+        });
+        rng.choice(lengths.collect::<Vec<_>>()).unwrap()
     }
 
     /// Each rank's instructions, grouped as `executor` performs them.

@@ -1,11 +1,16 @@
 //! Lowered Programs, run together on a model that finds every race, whatever the timing.
 
 mod algorithms;
+mod channel;
 mod contract;
 mod fault;
 mod job;
+#[path = "../layouts/mod.rs"]
+mod layouts;
 mod memory;
 mod model;
 mod mutants;
+mod pipelines;
 mod shapes;
+mod tiling;
 mod value;

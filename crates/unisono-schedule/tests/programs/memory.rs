@@ -9,7 +9,9 @@ use crate::fault::{Checked, require};
 use crate::value::{Length, Value};
 
 /// A site with its owner. Sites that share memory have one name, and none is `Inbound`.
-pub(crate) type Place = (Rank, Site);
+///
+/// The number says which tile of a chunk it is, or to which round a slot or a packet belongs.
+pub(crate) type Place = (Rank, Site, usize);
 
 /// For each rank, the last of its phases that is known to have happened.
 #[derive(Clone, Debug)]
@@ -66,6 +68,8 @@ impl Now<'_> {
 pub(crate) struct Tile {
     pub(crate) value: Value,
     pub(crate) length: Length,
+    /// Which tile of its chunks it is.
+    pub(crate) index: usize,
     pub(crate) wide: bool,
 }
 

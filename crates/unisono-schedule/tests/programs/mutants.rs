@@ -6,12 +6,13 @@ use unisono_schedule::{Buffer, Chunk, Instruction, Lowering, Move, Payload, Prog
 
 use crate::fault::Kind;
 use crate::job::{Executor, Job, Mode};
-use crate::model::{Round, check};
+use crate::model::check;
+use crate::tiling::Tiling;
 
 const TRIALS: usize = 40;
 
 fn fault_of(job: &Job, executor: Executor) -> Option<Kind> {
-    check(job, &job.phases(executor), Round::First).err().map(|fault| fault.kind)
+    check(job, &job.phases(executor), Tiling::ONE_ROUND).err().map(|fault| fault.kind)
 }
 
 /// Mutates a random rank of sound all-reduces. Both executors must then show one of `kinds`.
@@ -158,5 +159,5 @@ fn dependent_moves_in_one_phase_race() {
     let mut phases = job.phases(Executor::Gpu);
     let last = phases[0].pop().unwrap();
     phases[0].last_mut().unwrap().moves.extend(last.moves);
-    assert_eq!(check(&job, &phases, Round::First).unwrap_err().kind, Kind::Race);
+    assert_eq!(check(&job, &phases, Tiling::ONE_ROUND).unwrap_err().kind, Kind::Race);
 }

@@ -90,6 +90,11 @@ impl Value {
         !self.completed && !self.is_untouched()
     }
 
+    /// Whether it holds one term of each of these ranks.
+    pub(crate) fn is_sum_of(&self, ranks: &[Rank]) -> bool {
+        self.terms.iter().map(|term| &term.rank).eq(ranks)
+    }
+
     fn is_untouched(&self) -> bool {
         !self.completed && matches!(self.terms[..], [Term { scalar: None, .. }])
     }

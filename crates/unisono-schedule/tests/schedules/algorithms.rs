@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use unisono_schedule::{Algorithm, Form, Operand, Schedule, verify};
 use unisono_types::Collective::{self, *};
-use unisono_types::ErrorKind;
+use unisono_types::{ErrorKind, Hosts};
 
 use crate::{cases, rebuilt};
 
@@ -20,7 +20,7 @@ fn check_all(ranks: usize) {
     let mut ordered_for_every_root = HashMap::new();
     for (algorithm, collective, root) in cases(ranks) {
         let name = format!("{algorithm} {collective} on {ranks} ranks, root {root}");
-        let schedule = algorithm.schedule(collective, ranks, root).unwrap();
+        let schedule = algorithm.schedule(collective, &Hosts::single(ranks), root).unwrap();
         let verdict = verify(&schedule).unwrap_or_else(|violation| panic!("{name}: {violation}"));
         assert_eq!((verdict.out_of_place, verdict.in_place), (Ok(()), Ok(())), "{name}");
         assert!(verdict.variable_counts, "{name}");
@@ -30,7 +30,7 @@ fn check_all(ranks: usize) {
         *ordered_for_every_root.entry((algorithm, collective)).or_insert(true) &= verdict.ordered;
     }
     for ((algorithm, collective), ordered) in ordered_for_every_root {
-        let claimed = algorithm.is_ordered(collective, ranks);
+        let claimed = algorithm.is_ordered(collective, &Hosts::single(ranks));
         assert_eq!(claimed, ordered, "{algorithm} {collective} on {ranks} ranks");
     }
 }
@@ -48,16 +48,19 @@ fn all_are_right_on_larger_jobs() {
 #[test]
 fn the_verifier_copes_with_512_ranks() {
     for (algorithm, ordered) in [(Algorithm::TwoPhase, true), (Algorithm::Ring, false)] {
-        let verdict = verify(&algorithm.schedule(AllReduce, 512, 0).unwrap()).unwrap();
+        let verdict =
+            verify(&algorithm.schedule(AllReduce, &Hosts::single(512), 0).unwrap()).unwrap();
         assert_eq!(verdict.ordered, ordered);
     }
 }
 
 #[test]
 fn one_rank_of_4096_is_planned_alone() {
+    let hosts = Hosts::single(4096);
     for (algorithm, collective, root) in cases(4096) {
-        let outline = algorithm.outline(collective, 4096, root).unwrap();
-        let slots = [0, 1, 2731, 4095].map(|rank| algorithm.share(&outline, rank).slots());
+        let outline = algorithm.outline(collective, &hosts, root).unwrap();
+        let slots =
+            [0, 1, 2731, 4095].map(|rank| algorithm.share(&outline, &hosts, rank).slots(|_| false));
         assert!(slots.iter().all(|&slots| slots <= outline.slots), "{algorithm} {collective}");
     }
 }
@@ -66,7 +69,7 @@ fn one_rank_of_4096_is_planned_alone() {
 fn bandwidth_optimal_all_reduces_send_two_chunks_for_each_peer() {
     for algorithm in [Algorithm::TwoPhase, Algorithm::Ring, Algorithm::HalvingDoubling] {
         for ranks in 2..=17 {
-            for share in algorithm.schedule(AllReduce, ranks, 0).unwrap().shares {
+            for share in algorithm.schedule(AllReduce, &Hosts::single(ranks), 0).unwrap().shares {
                 let sent = share.steps.iter().flat_map(|step| step.receivers()).count();
                 assert_eq!(sent, 2 * (ranks - 1), "{algorithm} on {ranks} ranks");
             }
@@ -77,13 +80,14 @@ fn bandwidth_optimal_all_reduces_send_two_chunks_for_each_peer() {
 #[test]
 fn impossible_calls_are_refused_with_the_cause() {
     let refusal = |algorithm: Algorithm, collective: Collective, ranks, root| {
-        algorithm.outline(collective, ranks, root).unwrap_err()
+        algorithm.outline(collective, &Hosts::single(ranks), root).unwrap_err()
     };
     let unsupported = refusal(Algorithm::Tree, AllGather, 4, 0);
     assert_eq!(unsupported.kind(), ErrorKind::Unsupported);
     assert_eq!(
         unsupported.to_string(),
-        "the tree algorithm has no all-gather; choose from one-phase, ring, halving-doubling"
+        "the tree algorithm has no all-gather; choose from one-phase, ring, halving-doubling, \
+         hierarchical, hierarchical-small"
     );
     for (collective, ranks, root, message) in [
         (AllReduce, 0, 0, "a schedule has 1 to 131072 ranks, not 0"),

@@ -3,11 +3,13 @@
 use unisono_schedule::operands::*;
 use unisono_schedule::{Algorithm, Builder, Operand, Schedule, Share};
 use unisono_types::Collective::{self, AllGather, AllReduce, Broadcast};
-use unisono_types::Result;
+use unisono_types::{Hosts, Result};
 
 /// The share of rank 1 of 3, with one piece in a segment.
 fn share(collective: Collective, write: impl FnOnce(&mut Builder)) -> Result<Share> {
-    let mut builder = Builder::new(&Algorithm::OnePhase.outline(collective, 3, 0)?, 1)?;
+    let hosts = Hosts::single(3);
+    let mut builder =
+        Builder::new(&Algorithm::OnePhase.outline(collective, &hosts, 0)?, &hosts, 1)?;
     write(&mut builder);
     builder.finish()
 }
@@ -60,9 +62,11 @@ fn bad_steps_are_errors_that_name_the_step() {
 
 #[test]
 fn bad_outlines_are_errors() {
-    let no_pieces = Schedule::build(AllReduce, 2, 0, 0, |_| {}).unwrap_err();
+    let no_pieces = Schedule::build(AllReduce, &Hosts::single(2), 0, 0, |_| {}).unwrap_err();
     assert_eq!(no_pieces.to_string(), "a segment has 1 to 1048576 pieces, not 0");
-    let outline = Algorithm::Ring.outline(AllReduce, 2, 0).unwrap();
-    let no_rank = Builder::new(&outline, 2).unwrap_err();
+    let outline = Algorithm::Ring.outline(AllReduce, &Hosts::single(2), 0).unwrap();
+    let no_rank = Builder::new(&outline, &Hosts::single(2), 2).unwrap_err();
     assert_eq!(no_rank.to_string(), "rank 2 is not one of the 2 ranks");
+    let other_job = Builder::new(&outline, &Hosts::single(3), 0).unwrap_err();
+    assert_eq!(other_job.to_string(), "the hosts hold 3 ranks, but the outline has 2");
 }

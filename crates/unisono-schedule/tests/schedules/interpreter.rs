@@ -14,12 +14,20 @@ type Element = (u64, f32);
 /// Stands in for an average's division: doing it early, twice or never changes the result.
 const COMPLETION: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// How the schedule is called, and whether its result is held to the ordered fold.
+/// How the schedule is called, and the fold whose bits its result is held to.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Call {
     pub(crate) in_place: bool,
     pub(crate) variable_counts: bool,
-    pub(crate) ordered: bool,
+    pub(crate) fold: Option<Fold>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Fold {
+    /// In rank order.
+    Ordered,
+    /// Each host in rank order, and then those sums in host order.
+    ByHost { rounded: bool },
 }
 
 /// The sender, the receiver, and how many messages between them are listed earlier.
@@ -158,14 +166,26 @@ impl World<'_> {
         Ok(())
     }
 
+    fn sum(&self, input: impl Fn(Rank) -> Vec<Element>) -> Vec<Element> {
+        let hosts = &self.schedule.hosts;
+        let Some(Fold::ByHost { rounded }) = self.call.fold else {
+            return (0..hosts.ranks()).map(input).reduce(add).unwrap();
+        };
+        let partial = |host| {
+            let sum = hosts.members(host).iter().map(|&rank| input(rank)).reduce(add).unwrap();
+            sum.iter().map(|sum| (sum.0, if rounded { round(sum.1) } else { sum.1 })).collect()
+        };
+        (0..hosts.count()).map(partial).reduce(add).unwrap()
+    }
+
     fn check_outputs(&self, inputs: &HashMap<(Rank, usize), Vec<Element>>) -> Result<(), String> {
         let outline = &self.schedule.outline;
-        let &Outline { collective, ranks, root, pieces, .. } = outline;
+        let &Outline { collective, root, pieces, .. } = outline;
         for (rank, chunk) in chunks_of(outline, Buffer::Output) {
             let (segment, piece) = (chunk.index / pieces, chunk.index % pieces);
             let input = |rank, segment| inputs[&(rank, segment * pieces + piece)].clone();
             let total = |segment| {
-                let sum = (0..ranks).map(|rank| input(rank, segment)).reduce(add).unwrap();
+                let sum = self.sum(|rank| input(rank, segment));
                 sum.iter().map(|sum| (sum.0.wrapping_mul(COMPLETION), round(sum.1))).collect()
             };
             let wanted = match collective {
@@ -179,7 +199,7 @@ impl World<'_> {
             let output = |rank| self.chunks.get(&self.address(rank, chunk));
             let got = output(rank).ok_or("an output is not written")?;
             require(got.iter().map(|e| e.0).eq(wanted.iter().map(|e| e.0)), "wrong result")?;
-            require(!self.call.ordered || *got == wanted, "not the ordered fold")?;
+            require(self.call.fold.is_none() || *got == wanted, "not the promised fold")?;
             require(collective != AllReduce || Some(got) == output(0), "ranks' bits differ")?;
         }
         Ok(())

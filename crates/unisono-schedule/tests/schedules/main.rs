@@ -2,7 +2,10 @@
 
 mod algorithms;
 mod builder;
+mod hierarchies;
 mod interpreter;
+#[path = "../layouts/mod.rs"]
+mod layouts;
 mod mutants;
 mod simulator;
 mod violations;
@@ -31,8 +34,11 @@ fn cases(ranks: usize) -> Vec<(Algorithm, Collective, Rank)> {
 /// The same steps in the lanes that `lane` picks, with `after` derived and the outline measured.
 fn rebuilt(schedule: &Schedule, mut lane: impl FnMut() -> usize) -> Schedule {
     let outline = schedule.outline;
-    Schedule::build(outline.collective, outline.ranks, outline.root, outline.pieces, |b| {
+    Schedule::build(outline.collective, &schedule.hosts, outline.root, outline.pieces, |b| {
+        let mut stage = 0;
         for step in &schedule.shares[b.rank()].steps {
+            (stage..step.stage).for_each(|_| b.next_stage());
+            stage = step.stage;
             let draft = b.step(step.sources.clone(), step.targets.clone());
             draft.sized_like(Operand::Chunk(step.extent)).lane(lane());
             if step.completes {

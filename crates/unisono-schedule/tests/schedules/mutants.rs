@@ -2,9 +2,10 @@
 
 use fastrand::Rng;
 use unisono_schedule::{Buffer, Chunk, Form, Operand, Outline, Schedule, Step, Verdict, verify};
-use unisono_types::Collective;
+use unisono_types::{Collective, Hosts};
 
-use crate::interpreter::{Call, interpret};
+use crate::interpreter::{Call, Fold, interpret};
+use crate::layouts::hosts;
 use crate::{cases, rebuilt};
 
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +38,7 @@ impl Mutation {
         let peer = rng.usize(..ranks);
         let steps = &mut schedule.shares[rank].steps;
         let (index, other) = (rng.choice(0..steps.len())?, rng.usize(..steps.len()));
-        let Step { sources, targets, extent, completes, lane, after } = &mut steps[index];
+        let Step { sources, targets, extent, completes, lane, after, .. } = &mut steps[index];
         let operand = rng.choice(sources.iter_mut().chain(targets).collect::<Vec<_>>())?;
         match (self, operand) {
             (Self::Chunk, Operand::Chunk(old)) => *old = chunk,
@@ -64,7 +65,8 @@ fn confirm(schedule: &Schedule, verdict: &Verdict, rng: &mut Rng) -> Result<(), 
         // In place, an all-to-all's segments must pair up in length.
         let pairs_up = in_place && schedule.outline.collective == Collective::AllToAll;
         let variable_counts = verdict.variable_counts && !pairs_up;
-        let call = Call { in_place, variable_counts, ordered: verdict.ordered };
+        let fold = verdict.ordered.then_some(Fold::Ordered);
+        let call = Call { in_place, variable_counts, fold };
         for _interleaving in (0..3).filter(|_| allowed.is_ok()) {
             interpret(schedule, call, rng).map_err(|why| format!("{why}, in {call:?}"))?;
         }
@@ -73,19 +75,19 @@ fn confirm(schedule: &Schedule, verdict: &Verdict, rng: &mut Rng) -> Result<(), 
 }
 
 /// The built-in schedules, as they are and spread over three lanes at random.
-fn originals(ranks: usize, rng: &mut Rng) -> Vec<Schedule> {
+fn originals(hosts: &Hosts, rng: &mut Rng) -> Vec<Schedule> {
     let both = |(algorithm, collective, root): (unisono_schedule::Algorithm, _, _)| {
-        let schedule = algorithm.schedule(collective, ranks, root).unwrap();
+        let schedule = algorithm.schedule(collective, hosts, root).unwrap();
         [rebuilt(&schedule, || rng.usize(..3)), schedule]
     };
-    cases(ranks).into_iter().flat_map(both).collect()
+    cases(hosts.ranks()).into_iter().flat_map(both).collect()
 }
 
 #[test]
 fn the_algorithms_are_right_on_numbers_in_any_lanes() {
     let mut rng = Rng::with_seed(1);
-    for ranks in 1..=7 {
-        for schedule in originals(ranks, &mut rng) {
+    for hosts in (1..=7).map(Hosts::single).chain(["ab", "abab", "abcba"].map(hosts)) {
+        for schedule in originals(&hosts, &mut rng) {
             let verdict = verify(&schedule).unwrap();
             assert_eq!((&verdict.out_of_place, &verdict.in_place), (&Ok(()), &Ok(())));
             assert_eq!(confirm(&schedule, &verdict, &mut rng), Ok(()), "{schedule:?}");
@@ -96,7 +98,8 @@ fn the_algorithms_are_right_on_numbers_in_any_lanes() {
 #[test]
 fn mutants_are_rejected_unless_they_are_still_right() {
     let mut rng = Rng::with_seed(2);
-    let mut schedules: Vec<_> = (1..=5).flat_map(|ranks| originals(ranks, &mut rng)).collect();
+    let layouts = (1..=5).map(Hosts::single).chain([hosts("abcb")]);
+    let mut schedules: Vec<_> = layouts.flat_map(|hosts| originals(&hosts, &mut rng)).collect();
     // Loose bounds, so that no mutant is rejected merely for needing more room.
     for Schedule { outline, .. } in &mut schedules {
         *outline = Outline { slots: 99, messages_per_pair: 99, wide: true, ..*outline };
@@ -118,7 +121,7 @@ fn mutants_are_rejected_unless_they_are_still_right() {
                 }
                 Err(_) => {
                     rejected += 1;
-                    let call = Call { in_place: false, variable_counts: false, ordered: false };
+                    let call = Call { in_place: false, variable_counts: false, fold: None };
                     shown_wrong += usize::from(interpret(&mutant, call, &mut rng).is_err());
                 }
             }

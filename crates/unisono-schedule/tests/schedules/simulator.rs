@@ -4,7 +4,7 @@ use unisono_schedule::Algorithm::{self, *};
 use unisono_schedule::operands::{input, output};
 use unisono_schedule::{Link, Schedule, Timeline, Topology, simulate};
 use unisono_types::Collective::{self, *};
-use unisono_types::DataType;
+use unisono_types::{DataType, Hosts};
 
 /// Divisible into aligned chunks by every rank count used here.
 const BYTES: u64 = 1680 * 4096;
@@ -22,7 +22,7 @@ fn star(ranks: usize) -> Topology {
 }
 
 fn run(algorithm: Algorithm, collective: Collective, topology: &Topology) -> Timeline {
-    let schedule = algorithm.schedule(collective, topology.ranks(), 0).unwrap();
+    let schedule = algorithm.schedule(collective, &Hosts::single(topology.ranks()), 0).unwrap();
     simulate(&schedule, topology, BYTES, DataType::F32).unwrap()
 }
 
@@ -67,7 +67,7 @@ fn all_pairs_overlap_on_a_mesh_and_queue_on_a_switch() {
 fn doubling_pays_latency_a_logarithmic_number_of_times() {
     takes(&run(RecursiveDoubling, AllReduce, &mesh(8)), 3.0 * (LATENCY + WHOLE));
     for ranks in (2..=17).chain([64, 100]) {
-        let schedule = HalvingDoubling.schedule(AllReduce, ranks, 0).unwrap();
+        let schedule = HalvingDoubling.schedule(AllReduce, &Hosts::single(ranks), 0).unwrap();
         let timeline = simulate(&schedule, &mesh(ranks), 0, DataType::F32).unwrap();
         // Between powers of two, some chunks need not wait for the round before theirs.
         let most_us = 2.0 * LATENCY * f64::from(ranks.next_power_of_two().ilog2());
@@ -80,7 +80,7 @@ fn doubling_pays_latency_a_logarithmic_number_of_times() {
 
 #[test]
 fn partial_sums_of_small_floats_are_charged_as_f32() {
-    let schedule = Ring.schedule(AllReduce, 4, 0).unwrap();
+    let schedule = Ring.schedule(AllReduce, &Hosts::single(4), 0).unwrap();
     for (data_type, widening) in [(DataType::I8, 1), (DataType::Bf16, 2), (DataType::F8E4M3, 4)] {
         let timeline = simulate(&schedule, &star(4), BYTES, data_type).unwrap();
         let carried = (4 + 2 * widening) * BYTES / 4;
@@ -118,7 +118,7 @@ fn the_faster_of_two_switches_is_used() {
 #[test]
 fn a_step_waits_for_its_own_lane_only() {
     let exchange = |lane| {
-        let schedule = Schedule::build(AllGather, 2, 0, 1, |b| {
+        let schedule = Schedule::build(AllGather, &Hosts::single(2), 0, 1, |b| {
             let (rank, peer) = (b.rank(), b.ahead(1));
             b.copy(input(0), output(rank)).lane(lane);
             if rank == 0 {
@@ -140,12 +140,14 @@ fn what_cannot_be_simulated_is_refused() {
     let refusal = |schedule: &Schedule, bytes| {
         simulate(schedule, &star(2), bytes, DataType::U8).unwrap_err().to_string()
     };
-    let three = Ring.schedule(AllGather, 3, 0).unwrap();
+    let three = Ring.schedule(AllGather, &Hosts::single(3), 0).unwrap();
     assert_eq!(refusal(&three, 1), "the schedule is for 3 ranks, but the topology has 2");
-    let fine = Schedule::build(AllReduce, 2, 0, 2048, |_| {}).unwrap();
+    let fine = Schedule::build(AllReduce, &Hosts::single(2), 0, 2048, |_| {}).unwrap();
     assert!(refusal(&fine, 64 << 20).contains("chunks would have 32768 bytes"));
     assert!(refusal(&fine, u64::MAX).contains("the most is 16 TiB"));
-    let stuck = Schedule::build(AllGather, 2, 0, 1, |b| _ = b.recv(b.ahead(1), output(0))).unwrap();
+    let stuck =
+        Schedule::build(AllGather, &Hosts::single(2), 0, 1, |b| _ = b.recv(b.ahead(1), output(0)))
+            .unwrap();
     assert!(refusal(&stuck, 1).contains("never sends"));
 }
 

@@ -3,13 +3,14 @@
 use unisono_schedule::operands::*;
 use unisono_schedule::{Algorithm, Builder, Form, Operand, Schedule, Violation, verify};
 use unisono_types::Collective::{self, AllGather, AllReduce, AllToAll, Reduce, SendRecv};
+use unisono_types::Hosts;
 
 fn build(collective: Collective, ranks: usize, write: impl FnMut(&mut Builder)) -> Schedule {
-    Schedule::build(collective, ranks, 0, 1, write).unwrap()
+    Schedule::build(collective, &Hosts::single(ranks), 0, 1, write).unwrap()
 }
 
 fn one_phase(collective: Collective, ranks: usize) -> Schedule {
-    Algorithm::OnePhase.schedule(collective, ranks, 0).unwrap()
+    Algorithm::OnePhase.schedule(collective, &Hosts::single(ranks), 0).unwrap()
 }
 
 #[track_caller]
@@ -25,7 +26,7 @@ fn rules_out(placement: Result<(), Violation>, message: &str) {
 #[test]
 fn an_outline_that_the_shares_do_not_fit() {
     let broken = |damage: fn(&mut Schedule)| {
-        let mut schedule = Algorithm::Ring.schedule(AllReduce, 3, 0).unwrap();
+        let mut schedule = Algorithm::Ring.schedule(AllReduce, &Hosts::single(3), 0).unwrap();
         damage(&mut schedule);
         schedule
     };
@@ -34,6 +35,14 @@ fn an_outline_that_the_shares_do_not_fit() {
     rejects(
         &broken(|s| s.outline.messages_per_pair = 1),
         "the steps need 4 messages for a pair, but the outline allows 1",
+    );
+    rejects(
+        &broken(|s| s.hosts = Hosts::single(4)),
+        "the hosts hold 4 ranks, but the outline has 3",
+    );
+    rejects(
+        &broken(|s| s.shares[0].steps[4].stage = 1),
+        "the steps need 2 stages, but the outline allows 1",
     );
     rejects(&broken(|s| s.outline.wide = false), "a step is wide, but the outline says none is");
 }
@@ -113,7 +122,7 @@ fn lanes_that_race_only_in_place() {
 
 #[test]
 fn a_round_trip_orders_lanes() {
-    let mut schedule = Algorithm::Tree.schedule(AllReduce, 2, 0).unwrap();
+    let mut schedule = Algorithm::Tree.schedule(AllReduce, &Hosts::single(2), 0).unwrap();
     schedule.shares[1].steps[1].lane = 1;
     assert_eq!(verify(&schedule).unwrap().in_place, Ok(()));
 }
@@ -195,7 +204,7 @@ fn ranks_may_commute_a_fold_but_not_regroup_it() {
 
 #[test]
 fn completes_in_the_wrong_place() {
-    let mut schedule = Algorithm::Ring.schedule(Reduce, 3, 0).unwrap();
+    let mut schedule = Algorithm::Ring.schedule(Reduce, &Hosts::single(3), 0).unwrap();
     schedule.shares[0].steps[0].completes = false;
     rejects(&schedule, "step 0 of rank 0 makes a fold whole, but is not marked `completes`");
     schedule.shares[2].steps[0].completes = true;
@@ -205,7 +214,7 @@ fn completes_in_the_wrong_place() {
 
 #[test]
 fn an_extent_of_another_piece_is_wrong_and_of_another_segment_needs_uniform_counts() {
-    let mut schedule = Algorithm::TwoPhase.schedule(AllReduce, 2, 0).unwrap();
+    let mut schedule = Algorithm::TwoPhase.schedule(AllReduce, &Hosts::single(2), 0).unwrap();
     schedule.shares[0].steps[0].extent.index = 0;
     rejects(
         &schedule,
@@ -220,7 +229,7 @@ fn an_extent_of_another_piece_is_wrong_and_of_another_segment_needs_uniform_coun
 #[test]
 fn rounding_at_each_hop_is_counted_and_is_not_ordered() {
     let chain = |hop: fn(usize) -> Operand| {
-        let schedule = Schedule::build(Reduce, 4, 3, 1, |b| match b.rank() {
+        let schedule = Schedule::build(Reduce, &Hosts::single(4), 3, 1, |b| match b.rank() {
             0 => _ = b.send(input(0), 1),
             1 => _ = b.step([plain(0), input(0)], [hop(2)]),
             2 => _ = b.step([hop(1), input(0)], [hop(3)]),
@@ -230,4 +239,73 @@ fn rounding_at_each_hop_is_counted_and_is_not_ordered() {
         (verdict.roundings, verdict.ordered)
     };
     assert_eq!((chain(wide), chain(rounded)), ((1, true), (3, false)));
+}
+
+/// A sum of two pieces on rank 0, with these stages for the steps of each rank.
+fn staged_sum(hosts: &Hosts, stages: [[usize; 2]; 2]) -> Schedule {
+    let mut schedule = Schedule::build(Reduce, hosts, 0, 2, |b| {
+        for piece in 0..2 {
+            match b.rank() {
+                0 => b.step([input(piece), plain(1)], [output(piece)]).completes(),
+                _ => b.send(input(piece), 0),
+            };
+        }
+    })
+    .unwrap();
+    schedule.outline.stages = 3;
+    let steps = schedule.shares.iter_mut().flat_map(|share| &mut share.steps);
+    steps.zip(stages.as_flattened()).for_each(|(step, &stage)| step.stage = stage);
+    schedule
+}
+
+#[test]
+fn stages_between_hosts() {
+    let sum = |stages| staged_sum(&Hosts::new(0..2), stages);
+    for stages in [[[0, 0], [0, 0]], [[1, 2], [0, 1]], [[2, 2], [0, 0]]] {
+        assert_eq!(verify(&sum(stages)).unwrap().in_place, Ok(()));
+    }
+    rejects(
+        &sum([[2, 1], [1, 0]]),
+        "step 1 of rank 0 is in stage 1, but follows a step in stage 2",
+    );
+    rejects(
+        &sum([[0, 0], [1, 1]]),
+        "step 0 of rank 0 is in an earlier stage than step 0 of rank 1, whose message it receives",
+    );
+    rejects(
+        &sum([[0, 2], [0, 0]]),
+        "step 1 of rank 0 lags 2 stages behind step 1 of rank 1, \
+         but an earlier message of theirs lags 0",
+    );
+}
+
+#[test]
+fn stages_within_a_host() {
+    let sum = |stages| staged_sum(&Hosts::single(2), stages);
+    assert_eq!(verify(&sum([[0, 2], [0, 2]])).unwrap().in_place, Ok(()));
+    rejects(
+        &sum([[1, 1], [0, 0]]),
+        "step 0 of rank 1 and step 0 of rank 0 are the ends of a message within a host, \
+         but differ in stage",
+    );
+}
+
+#[test]
+fn scratch_may_be_reused_by_a_later_stage_but_not_read() {
+    let schedule = |rewrites| {
+        build(AllReduce, 1, |b| {
+            b.copy(input(0), scratch(0)).completes();
+            b.copy(scratch(0), output(0));
+            b.next_stage();
+            if rewrites {
+                b.copy(output(0), scratch(0));
+            }
+            b.copy(scratch(0), output(0));
+        })
+    };
+    assert_eq!(verify(&schedule(true)).unwrap().in_place, Ok(()));
+    rejects(
+        &schedule(false),
+        "step 2 of rank 0 reads scratch chunk 0, which step 0 of rank 0 wrote in another stage",
+    );
 }
