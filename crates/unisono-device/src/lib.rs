@@ -17,7 +17,7 @@ pub use compiler::{Source, compile, nvrtc_info};
 pub use cuda::driver_version;
 pub use device::Device;
 pub use launch::{Kernel, Launch};
-pub use memory::{Memory, PinnedRange, SharedMemory};
+pub use memory::{Memory, PinnedMemory, PinnedRange, SharedMemory};
 pub use stream::{Baton, Event, Graph, Observer, Stream};
 
 /// Locks a mutex whose contents stay valid even if a holder panicked.

@@ -1,5 +1,6 @@
 //! The device layer on a real GPU.
 
+mod mover;
 mod rig;
 
 use std::os::fd::AsFd;

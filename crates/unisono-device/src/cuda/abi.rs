@@ -32,6 +32,8 @@ constants! {
     CU_EVENT_DEFAULT: c_uint = 0;
     CU_EVENT_DISABLE_TIMING: c_uint = 2;
 
+    CU_MEMHOSTALLOC_PORTABLE: c_uint = 1;
+    CU_MEMHOSTALLOC_DEVICEMAP: c_uint = 2;
     CU_MEMHOSTREGISTER_PORTABLE: c_uint = 1;
     CU_MEMHOSTREGISTER_DEVICEMAP: c_uint = 2;
     CU_MEM_ALLOCATION_TYPE_PINNED: c_int = 1;

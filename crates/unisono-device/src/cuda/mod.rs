@@ -43,6 +43,7 @@ function_table! {
         fn cuStreamSynchronize(stream: Handle);
         fn cuStreamWaitEvent(stream: Handle, event: Handle, flags: c_uint);
         fn cuStreamBatchMemOp_v2(stream: Handle, count: c_uint, waits: *mut WaitValue, flags: c_uint);
+        fn cuLaunchHostFunc(stream: Handle, callback: extern "C" fn(*mut c_void), data: *mut c_void);
 
         fn cuEventCreate(event: *mut Handle, flags: c_uint);
         fn cuEventDestroy_v2(event: Handle);
@@ -71,6 +72,8 @@ function_table! {
         fn cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, bytes: usize, stream: Handle);
         fn cuMemcpyAsync(to: u64, from: u64, bytes: usize, stream: Handle);
         fn cuMemsetD8Async(to: u64, value: u8, bytes: usize, stream: Handle);
+        fn cuMemHostAlloc(start: *mut *mut c_void, bytes: usize, flags: c_uint);
+        fn cuMemFreeHost(start: *mut c_void);
         fn cuMemHostRegister_v2(start: *mut c_void, bytes: usize, flags: c_uint);
         fn cuMemHostUnregister(start: *mut c_void);
         fn cuMemHostGetDevicePointer_v2(address: *mut u64, start: *mut c_void, flags: c_uint);

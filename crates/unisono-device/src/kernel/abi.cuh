@@ -54,10 +54,7 @@ struct Invocation {
   Part part;
 };
 
-struct alignas(16) Arguments {
-  Setup setup;
-  Call call;
-  Part part;
+struct alignas(16) Arguments : Invocation {
   u64 spilled_table;
   u32 table_offset, transfers;
   alignas(16) u8 blob[BLOB_BYTES];

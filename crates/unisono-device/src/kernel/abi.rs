@@ -3,18 +3,19 @@
 
 use bytemuck::{Pod, Zeroable};
 
-macro_rules! constants {
+macro_rules! declare_constants {
     ($($(#[$meta:meta])* $vis:vis $name:ident: $type:ty = $value:expr;)+) => {
         $($(#[$meta])* $vis const $name: $type = $value;)+
 
         /// The same constants, as CUDA source.
-        pub(super) fn constants() -> Vec<(&'static str, usize)> {
+        pub(in crate::kernel) fn constants() -> Vec<(&'static str, usize)> {
             vec![$((stringify!($name), $name as usize)),+]
         }
     };
 }
+pub(super) use declare_constants;
 
-constants! {
+declare_constants! {
     /// Threads in a block, and so the most entries in a table.
     pub THREADS: usize = 512;
     /// Two, so that two communicators that each have a block on every multiprocessor fit together.

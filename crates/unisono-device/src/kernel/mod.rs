@@ -1,8 +1,10 @@
 //! The kernels that run Programs, all compiled at run time. The table-driven ones, for each element
-//! type and for groups of sends and receives, are loaded before a process's first collective.
+//! type and for groups of sends and receives, are loaded before a process's first collective, and
+//! so is the mover.
 
 pub mod abi;
 mod generate;
+mod mover;
 mod specialised;
 mod table;
 
@@ -11,9 +13,15 @@ use std::sync::{Arc, Mutex};
 use unisono_types::{DataType, Error, Result};
 
 pub use self::generate::Specialty;
+pub use self::mover::{
+    MAX_MOVE_BLOCKS, MAX_MOVE_OPERANDS, MoveJob, MoveLauncher, MoveOperand, MoveQueue,
+};
 pub use self::specialised::{Specialised, compile_specialised};
 pub use self::table::Table;
 use crate::{Device, Kernel, Source, compile, lock};
+
+/// What `arithmetic.cuh` asks for.
+const OPTIONS: [&str; 2] = ["--std=c++17", "--fmad=false"];
 
 /// Names and values that the kernels use to write on the host's board. The transport owns them.
 pub type BoardLayout<'a> = &'a [(&'a str, usize)];
@@ -52,9 +60,13 @@ impl Kernels {
     pub fn transfers(&self) -> &Kernel {
         &self.0[DataType::ALL.len()]
     }
+
+    fn mover(&self) -> &Kernel {
+        &self.0[DataType::ALL.len() + 1]
+    }
 }
 
-/// The images of the table-driven kernels, compiled side by side. It needs no GPU.
+/// The images of the table-driven kernels and the mover, compiled side by side. It needs no GPU.
 pub fn compile_all(compute_capability: (u32, u32), board: BoardLayout<'_>) -> Result<Vec<Vec<u8>>> {
     let build = |element: Option<DataType>| {
         let (name, text) = match element {
@@ -65,7 +77,9 @@ pub fn compile_all(compute_capability: (u32, u32), board: BoardLayout<'_>) -> Re
     };
     std::thread::scope(|scope| {
         let elements = DataType::ALL.iter().copied().map(Some).chain([None]);
-        let builds: Vec<_> = elements.map(|element| scope.spawn(move || build(element))).collect();
+        let mut builds: Vec<_> =
+            elements.map(|element| scope.spawn(move || build(element))).collect();
+        builds.push(scope.spawn(|| mover::compile(compute_capability)));
         let join = |build: std::thread::ScopedJoinHandle<'_, _>| {
             build.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         };
@@ -80,9 +94,7 @@ fn compile_source(
     compute_capability: (u32, u32),
     board: BoardLayout<'_>,
 ) -> Result<Vec<u8>> {
-    let declare =
-        |(name, value): &(&str, usize)| format!("constexpr unsigned {name} = {value}u;\n");
-    let constants: String = abi::constants().iter().chain(board).map(declare).collect();
+    let constants = declare(&abi::constants()) + &declare(board);
     let headers = [
         ("abi.cuh", include_str!("abi.cuh")),
         ("arithmetic.cuh", unisono_compute::GPU_ARITHMETIC),
@@ -96,7 +108,15 @@ fn compile_source(
         ("watch.cuh", include_str!("watch.cuh")),
         ("waves.cuh", include_str!("waves.cuh")),
     ];
-    let mut options = vec!["--std=c++17".to_owned(), "--fmad=false".to_owned()];
+    let mut options = OPTIONS.map(String::from).to_vec();
     options.extend(element.map(|element| format!("-DELEMENT={element:?}")));
     compile(&Source { name, text, headers: &headers, options: &options }, compute_capability)
+}
+
+/// Constants as CUDA source.
+fn declare(constants: &[(&str, usize)]) -> String {
+    constants
+        .iter()
+        .map(|(name, value)| format!("constexpr unsigned {name} = {value}u;\n"))
+        .collect()
 }

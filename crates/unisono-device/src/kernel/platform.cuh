@@ -62,6 +62,12 @@ INLINE u32 acquire4(u64 at) {
   return value;
 }
 
+INLINE u64 acquire8(u64 at) {
+  u64 value;
+  asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
+  return value;
+}
+
 // Two words, each of which is read whole.
 INLINE ulonglong2 load_pair(u64 at) {
   ulonglong2 value;
@@ -82,6 +88,10 @@ INLINE void publish4(u64 at, u32 value) {
   asm volatile("st.relaxed.sys.global.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
 }
 
+INLINE void publish8(u64 at, u64 value) {
+  asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
+}
+
 // Plain stores. A later `fence` or the end of the kernel publishes them.
 INLINE void store16(u64 at, uint4 value) {
   asm volatile("st.global.v4.u32 [%0], {%1,%2,%3,%4};" ::"l"(at), "r"(value.x), "r"(value.y),
@@ -98,6 +108,9 @@ INLINE void add4(u64 at, u32 value) {
 }
 
 INLINE void fence() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+
+// Orders accesses for the blocks of this GPU only.
+INLINE void fence_gpu() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
 INLINE u64 nanoseconds() {
   u64 now;

@@ -153,7 +153,7 @@ INLINE bool run_round(const Arguments& arguments, const Call& call, Track track,
 
 // Says on the board for whom the stream will wait next, so that the host can keep the deadline.
 INLINE void note_stream_wait(const Setup& setup, const Part& part, u64 call, u64 count) {
-  const u64 at = setup.stations + setup.rank * setup.station_bytes + STATION_STREAM_WAIT;
+  const u64 at = station_of(setup, setup.rank) + STATION_STREAM_WAIT;
   if (part.awaited != 0) store_pair(at, call, count);
   fence();
   store8(at + 16, make_uint2(part.awaited, part.ticket));

@@ -5,12 +5,16 @@ namespace unisono {
 
 static_assert(LOG_LEN * 16 <= ARENA_STOPPED);
 
+INLINE u64 station_of(const Setup& setup, u32 rank) {
+  return setup.stations + rank * setup.station_bytes;
+}
+
 // Fails the communicator, unless one of this rank's blocks has stopped already.
 __device__ __noinline__ void report(const Setup& setup, u32 cause, u32 culprit, u64 own_count,
                                     u64 their_call, u64 their_count) {
   state.failed = 1;
   if (atomicExch((u32*)stop_flag(setup), 1) != 0 || load4(setup.failed) != 0) return;
-  const u64 at = setup.stations + setup.rank * setup.station_bytes + STATION_REPORT;
+  const u64 at = station_of(setup, setup.rank) + STATION_REPORT;
   const u64 words[] = {u64(culprit) << 32 | cause, state.call, own_count, their_call, their_count};
   for (u32 word = 0; word < 5; ++word) store8(at + 8 * word, halves(words[word]));
   // Pairs with the fence in the host's `Board::report`.
@@ -26,7 +30,17 @@ INLINE void log_call(const Setup& setup, u64 call, u64 count) {
 }
 
 INLINE u32 departure_of(const Setup& setup, u32 rank) {
-  return acquire4(setup.stations + rank * setup.station_bytes + STATION_DEPARTURE);
+  return acquire4(station_of(setup, rank) + STATION_DEPARTURE);
+}
+
+// Puts every rank's log on the board, where the host can read it. `report` publishes the copies.
+INLINE void copy_logs_to_board(const Setup& setup) {
+#pragma unroll 1
+  for (u32 index = 0; index < setup.ranks * LOG_LEN; ++index) {
+    const u32 rank = index / LOG_LEN;
+    const ulonglong2 call = load_pair(log_entry(state.links[rank].arena, index));
+    store_pair(log_entry(station_of(setup, rank) + STATION_DEVICE_CALLS, index), call.x, call.y);
+  }
 }
 
 // The checks of a long wait. `memory` is 0 at first and then what the last look returned: the time
@@ -66,6 +80,7 @@ __device__ __noinline__ u32 look_around(const Setup& setup, u32 peer, u32 memory
   // A departure counts only if the wait has gone on since it was first seen.
   const u32 departure = departure_of(setup, peer);
   if (departure != 0 && (memory & 1)) report(setup, departure, peer, state.count, 0, 0);
+  if (expired && setup.compares_logs) copy_logs_to_board(setup);
   if (expired) report(setup, CAUSE_TIMEOUT, culprit, state.count, latest.x, latest.y);
   return started | (departure != 0);
 }

@@ -1,10 +1,12 @@
-//! Memory that kernels can reach. None of it is zeroed.
+//! Memory that kernels can reach. None of it is zeroed unless it says so.
 
+mod host;
 mod pinned;
 mod shared;
 
 use std::sync::Arc;
 
+pub use host::PinnedMemory;
 pub use pinned::PinnedRange;
 pub use shared::SharedMemory;
 use unisono_types::{Error, ErrorKind, Result};

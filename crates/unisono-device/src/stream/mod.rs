@@ -132,6 +132,14 @@ impl Stream {
         Ok(())
     }
 
+    /// Has a thread of the driver call `callback` with `data` after the work so far, and holds
+    /// later work until it returns. A graph calls it in every replay. It must not call CUDA.
+    pub fn call_on_host(&self, callback: extern "C" fn(*mut c_void), data: usize) -> Result<()> {
+        let data = std::ptr::with_exposed_provenance_mut(data);
+        // SAFETY: the driver only hands `data` to the callback, which is safe with any value.
+        self.enqueue(|cuda, stream| unsafe { cuda.cuLaunchHostFunc(stream, callback, data) })
+    }
+
     /// Marks the end of the work so far. It is an error during a capture.
     pub fn record(&self) -> Result<Event> {
         self.refuse_in_capture("record an event on")?;

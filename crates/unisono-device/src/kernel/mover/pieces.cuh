@@ -1,0 +1,58 @@
+// Reads and writes up to a vector of bytes at any alignment.
+//
+// Loads are at system scope, so no cache serves them, and each costs a whole trip over the bus
+// however narrow it is. So they always take the aligned vectors that the bytes lie in. Such a
+// vector is in the same page as its wanted bytes, and the others are dropped.
+
+namespace unisono {
+
+// One thread's piece of one operand.
+struct Span {
+  u64 at;
+  u32 bytes;
+
+  INLINE u32 offset() const { return u32(at) % VECTOR_BYTES; }
+  INLINE u64 first_vector() const { return at - offset(); }
+};
+
+// Brings the bytes of `span` to the front, given its first vector.
+INLINE uint4 align(Span span, uint4 first) {
+  const u32 offset = span.offset();
+  if (offset == 0) return first;
+  uint4 second = {};
+  if (offset + span.bytes > VECTOR_BYTES) second = load16(span.first_vector() + VECTOR_BYTES);
+  u32 words[] = {first.x, first.y, first.z, first.w, second.x, second.y, second.z, second.w};
+  // In steps, because an index that is not constant would move the words out of registers.
+#pragma unroll
+  for (u32 i = 0; i < 6; ++i) words[i] = offset & 8 ? words[i + 2] : words[i];
+#pragma unroll
+  for (u32 i = 0; i < 5; ++i) words[i] = offset & 4 ? words[i + 1] : words[i];
+#pragma unroll
+  for (u32 i = 0; i < 4; ++i) words[i] = __funnelshift_r(words[i], words[i + 1], offset % 4 * 8);
+  return make_uint4(words[0], words[1], words[2], words[3]);
+}
+
+template <class Part>
+INLINE void store_parts(Span span, uint4 value) {
+  const u32 words[] = {value.x, value.y, value.z, value.w};
+#pragma unroll
+  for (u32 byte = 0; byte < VECTOR_BYTES; byte += sizeof(Part)) {
+    if (byte < span.bytes) *(Part*)(span.at + byte) = Part(words[byte / 4] >> byte % 4 * 8);
+  }
+}
+
+__device__ __noinline__ void store_in_parts(Span span, uint4 value) {
+  const u32 low_bits = u32(span.at) | span.bytes;
+  if (low_bits % 4 == 0) store_parts<u32>(span, value);
+  else if (low_bits % 2 == 0) store_parts<u16>(span, value);
+  else store_parts<u8>(span, value);
+}
+
+// Writes the front of `value`, and no byte outside `span`.
+INLINE void store(Span span, uint4 value) {
+  if (span.bytes == 16 && span.at % 16 == 0) store16(span.at, value);
+  else if (span.bytes == 8 && span.at % 8 == 0) store8(span.at, make_uint2(value.x, value.y));
+  else store_in_parts(span, value);
+}
+
+}  // namespace unisono

@@ -1,0 +1,6 @@
+//! The mover kernel and its queue.
+
+mod launches;
+mod moves;
+mod proxy;
+mod script;
