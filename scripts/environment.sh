@@ -26,6 +26,6 @@ provide_nvrtc() {
 
 # Runs cargo on the loom models, in a folder of their own so that the usual build stays fresh.
 cargo_loom() {
-    RUSTFLAGS="--cfg loom" CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-target}/loom" \
+    RUSTFLAGS="--cfg unisono_loom" CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-target}/loom" \
         cargo "$1" --package unisono-transport "${@:2}"
 }

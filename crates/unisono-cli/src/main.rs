@@ -32,6 +32,9 @@ enum Command {
         /// Pin each rank to a core of its own, if there are enough
         #[arg(long)]
         bind: bool,
+        /// Let the other ranks run on when one fails; the job succeeds if any rank does
+        #[arg(long)]
+        keep_going: bool,
         /// The program that every rank runs, and its arguments
         #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
         command: Vec<OsString>,
@@ -51,13 +54,13 @@ fn main() -> ExitCode {
 
 fn execute(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Run { ranks, bind, command } => {
+        Command::Run { ranks, bind, keep_going, command } => {
             let ranks = ranks.get();
             let cores = if bind { cores::share_out(ranks, 1) } else { None };
             if bind && cores.is_none() {
                 output::complain(format_args!("not binding: there are fewer than {ranks} cores"));
             }
-            Job { program: &command[0], arguments: &command[1..], ranks, cores }.run()
+            Job { program: &command[0], arguments: &command[1..], ranks, cores, keep_going }.run()
         }
         Command::Bench(flags) => bench::run(*flags),
         Command::Info => {

@@ -119,6 +119,8 @@ fn it_joins_a_job_that_run_started() {
     };
     let row: Value = serde_json::from_str(&launch("").succeeded()).unwrap();
     assert_eq!(row["ranks"], 3);
+    let row: Value = serde_json::from_str(&launch("-t 2 -g 2").succeeded()).unwrap();
+    assert_eq!(row["ranks"], 12);
     launch("--ranks 2").failed_saying("but 3 were started");
 }
 

@@ -16,8 +16,8 @@ fn shell(flags: &str, script: &str) -> Command {
 }
 
 /// Starts two ranks, and returns once each has printed a line.
-fn started(script: &str) -> Child {
-    let mut launcher = shell("--ranks 2", script).spawn().unwrap();
+fn started(flags: &str, script: &str) -> Child {
+    let mut launcher = shell(&format!("--ranks 2 {flags}"), script).spawn().unwrap();
     let lines = BufReader::new(launcher.stdout.as_mut().unwrap()).lines();
     assert_eq!(lines.take(2).count(), 2);
     launcher
@@ -69,6 +69,18 @@ fn the_others_may_report_after_a_rank_is_killed() {
 }
 
 #[test]
+fn with_keep_going_the_job_fails_only_if_every_rank_does() {
+    // Rank 0 outlasts the time that it would otherwise be given.
+    let script = "[ $UNISONO_RANK = 0 ] || kill -KILL $$; sleep 2.5; echo survived";
+    let finished = finish(shell("--keep-going --ranks 3", script).spawn());
+    assert_eq!(finished.stderr.matches("SIGKILL").count(), 2, "{}", finished.stderr);
+    assert_eq!(finished.succeeded(), "survived\n");
+
+    let script = "[ $UNISONO_RANK = 1 ] && exit 7; sleep 1; exit 8";
+    assert_eq!(finish(shell("--keep-going --ranks 2", script).spawn()).code, Some(7));
+}
+
+#[test]
 fn a_successful_job_leaves_nothing_behind() {
     let script = "sleep 600 >/dev/null 2>&1 & echo $!";
     assert_gone(&finish(shell("--ranks 2", script).spawn()).succeeded(), 2);
@@ -76,16 +88,19 @@ fn a_successful_job_leaves_nothing_behind() {
 
 #[test]
 fn a_request_to_stop_reaches_the_ranks() {
-    let launcher = started("trap 'echo told >&2; exit 0' TERM; sleep 600 & echo ready; wait");
-    kill_process(Pid::from_child(&launcher), Signal::TERM).unwrap();
-    let finished = finish(Ok(launcher));
-    assert_eq!((finished.code, finished.stderr.matches("told").count()), (Some(143), 2));
+    for flags in ["", "--keep-going"] {
+        let launcher =
+            started(flags, "trap 'echo told >&2; exit 0' TERM; sleep 600 & echo ready; wait");
+        kill_process(Pid::from_child(&launcher), Signal::TERM).unwrap();
+        let finished = finish(Ok(launcher));
+        assert_eq!((finished.code, finished.stderr.matches("told").count()), (Some(143), 2));
+    }
 }
 
 #[test]
 fn ranks_die_with_a_killed_launcher() {
     let mut launcher =
-        started("echo ready; for _ in $(seq 300); do sleep 0.1; done; echo survived");
+        started("", "echo ready; for _ in $(seq 300); do sleep 0.1; done; echo survived");
     launcher.kill().unwrap();
     assert_eq!(finish(Ok(launcher)).stdout, "");
 }

@@ -4,14 +4,15 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use unisono_device::Device;
-use unisono_transport::{SharedAllocation, UniqueId};
-use unisono_types::{Collective, DataType, Error, Op, Rank, Result};
+use unisono_transport::{Forwarding, Plane, SharedAllocation, Source};
+use unisono_types::{Error, Rank, Result};
 
 use crate::gpu::GpuExecutor;
 use crate::host::{HostExecutor, Job, Planner, Shortcuts, Summary};
+use crate::joining::Applicant;
 use crate::membership::{Membership, Presence};
 use crate::work::Work;
-use crate::{Buffers, Call, Caller, Choice, Control, Prepared, Region, Request, Settings};
+use crate::{Call, Caller, Choice, Control, Prepared, Request, Settings, UniqueId};
 
 /// One rank of a communicator.
 pub struct Communicator {
@@ -21,7 +22,10 @@ pub struct Communicator {
     planner: RefCell<Planner>,
     shortcuts: RefCell<Shortcuts>,
     last_choice: Cell<Option<Choice>>,
-    splits: Cell<u64>,
+    pub(crate) splits: Cell<u64>,
+    pub(crate) is_shrunk: Cell<bool>,
+    /// The doors of the communicators that were shrunk on the way to this one.
+    pub(crate) forwardings: Vec<Forwarding>,
 }
 
 impl Communicator {
@@ -33,18 +37,41 @@ impl Communicator {
         settings: Settings,
         gpu: Option<Device>,
     ) -> Result<Self> {
-        let (membership, meeting) = Membership::join(id, rank, ranks, settings, gpu.is_some())?;
+        Self::join_posted(&mut || Ok(Some(id.clone())), "", rank, ranks, settings, gpu)
+    }
+
+    /// As [`Self::join`], with an id that is read from `place` again for each try.
+    pub(crate) fn join_posted(
+        source: &mut dyn FnMut() -> Result<Option<UniqueId>>,
+        place: &str,
+        rank: Rank,
+        ranks: usize,
+        settings: Settings,
+        gpu: Option<Device>,
+    ) -> Result<Self> {
+        let applicant = Applicant { rank, ranks, settings, has_gpu: gpu.is_some(), alarm: None };
+        Self::assemble(applicant, Source { read: &mut || Ok(source()?.map(|id| id.0)), place }, gpu)
+    }
+
+    pub(crate) fn assemble(
+        applicant: Applicant,
+        source: Source<'_>,
+        gpu: Option<Device>,
+    ) -> Result<Self> {
+        let (membership, meeting) = applicant.join(source)?;
         let membership = Arc::new(membership);
         let presence = Arc::new(Presence(membership.clone()));
         Ok(Self {
             gpu: gpu.map(|device| GpuExecutor::new(&presence, &meeting, device)).transpose()?,
             // SAFETY: the membership is new, and gets no other.
             host: unsafe { HostExecutor::new(presence) },
-            planner: RefCell::new(Planner::new(&membership)),
+            planner: RefCell::new(Planner::new(&membership, Plane::Host)),
             shortcuts: RefCell::default(),
             membership,
             last_choice: Cell::new(None),
             splits: Cell::new(0),
+            is_shrunk: Cell::new(false),
+            forwardings: Vec::new(),
         })
     }
 
@@ -58,6 +85,11 @@ impl Communicator {
     #[inline]
     pub fn ranks(&self) -> usize {
         self.membership.ranks()
+    }
+
+    /// How many hosts there are.
+    pub fn hosts(&self) -> usize {
+        self.membership.hosts.count()
     }
 
     /// What checks this rank's arguments.
@@ -80,21 +112,6 @@ impl Communicator {
     pub fn allocate(&self, bytes: usize) -> Result<SharedAllocation> {
         self.membership.check_process()?;
         self.planner.borrow_mut().heap.allocate(&self.membership.region, bytes)
-    }
-
-    /// A communicator of the ranks that give the same `color`, ordered by `key` and then by rank.
-    pub fn split(&self, color: Option<u32>, key: i64) -> Result<Option<Self>> {
-        let wishes = self.all_gather_pairs([color.map_or(-1, i64::from), key])?;
-        let number = self.splits.replace(self.splits.get() + 1);
-        let Some(color) = color else { return Ok(None) };
-        let mut members: Vec<Rank> =
-            (0..self.ranks()).filter(|&rank| wishes[rank][0] == i64::from(color)).collect();
-        members.sort_by_key(|&rank| wishes[rank][1]);
-        let rank =
-            members.iter().position(|&rank| rank == self.rank()).expect("it has its own color");
-        let id = self.membership.id.derive(&format!("split {number} color {color}"));
-        let gpu = self.gpu.as_ref().map(|gpu| gpu.device().clone());
-        Self::join(&id, rank, members.len(), self.membership.settings.clone(), gpu).map(Some)
     }
 
     /// Runs a call on host buffers, or enqueues one on GPU buffers.
@@ -175,21 +192,10 @@ impl Communicator {
                 let arguments = planner.arguments(call);
                 let plan = planner.plan(&self.membership, call, &arguments)?;
                 self.last_choice.set(Some(plan.choice));
-                Ok(Job { plan, arguments })
+                Ok(Job { plan, arguments, landing: None })
             };
             Work::Host(calls.iter().map(job).collect::<Result<_>>()?)
         };
         Ok(Prepared { communicator: self, work })
-    }
-
-    fn all_gather_pairs(&self, own: [i64; 2]) -> Result<Vec<[i64; 2]>> {
-        let mut all = vec![[0; 2]; self.ranks()];
-        let input = Region::host(own.as_ptr().expose_provenance(), size_of_val(&own));
-        let output = Region::host(all.as_mut_ptr().expose_provenance(), size_of_val(&all[..]));
-        let (item, buffers) = (DataType::I64.into(), Buffers::Two(input, output));
-        let request =
-            Request { collective: Collective::AllGather, item, buffers, op: Op::Sum, root: 0 };
-        // SAFETY: both buffers outlive the call, which ends before it returns.
-        unsafe { self.run_request(request) }.map(|()| all)
     }
 }

@@ -1,82 +1,50 @@
-//! Who is in a communicator, and the memory they share.
+//! Who is in a communicator, and what joins them.
 
 use std::sync::{Arc, OnceLock};
 
-use serde::{Deserialize, Serialize};
-use unisono_transport::{
-    Board, Cause, Creator, Doorbell, MemoryFile, Process, Rendezvous, SharedRegion, Station,
-    UniqueId,
-};
-use unisono_types::{Collective, Error, ErrorKind, Rank, Result};
+use unisono_observe::Trace;
+use unisono_transport::{Board, Creator, Endpoint, Plane, Process, SharedRegion, Station, Waiter};
+use unisono_types::{Error, Fingerprint, Hosts, Rank, Result};
 
 use crate::Settings;
 
-/// The most ranks on one host: their mailboxes take address space by the square.
-const MAX_RANKS: usize = 1024;
-
 /// One rank's view of its communicator.
 pub(crate) struct Membership {
-    pub(crate) id: UniqueId,
     pub(crate) rank: Rank,
+    /// Its place among the ranks of its host, by which shared memory knows it.
+    pub(crate) seat: usize,
+    pub(crate) hosts: Hosts,
     pub(crate) creator: Creator,
     pub(crate) processes: Vec<Process>,
-    pub(crate) region: SharedRegion,
+    pub(crate) region: Arc<SharedRegion>,
+    pub(crate) endpoint: Endpoint,
     pub(crate) settings: Settings,
-    /// For each rank, whether it is a thread of this process.
+    /// For each seat, whether it is a thread of this process.
     pub(crate) is_thread: Vec<bool>,
-    /// Every rank may read every other's heap.
-    pub(crate) single_copy: bool,
-    /// The kernel's copy between processes has fast string instructions to use. It is agreed, since
-    /// tile sizes follow from it, and a rank under an emulator sees another processor.
-    pub(crate) fast_strings: bool,
+    pub(crate) terms: Terms,
     /// There are more ranks than cores.
     pub(crate) crowded: bool,
+    pub(crate) trace: Option<Trace>,
+    /// Calls are traced or logged one by one.
+    pub(crate) is_observed: bool,
     /// The first failure, as this rank will always report it.
     pub(crate) failure: Arc<OnceLock<Error>>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Introduction {
-    process: Process,
-    /// Names and values that must be the same everywhere.
-    common: Vec<(String, String)>,
+/// The common ground of all ranks, from which they choose alike.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Terms {
+    /// Every rank may read the heap of every other on its host.
+    pub(crate) single_copy: bool,
+    /// The kernel's copy between processes has fast string instructions to use.
+    pub(crate) fast_strings: bool,
+    /// Connections in each port.
+    pub(crate) streams: u8,
+    /// The shortest liveness timeout.
+    pub(crate) liveness: std::time::Duration,
 }
 
 impl Membership {
-    /// Meets the other ranks. The rendezvous is returned for the rest of the set-up.
-    pub(crate) fn join(
-        id: &UniqueId,
-        rank: Rank,
-        ranks: usize,
-        settings: Settings,
-        has_gpu: bool,
-    ) -> Result<(Self, Rendezvous)> {
-        check_rank(rank, ranks)?;
-        let meeting = Rendezvous::meet(id, rank, ranks, settings.deadline_after())?;
-        let processes = introduce(&meeting, &settings, has_gpu)?;
-        let region = share_region(&meeting, rank, ranks, most_messages(&settings, ranks));
-        let is_thread: Vec<_> = processes.iter().map(|it| it.is_same(&processes[rank])).collect();
-        let can_read =
-            |(process, &is_thread): (&Process, &bool)| is_thread || process.is_readable();
-        let reads_all = settings.single_copy && processes.iter().zip(&is_thread).all(can_read);
-        let own = (reads_all, unisono_compute::cpu_features().contains(&"ermsb"));
-        let verdicts = meeting.exchange(region.as_ref().map(|_| own).map_err(Error::clone))?;
-        let membership = Self {
-            id: id.clone(),
-            creator: Creator::current(),
-            rank,
-            region: region?,
-            settings,
-            is_thread,
-            single_copy: verdicts.iter().all(|&(reads_all, _)| reads_all),
-            fast_strings: verdicts.iter().all(|&(_, fast_strings)| fast_strings),
-            crowded: ranks > Process::cores_of(&processes),
-            processes,
-            failure: Arc::default(),
-        };
-        Ok((membership, meeting))
-    }
-
     #[inline]
     pub(crate) fn ranks(&self) -> usize {
         self.processes.len()
@@ -89,12 +57,37 @@ impl Membership {
 
     #[inline]
     pub(crate) fn station(&self) -> &Station {
-        &self.board().stations[self.rank]
+        &self.board().stations[self.seat]
     }
 
-    /// Whether all ranks are threads of this process.
+    /// The ranks of this host, by seat.
+    pub(crate) fn neighbours(&self) -> &[Rank] {
+        self.hosts.members(self.hosts.host_of(self.rank))
+    }
+
+    pub(crate) fn is_remote(&self, rank: Rank) -> bool {
+        !self.hosts.are_together(rank, self.rank)
+    }
+
+    pub(crate) fn spans_hosts(&self) -> bool {
+        self.hosts.count() > 1
+    }
+
+    /// Whether all ranks of this host are threads of this process.
     pub(crate) fn is_one_process(&self) -> bool {
         self.is_thread.iter().all(|&is_thread| is_thread)
+    }
+
+    #[inline]
+    pub(crate) fn waiter(&self, plane: Plane) -> Waiter<'_> {
+        Waiter::new(self.station().doorbell(plane), self.crowded)
+    }
+}
+
+/// For a rank whose set-up has failed; others have left by now.
+impl Drop for Membership {
+    fn drop(&mut self) {
+        self.endpoint.leave();
     }
 }
 
@@ -103,20 +96,17 @@ pub(crate) struct Presence(pub(crate) Arc<Membership>);
 
 impl Drop for Presence {
     fn drop(&mut self) {
-        let membership = &self.0;
         // Handles that outlive the communicator still tell of a failure.
-        let _ = membership.check();
-        // The copy in a forked child does not speak for the rank.
-        if membership.creator.is_current() {
-            membership.station().depart(Cause::Left);
-            Doorbell::ring_all(membership.board().stations.iter().map(|station| &station.doorbell));
-        }
+        let _ = self.0.check();
+        self.0.endpoint.leave();
+        self.0.trace.iter().for_each(Trace::flush);
     }
 }
 
 pub(crate) fn check_rank(rank: Rank, ranks: usize) -> Result<()> {
-    let problem = if !(1..=MAX_RANKS).contains(&ranks) {
-        format!("ranks is {ranks}, but a communicator has from 1 to {MAX_RANKS}")
+    let most = Fingerprint::MAX_RANKS;
+    let problem = if !(1..=most).contains(&ranks) {
+        format!("ranks is {ranks}, but a communicator has from 1 to {most}")
     } else if rank >= ranks {
         format!("rank is {rank}, but {ranks} ranks are numbered from 0 to {}", ranks - 1)
     } else {
@@ -125,44 +115,11 @@ pub(crate) fn check_rank(rank: Rank, ranks: usize) -> Result<()> {
     Err(Error::invalid_argument(problem))
 }
 
-fn introduce(meeting: &Rendezvous, settings: &Settings, has_gpu: bool) -> Result<Vec<Process>> {
-    let mut common = vec![
-        ("Unisono's version".to_owned(), env!("CARGO_PKG_VERSION").to_owned()),
-        ("the device".to_owned(), if has_gpu { "a GPU" } else { "the CPU" }.to_owned()),
-    ];
-    common.extend(settings.common());
-    let all =
-        meeting.exchange(Process::current().map(|process| Introduction { process, common }))?;
-    for (rank, other) in all.iter().enumerate() {
-        let mut pairs = all[0].common.iter().zip(&other.common);
-        if let Some(((name, first), (_, theirs))) = pairs.find(|(first, theirs)| first != theirs) {
-            let message = format!(
-                "{name} is {theirs} on rank {rank} but {first} on rank 0; it must be the same on all"
-            );
-            return Err(Error::new(ErrorKind::Mismatch, message).blaming(rank));
-        }
+/// Mailboxes take address space by the square of the ranks on a host.
+pub(crate) fn check_seats(seats: usize) -> Result<()> {
+    const MOST: usize = 1024;
+    if seats > MOST {
+        return Err(Error::invalid_argument(format!("a host can have {MOST} ranks, not {seats}")));
     }
-    Ok(all.into_iter().map(|introduction| introduction.process).collect())
-}
-
-/// The most messages of a pair in a round. The table's algorithms need two, but a ring, for one,
-/// needs more with every rank.
-fn most_messages(settings: &Settings, ranks: usize) -> usize {
-    let outline = |&collective| settings.algorithm?.outline(collective, ranks, 0).ok();
-    Collective::ALL.iter().filter_map(outline).map(|it| it.messages_per_pair).fold(2, usize::max)
-}
-
-fn share_region(
-    meeting: &Rendezvous,
-    rank: Rank,
-    ranks: usize,
-    messages: usize,
-) -> Result<SharedRegion> {
-    let created = (rank == 0)
-        .then(|| MemoryFile::create(SharedRegion::bytes_for(ranks, messages)))
-        .transpose();
-    let offer = created.as_ref().map(|file| ((), file.as_ref().map(std::os::fd::AsFd::as_fd)));
-    let (_, file) = meeting.exchange_files(offer.map_err(Error::clone))?.swap_remove(0);
-    let file = file.ok_or_else(|| Error::system("share memory", "rank 0 sent none"))?;
-    SharedRegion::map(file.into(), ranks, messages)
+    Ok(())
 }

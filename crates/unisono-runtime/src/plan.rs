@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use unisono_schedule::{Algorithm, Lowering, Outline, Program};
-use unisono_types::{Collective, Counts, DataType, Fingerprint, Operator, Rank, Result};
+use unisono_types::{Collective, Counts, DataType, Fingerprint, Hosts, Operator, Rank, Result};
 
 use crate::{Call, Route};
 
@@ -14,29 +14,58 @@ use crate::{Call, Route};
 pub(crate) struct Recipe {
     pub(crate) algorithm: Algorithm,
     pub(crate) collective: Collective,
-    pub(crate) ranks: usize,
     pub(crate) root: Rank,
     pub(crate) rank: Rank,
+    /// It is a send or receive whose other end is on another host.
+    pub(crate) is_remote_pair: bool,
+    /// Each host's partial result stays wide.
+    pub(crate) is_widened: bool,
     pub(crate) lowering: Lowering,
 }
 
 impl Recipe {
-    /// The recipe for `call` on `rank` of `ranks`, with everything staged. A send or receive is
-    /// one side of a schedule for two.
-    pub(crate) fn staged(call: &Call, algorithm: Algorithm, rank: Rank, ranks: usize) -> Self {
-        let (rank, ranks) = match call.route {
-            Route::Collective => (rank, ranks),
-            Route::SendTo(_) => (0, 2),
-            Route::RecvFrom(_) => (1, 2),
+    /// The recipe for `call` on `rank`, with everything staged. A send or receive is one side of a
+    /// schedule for two.
+    pub(crate) fn staged(call: &Call, algorithm: Algorithm, rank: Rank, hosts: &Hosts) -> Self {
+        let (rank, is_remote_pair) = match call.route {
+            Route::Collective => (rank, false),
+            Route::SendTo(peer) => (0, !hosts.are_together(rank, peer)),
+            Route::RecvFrom(peer) => (1, !hosts.are_together(rank, peer)),
         };
-        let premultiplied = call.op.operator() == Operator::PreMulSum;
+        let (operator, data_type) = (call.op.operator(), call.data_type);
+        // A host's sum may be out of these types' range where the average is not.
+        let has_little_range = data_type.accumulator() != data_type && data_type != DataType::Bf16;
+        let is_widened = hosts.count() > 1 && operator == Operator::Avg && has_little_range;
+        let premultiplied = operator == Operator::PreMulSum;
         let lowering = Lowering { in_place: call.in_place, premultiplied, ..Lowering::default() };
-        Self { algorithm, collective: call.collective, ranks, root: call.root, rank, lowering }
+        Self {
+            algorithm,
+            collective: call.collective,
+            root: call.root,
+            rank,
+            is_remote_pair,
+            is_widened,
+            lowering,
+        }
     }
 
-    pub(crate) fn lower(&self) -> Result<Program> {
-        let outline = self.algorithm.outline(self.collective, self.ranks, self.root)?;
-        Ok(self.lowering.lower(&outline, self.rank, |rank| self.algorithm.share(&outline, rank)))
+    /// The hosts of its schedule, given those of the communicator.
+    pub(crate) fn hosts(&self, all: &Hosts) -> Hosts {
+        if self.collective == Collective::SendRecv {
+            Hosts::new([false, self.is_remote_pair])
+        } else {
+            all.clone()
+        }
+    }
+
+    pub(crate) fn lower(&self, all: &Hosts) -> Result<Program> {
+        let hosts = self.hosts(all);
+        let outline = self.algorithm.outline(self.collective, &hosts, self.root)?;
+        let outline = if self.is_widened { outline.widened() } else { outline };
+        let share_of = |rank| self.algorithm.share(&outline, &hosts, rank);
+        Ok(self
+            .lowering
+            .lower(&outline, self.rank, share_of, |peer| !hosts.are_together(peer, self.rank)))
     }
 
     /// Bytes in the widest element that any rank stages or sends.

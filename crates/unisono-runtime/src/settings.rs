@@ -1,9 +1,11 @@
 //! Every setting, in one place.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use unisono_compute::Simd;
 use unisono_schedule::{Algorithm, Protocol};
+use unisono_transport::Network;
 use unisono_types::{Error, Result, named_enum, parse_name};
 
 named_enum! {
@@ -19,7 +21,7 @@ named_enum! {
 }
 
 /// What a user can choose. `None` stands for `auto`.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Settings {
     /// How long a wait may go without progress.
     pub(crate) timeout: Duration,
@@ -31,7 +33,14 @@ pub struct Settings {
     pub(crate) gpu_path: Option<GpuPath>,
     pub(crate) gpu_blocks: Option<usize>,
     pub(crate) gpu_specialise: bool,
+    pub(crate) network: Network,
+    pub(crate) tcp_streams: Option<u8>,
+    pub(crate) trace: Option<PathBuf>,
+    secret: Option<String>,
 }
+
+/// Variables that are read where they are needed, for the whole process.
+const OF_THE_PROCESS: &[&str] = &["UNISONO_CACHE", "UNISONO_LOG", "UNISONO_NVRTC"];
 
 type Setter = fn(&mut Settings, &str) -> Result<()>;
 
@@ -45,6 +54,19 @@ const SETTERS: &[(&str, Setter)] = &[
     ("gpu-path", |it, text| or_auto(text, str::parse).map(|value| it.gpu_path = value)),
     ("gpu-blocks", |it, text| or_auto(text, parse_blocks).map(|value| it.gpu_blocks = value)),
     ("gpu-specialise", |it, text| switch(text, "off").map(|off| it.gpu_specialise = !off)),
+    ("liveness-timeout", |it, text| parse_liveness(text).map(|value| it.network.liveness = value)),
+    ("interface", |it, text| {
+        or_auto(text, str::parse).map(|value| it.network.interfaces = value.unwrap_or_default())
+    }),
+    ("ports", |it, text| {
+        or_auto(text, str::parse).map(|value| it.network.ports = value.unwrap_or_default())
+    }),
+    ("tcp-streams", |it, text| or_auto(text, parse_streams).map(|value| it.tcp_streams = value)),
+    ("host-id", |it, text| {
+        any_text(text).map(|value| it.network.host_id = value.unwrap_or_default())
+    }),
+    ("secret", |it, text| any_text(text).map(|value| it.secret = value)),
+    ("trace", |it, text| any_text(text).map(|value| it.trace = value)),
 ];
 
 impl Default for Settings {
@@ -59,6 +81,10 @@ impl Default for Settings {
             gpu_path: None,
             gpu_blocks: None,
             gpu_specialise: true,
+            network: Network::default(),
+            tcp_streams: None,
+            trace: None,
+            secret: None,
         }
     }
 }
@@ -66,6 +92,11 @@ impl Default for Settings {
 impl Settings {
     /// The defaults, changed by the `UNISONO_*` variables that are set and not empty.
     pub fn from_env() -> Result<Self> {
+        let variables: Vec<_> = SETTERS.iter().map(|(name, _)| variable(name)).collect();
+        let variables: Vec<_> = variables.iter().map(String::as_str).collect();
+        unisono_observe::warn_of_unknown_variables(
+            &[&variables, OF_THE_PROCESS, crate::launch::VARIABLES].concat(),
+        );
         let mut settings = Self::default();
         for (name, _) in SETTERS {
             if let Some(value) = std::env::var_os(variable(name)).filter(|value| !value.is_empty())
@@ -93,9 +124,9 @@ impl Settings {
         values.map(|(name, value)| (variable(name), value.unwrap_or("auto").into())).into()
     }
 
-    /// The timeout, cut to what clocks can add without overflow.
-    pub(crate) fn deadline_after(&self) -> Duration {
-        self.timeout.min(Duration::from_secs(u32::MAX.into()))
+    /// The job's secret, for where there is no id to hold one.
+    pub(crate) fn secret(&self) -> Option<&str> {
+        self.secret.as_deref()
     }
 }
 
@@ -114,8 +145,30 @@ fn switch(text: &str, other: &str) -> Result<bool> {
     parse_name("value", text, &[("auto", false), (other, true)])
 }
 
+fn any_text<T: for<'a> From<&'a str>>(text: &str) -> Result<Option<T>> {
+    Ok((!text.is_empty()).then(|| text.into()))
+}
+
+fn parse_liveness(text: &str) -> Result<Duration> {
+    const SHORTEST: Duration = Duration::from_millis(100);
+    let too_short = || {
+        Error::invalid_argument(format!(
+            "`{text}` is under {SHORTEST:?}, which a healthy rank can miss"
+        ))
+    };
+    Some(parse_timeout(text)?).filter(|&time| time >= SHORTEST).ok_or_else(too_short)
+}
+
+fn parse_streams(text: &str) -> Result<u8> {
+    let streams = text.parse().ok().filter(|streams| (1..=16).contains(streams));
+    streams
+        .ok_or_else(|| Error::invalid_argument(format!("`{text}` should be a number from 1 to 16")))
+}
+
+/// It is cut to what clocks can add without overflow.
 fn parse_timeout(text: &str) -> Result<Duration> {
-    humantime::parse_duration(text).ok().filter(|timeout| !timeout.is_zero()).ok_or_else(|| {
+    let timeout = humantime::parse_duration(text).ok().filter(|timeout| !timeout.is_zero());
+    timeout.map(|timeout| timeout.min(Duration::from_secs(u32::MAX.into()))).ok_or_else(|| {
         Error::invalid_argument(format!(
             "`{text}` is not a time above 0 with a unit, such as 500ms, 30s or 10m"
         ))
@@ -159,6 +212,9 @@ mod tests {
             ("timeout", "30", "UNISONO_TIMEOUT: `30` is not a time above 0 with a unit"),
             ("timeout", "0s", "UNISONO_TIMEOUT"),
             ("algorithm", "rung", "ring"),
+            ("liveness_timeout", "5ms", "UNISONO_LIVENESS_TIMEOUT: `5ms` is under 100ms"),
+            ("ports", "5010-5000", "UNISONO_PORTS: `5010-5000` is not a port or a range"),
+            ("tcp_streams", "17", "from 1 to 16"),
             ("gpu_blocks", "0", "UNISONO_GPU_BLOCKS: `0` should be a number from 1 up, or auto"),
             ("timout", "1s", "unknown setting `timout`; choose from timeout"),
         ] {

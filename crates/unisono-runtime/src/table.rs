@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use unisono_schedule::Algorithm::{self, OnePhase, TwoPhase};
+use unisono_schedule::Algorithm::{self, Hierarchical, HierarchicalSmall, OnePhase, TwoPhase};
 use unisono_schedule::Protocol::{self, Bulk, Direct, Packets};
 use unisono_types::Collective::{self, *};
-use unisono_types::{Error, Result};
+use unisono_types::{Error, Hosts, Result};
 
 use self::Fabric::*;
 use crate::Settings;
@@ -25,6 +25,8 @@ pub(crate) enum Fabric {
     StagedGpus,
     /// Processes that take turns on a GPU, so that every meeting costs a turn.
     TimeSlicedGpu,
+    /// Ranks on several hosts. The protocol is for the messages within each.
+    Network,
 }
 
 /// How a call is carried out.
@@ -36,7 +38,8 @@ pub struct Choice {
     pub(crate) specialised: bool,
 }
 
-/// Fabrics, collectives, the most ranks, the most bytes in a segment, and the choice for them.
+/// Fabrics, collectives, the most ranks (or hosts, on a network), the most bytes in a segment, and
+/// the choice for them.
 struct Row(&'static [Fabric], &'static [Collective], usize, usize, Algorithm, Protocol);
 
 const ANY: usize = usize::MAX;
@@ -50,7 +53,7 @@ const WHOLE: &[Collective] = &[AllReduce, Reduce];
 /// Those where no two ranks could share a staged copy.
 const UNSHARED: &[Collective] = &[AllToAll, Gather, Scatter];
 
-/// The first row that fits wins. All its algorithms reduce in rank order.
+/// The first row that fits wins. On one host, all its algorithms reduce in rank order.
 #[rustfmt::skip]
 const TABLE: &[Row] = &[
     Row(HOST,                   &[SendRecv],  ANY, KIB,       OnePhase, Packets),
@@ -84,6 +87,12 @@ const TABLE: &[Row] = &[
     Row(&[TimeSlicedGpu],       WHOLE,        ANY, 16 * MIB,  OnePhase, Bulk),
     Row(&[TimeSlicedGpu],       WHOLE,        ANY, ANY,       TwoPhase, Bulk),
     Row(&[TimeSlicedGpu],       EVERY,        ANY, ANY,       OnePhase, Bulk),
+
+    Row(&[Network],             EVERY,        ANY, KIB,       HierarchicalSmall, Packets),
+    Row(&[Network],             EVERY,        2,   128 * KIB, HierarchicalSmall, Bulk),
+    Row(&[Network],             EVERY,        4,   16 * KIB,  HierarchicalSmall, Bulk),
+    Row(&[Network],             EVERY,        16,  4 * KIB,   HierarchicalSmall, Bulk),
+    Row(&[Network],             EVERY,        ANY, ANY,       Hierarchical,      Bulk),
 ];
 
 impl Choice {
@@ -92,19 +101,27 @@ impl Choice {
         settings: &Settings,
         fabric: Fabric,
         collective: Collective,
-        ranks: usize,
+        hosts: &Hosts,
         bytes: usize,
     ) -> Result<Self> {
+        let ranks = hosts.ranks();
+        let members = if fabric == Network { hosts.count() } else { ranks };
         let fits = |Row(fabrics, collectives, most_ranks, most_bytes, ..): &&Row| {
             fabrics.contains(&fabric)
                 && collectives.contains(&collective)
-                && ranks <= *most_ranks
+                && members <= *most_ranks
                 && bytes <= *most_bytes
         };
         let &Row(.., algorithm, protocol) = TABLE.iter().find(fits).expect("a row for every call");
+        let is_barred = |it: Algorithm| settings.ordered && !it.is_ordered(collective, hosts);
+        let algorithm = match algorithm {
+            Hierarchical if is_barred(algorithm) && TwoPhase.supports(collective) => TwoPhase,
+            _ if is_barred(algorithm) => OnePhase,
+            _ => algorithm,
+        };
         let algorithm =
             settings.algorithm.filter(|it| it.supports(collective)).unwrap_or(algorithm);
-        if settings.ordered && !algorithm.is_ordered(collective, ranks) {
+        if is_barred(algorithm) {
             return Err(Error::invalid_argument(format!(
                 "UNISONO_REDUCTION=ordered conflicts with UNISONO_ALGORITHM={algorithm}, whose \
                  {collective} on {ranks} ranks does not reduce in rank order; drop one of them"
@@ -130,15 +147,20 @@ mod tests {
         let sizes = (0..40).map(|shift| 1 << shift).chain([0, ANY]);
         for (bytes, &collective) in sizes.flat_map(|bytes| EVERY.iter().map(move |it| (bytes, it)))
         {
-            for fabric in [HOST, GPUS, &[TimeSlicedGpu]].concat() {
-                for ranks in [1, 2, 3, 8, 17, 256] {
-                    let choice =
-                        Choice::for_call(&Settings::default(), fabric, collective, ranks, bytes);
+            for ranks in [1, 2, 3, 8, 17, 256] {
+                let check = |settings: &Settings, fabric, hosts: Hosts| {
+                    let choice = Choice::for_call(settings, fabric, collective, &hosts, bytes);
                     let algorithm = choice.unwrap().algorithm;
                     assert!(
-                        algorithm.supports(collective) && algorithm.is_ordered(collective, ranks)
+                        algorithm.supports(collective) && algorithm.is_ordered(collective, &hosts)
                     );
+                };
+                let mut settings = Settings::default();
+                for fabric in [HOST, GPUS, &[TimeSlicedGpu]].concat() {
+                    check(&settings, fabric, Hosts::single(ranks));
                 }
+                settings.ordered = true;
+                check(&settings, Network, Hosts::new((0..ranks).map(|rank| rank % 5)));
             }
         }
     }

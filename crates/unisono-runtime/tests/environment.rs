@@ -8,6 +8,11 @@ use unisono_types::ErrorKind;
 fn set_up_copes_with_the_process_it_finds() {
     a_failed_join_can_be_tried_again();
     a_limit_is_an_error_that_names_it(Resource::Fsize, 1 << 20, 2, "File too large");
+    // The library raises a soft limit by itself, and a hard one stays, so this comes last.
+    setrlimit(Resource::Nofile, Rlimit { current: Some(40), ..getrlimit(Resource::Nofile) })
+        .unwrap();
+    drop(Communicator::local(with_timeout("10s"), vec![None; 30]).unwrap());
+    setrlimit(Resource::Nofile, Rlimit { current: Some(40), maximum: Some(40) }).unwrap();
     a_limit_is_an_error_that_names_it(Resource::Nofile, 40, 30, "Too many open files");
 }
 
@@ -18,7 +23,7 @@ fn with_timeout(timeout: &str) -> Settings {
 }
 
 fn a_failed_join_can_be_tried_again() {
-    let id = UniqueId::new().unwrap();
+    let id = UniqueId::local().unwrap();
     for (name, value) in [("ID", &*id.to_string()), ("RANK", "0"), ("RANKS", "2")] {
         // SAFETY: no other thread of this test exists yet.
         unsafe { std::env::set_var(format!("UNISONO_{name}"), value) };

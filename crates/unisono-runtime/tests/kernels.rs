@@ -3,7 +3,7 @@
 use unisono_device::kernel::{Specialty, Table, compile_all, compile_specialised};
 use unisono_schedule::{Algorithm, Lowering};
 use unisono_transport::Station;
-use unisono_types::{Collective, DataType, Operator};
+use unisono_types::{Collective, DataType, Hosts, Operator};
 
 #[test]
 fn every_kernel_compiles_for_the_oldest_and_a_recent_architecture() {
@@ -13,7 +13,7 @@ fn every_kernel_compiles_for_the_oldest_and_a_recent_architecture() {
     for architecture in [(9, 0), (7, 5)] {
         let images = compile_all(architecture, Station::DEVICE_LAYOUT)
             .unwrap_or_else(|error| panic!("{error}"));
-        assert_eq!(images.len(), DataType::ALL.len() + 1);
+        assert_eq!(images.len(), DataType::ALL.len() + 2);
         assert!(images.iter().all(|image| image.starts_with(b"\x7fELF")));
     }
 }
@@ -36,8 +36,14 @@ fn kernels_specialised_to_each_kind_of_program_compile() {
         (Algorithm::OnePhase, Collective::AllToAll, 3, direct, DataType::U8),
         (Algorithm::Tree, Collective::Reduce, 5, scaled, DataType::F8E4M3),
     ] {
-        let outline = algorithm.outline(collective, ranks, 0).unwrap();
-        let program = lowering.lower(&outline, ranks / 3, |rank| algorithm.share(&outline, rank));
+        let hosts = Hosts::single(ranks);
+        let outline = algorithm.outline(collective, &hosts, 0).unwrap();
+        let program = lowering.lower(
+            &outline,
+            ranks / 3,
+            |rank| algorithm.share(&outline, &hosts, rank),
+            |_| false,
+        );
         let table = Table::new(&program, element.accumulator() != element).unwrap();
         let specialty = Specialty { element, operator: Operator::Sum, ranks, flush: 0 };
         let image = compile_specialised(&table, specialty, (9, 0), Station::DEVICE_LAYOUT)

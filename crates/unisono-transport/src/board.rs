@@ -1,17 +1,17 @@
-//! What the ranks of a host know about each other without asking: who is at which call, who
-//! sleeps, who has left, and what went wrong. GPUs read and write parts of it too.
+//! What the ranks of a host know without asking: each other's stations, and what went wrong.
 
-use std::mem::offset_of;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64, fence};
+use std::sync::atomic::{AtomicU8, AtomicU32, fence};
 
+use serde::{Deserialize, Serialize};
 use unisono_types::{Fingerprint, Rank, named_enum};
 
-use crate::Doorbell;
-use crate::revocation::Borrowing;
+use crate::station::SharedFingerprint;
+use crate::{Doorbell, Plane, Station};
 
 named_enum! {
     /// Why a communicator failed. The GPU kernel uses the same numbers.
+    #[derive(Serialize, Deserialize)]
     pub enum Cause: "cause" {
         /// The culprit made a different call.
         Mismatch = "mismatch",
@@ -25,11 +25,19 @@ named_enum! {
         Aborted = "aborted",
         /// The system or the driver stopped the culprit in the middle of a call.
         Broken = "broken",
+        /// The culprit has died or left; its host did not say which.
+        Gone = "gone",
+        /// The culprit's process has not answered for the liveness timeout.
+        Silent = "silent",
+        /// The culprit lives, but data cannot be exchanged with it.
+        Unreachable = "unreachable",
+        /// The culprit began to shrink the communicator.
+        Shrinking = "shrinking",
     }
 }
 
 /// The first thing that went wrong.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
     /// What happened.
     pub cause: Cause,
@@ -41,151 +49,40 @@ pub struct Report {
     pub call: Fingerprint,
     /// The culprit's conflicting or latest call; blank if unknown.
     pub culprit_call: Fingerprint,
+    /// What else the reporter knows, in words.
+    pub detail: String,
 }
 
+impl Report {
+    /// One that says nothing of calls.
+    pub fn new(cause: Cause, reporter: Rank, culprit: Rank) -> Self {
+        let blank = Fingerprint::default();
+        Self { cause, reporter, culprit, call: blank, culprit_call: blank, detail: String::new() }
+    }
+}
+
+/// A kernel writes the first four fields. It runs on one host only, where ranks and seats are equal.
 #[repr(C)]
-struct SharedFingerprint {
-    call: AtomicU64,
-    count: AtomicU64,
-}
-
-impl SharedFingerprint {
-    #[inline]
-    fn store(&self, value: Fingerprint) {
-        // A sequence lock: `call` differs for every value and is blank during the write.
-        self.call.store(0, Relaxed);
-        self.count.store(value.count, Release);
-        self.call.store(value.call, Release);
-    }
-
-    fn load(&self) -> Fingerprint {
-        let call = self.call.load(Acquire);
-        let count = self.count.load(Acquire);
-        if self.call.load(Relaxed) == call {
-            Fingerprint { call, count }
-        } else {
-            Fingerprint::default()
-        }
-    }
-}
-
-/// A rank's latest collective calls. Others read it only when a wait grows long.
-#[repr(C, align(128))]
-pub struct CallLog([SharedFingerprint; Self::LEN]);
-
-impl CallLog {
-    /// How many calls it remembers.
-    pub const LEN: usize = 16;
-
-    /// Notes the start of a call.
-    #[inline]
-    pub fn record(&self, call: Fingerprint) {
-        self.0[call.sequence() as usize % Self::LEN].store(call);
-    }
-
-    /// The call with this number, if it has begun and is remembered.
-    pub fn find(&self, sequence: u32) -> Option<Fingerprint> {
-        let call = self.0[sequence as usize % Self::LEN].load();
-        (call.call != 0 && call.sequence() == sequence).then_some(call)
-    }
-
-    /// All that it remembers, in no particular order.
-    pub fn calls(&self) -> impl Iterator<Item = Fingerprint> {
-        self.0.iter().map(SharedFingerprint::load).filter(|call| call.call != 0)
-    }
-
-    /// The latest call, judged from around number `near`, since numbers wrap.
-    pub fn latest(&self, near: u32) -> Option<Fingerprint> {
-        self.calls().max_by_key(|call| call.sequence().wrapping_sub(near) as i32)
-    }
-}
-
-#[repr(C)]
-struct SharedReport {
+pub(crate) struct SharedReport {
     cause: AtomicU32,
     culprit: AtomicU32,
     call: SharedFingerprint,
     culprit_call: SharedFingerprint,
+    reporter: AtomicU32,
+    detail_len: AtomicU32,
 }
 
-/// A wait of a GPU stream, as the kernel ahead of it has announced it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct StreamWait {
-    /// The call that waits.
-    pub call: Fingerprint,
-    /// A bit for each peer that it waits for.
-    pub awaited: u32,
-    /// Tells it from the call's other waits.
-    pub ticket: u32,
-}
+/// Room for a report's detail. More is cut off.
+pub(crate) type Detail = [AtomicU8; 16 << 10];
 
-#[repr(C, align(16))]
-struct SharedStreamWait {
-    call: SharedFingerprint,
-    awaited_and_ticket: AtomicU64,
-}
-
-/// One rank's place on the board.
-#[repr(C)]
-pub struct Station {
-    /// Wakes the rank.
-    pub doorbell: Doorbell,
-    /// Its calls on host buffers.
-    pub calls: CallLog,
-    /// Its calls on the GPU, where it waits with stream operations and no kernel can keep watch.
-    pub device_calls: CallLog,
-    borrowing: Borrowing,
-    stream_wait: SharedStreamWait,
-    /// The host's report and the GPU's, so that neither needs an atomic that spans both.
-    reports: [SharedReport; 2],
-    has_reported: AtomicU32,
-    /// 0, or the [`Cause`] for which it will send nothing more.
-    departure: AtomicU32,
-}
-
-impl Station {
-    /// What a kernel must know to use a station, by the names in its source.
-    pub const DEVICE_LAYOUT: &'static [(&'static str, usize)] = &[
-        ("STATION_REPORT", offset_of!(Self, reports) + size_of::<SharedReport>()),
-        ("STATION_STREAM_WAIT", offset_of!(Self, stream_wait)),
-        ("STATION_DEPARTURE", offset_of!(Self, departure)),
-        ("LOG_LEN", CallLog::LEN),
-        ("CAUSE_MISMATCH", Cause::Mismatch as usize),
-        ("CAUSE_TIMEOUT", Cause::Timeout as usize),
-    ];
-
-    /// What the rank's stream is waiting for, if anything.
-    pub fn stream_wait(&self) -> Option<StreamWait> {
-        let shared = &self.stream_wait;
-        let word = shared.awaited_and_ticket.load(Acquire);
-        let wait = StreamWait {
-            call: shared.call.load(),
-            awaited: word as u32,
-            ticket: (word >> 32) as u32,
-        };
-        (wait.awaited != 0).then_some(wait)
-    }
-
-    /// Says that the rank will send and release nothing more, unless that has been said.
-    pub fn depart(&self, cause: Cause) {
-        let _ = self.departure.compare_exchange(0, cause as u32, Release, Relaxed);
-    }
-
-    /// Why it has departed, if it has. All that it sent before is visible afterwards.
-    #[inline]
-    pub fn departure(&self) -> Option<Cause> {
-        let cause = self.departure.load(Acquire) as usize;
-        (cause != 0).then(|| Cause::ALL[cause])
-    }
-}
-
-/// A view of the board.
+/// A view of the board. A rank's *seat* is its place among the ranks of its host.
 #[derive(Clone, Copy)]
 pub struct Board<'a> {
-    /// 0 while all is well; then 1 + 2 × the reporter, plus 1 if its GPU reported.
+    /// 0 while all is well; then 1 + 2 × the seat that posted the report, plus 1 if its GPU did.
     pub(crate) failed: &'a crate::sync::AtomicU32,
-    /// Each rank's place.
+    /// By seat.
     pub stations: &'a [Station],
+    pub(crate) details: &'a [Detail],
 }
 
 impl Board<'_> {
@@ -195,49 +92,62 @@ impl Board<'_> {
         self.failed.load(Relaxed) != 0
     }
 
-    /// Fails the communicator on every rank, unless it has failed already.
-    pub fn fail(self, report: Report) {
-        let station = &self.stations[report.reporter];
-        if station.has_reported.swap(1, AcqRel) == 0 {
+    /// Fails the communicator on this host, unless it has failed already. `seat` is the caller's.
+    pub(crate) fn fail(self, seat: usize, report: &Report) {
+        let station = &self.stations[seat];
+        if !self.has_failed() && station.has_reported.swap(1, AcqRel) == 0 {
             let shared = &station.reports[0];
             shared.cause.store(report.cause as u32, Relaxed);
             shared.culprit.store(report.culprit as u32, Relaxed);
+            shared.reporter.store(report.reporter as u32, Relaxed);
             shared.call.store(report.call);
             shared.culprit_call.store(report.culprit_call);
+            let detail = self.details[seat].iter().zip(report.detail.bytes());
+            shared.detail_len.store(detail.len() as u32, Relaxed);
+            detail.for_each(|(place, byte)| place.store(byte, Relaxed));
             // Pairs with the fence in `report`.
-            let _ =
-                self.failed.compare_exchange(0, 1 + 2 * report.reporter as u32, Release, Relaxed);
+            let _ = self.failed.compare_exchange(0, 1 + 2 * seat as u32, Release, Relaxed);
         }
         // Another thread of this rank may be between those two steps.
         while !self.has_failed() {
             std::thread::yield_now();
         }
-        Doorbell::ring_all(self.stations.iter().map(|station| &station.doorbell));
+        self.ring_all();
     }
 
     /// What went wrong, if anything has.
     pub fn report(self) -> Option<Report> {
         let code = self.failed.load(Relaxed).checked_sub(1)? as usize;
         fence(Acquire);
-        let shared = &self.stations[code / 2].reports[code % 2];
+        let (seat, is_from_gpu) = (code / 2, code % 2 == 1);
+        let shared = &self.stations[seat].reports[usize::from(is_from_gpu)];
+        let detail = &self.details[seat][..shared.detail_len.load(Relaxed) as usize];
+        let detail: Vec<_> = detail.iter().map(|byte| byte.load(Relaxed)).collect();
         Some(Report {
             cause: Cause::ALL[shared.cause.load(Relaxed) as usize],
-            reporter: code / 2,
+            reporter: if is_from_gpu { seat } else { shared.reporter.load(Relaxed) as Rank },
             culprit: shared.culprit.load(Relaxed) as Rank,
             call: shared.call.load(),
             culprit_call: shared.culprit_call.load(),
+            detail: String::from_utf8_lossy(&detail).into(),
         })
     }
 
-    /// Lets `rank` read memory that peers have lent. `None` if the communicator has failed, in
-    /// which case whatever was read must be discarded.
-    #[inline]
-    pub fn borrow<R>(self, rank: Rank, read: impl FnOnce() -> R) -> Option<R> {
-        self.stations[rank].borrowing.during(self.failed, read)
+    /// Wakes every sleeper.
+    pub(crate) fn ring_all(self) {
+        let doorbells = |station| Plane::ALL.map(|plane| Station::doorbell(station, plane));
+        Doorbell::ring_all(self.stations.iter().flat_map(doorbells));
     }
 
-    /// After a failure: returns when `rank`, a thread of this process, is out of lent memory.
-    pub fn revoke_loans_to(self, rank: Rank) {
-        self.stations[rank].borrowing.outwait();
+    /// Lets `seat` read memory that peers have lent. `None` if the communicator has failed, in
+    /// which case whatever was read must be discarded.
+    #[inline]
+    pub fn borrow<R>(self, seat: usize, read: impl FnOnce() -> R) -> Option<R> {
+        self.stations[seat].borrowing.during(self.failed, read)
+    }
+
+    /// After a failure: returns when `seat`, a thread of this process, is out of lent memory.
+    pub fn revoke_loans_to(self, seat: usize) {
+        self.stations[seat].borrowing.outwait();
     }
 }

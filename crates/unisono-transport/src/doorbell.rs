@@ -9,7 +9,7 @@ const AWAKE: u32 = 0;
 const SLEEPING: u32 = 1;
 
 /// Wakes the one thread that moves a rank's data.
-#[cfg_attr(loom, derive(Default))]
+#[cfg_attr(unisono_loom, derive(Default))]
 #[repr(C, align(128))]
 pub struct Doorbell(Futex);
 

@@ -1,30 +1,51 @@
-//! How the ranks of one host find each other and exchange bytes. Internal: use the `unisono` crate.
+//! How ranks find each other, exchange bytes and notice who is gone. Internal: use the `unisono`
+//! crate.
 
 mod board;
+mod control;
 mod doorbell;
 mod fork;
 mod heap;
-mod id;
-#[cfg(all(test, loom))]
+mod invitation;
+#[cfg(all(test, unisono_loom))]
 mod loom_models;
 mod mailbox;
 mod memory;
+mod monitor;
+mod net;
+mod port;
 mod prefetch;
 mod process;
 mod region;
 mod rendezvous;
 mod revocation;
+mod secret;
+mod station;
 mod sync;
 mod waiter;
+mod watchlist;
 
-pub use board::{Board, CallLog, Cause, Report, Station, StreamWait};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use board::{Board, Cause, Report};
+pub use control::{Endpoint, Forwarding, Placement};
 pub use doorbell::Doorbell;
-pub use fork::Creator;
+pub use fork::{Creator, PerProcess};
 pub use heap::{Extent, Heap, PeerHeaps, SharedAllocation};
-pub use id::UniqueId;
+pub use invitation::Invitation;
 pub use mailbox::{Receiver, Sender, lines_for, payload_capacity};
 pub use memory::{Mapping, MemoryFile};
+pub use monitor::{Monitor, spawn_quietly};
+pub use net::{Contact, Network};
+pub use port::{Condition, Port};
 pub use process::{Process, single_copy_available};
-pub use region::{Outbox, SharedRegion, Traffic};
-pub use rendezvous::Rendezvous;
+pub use region::{Capacity, Outbox, SharedRegion, Traffic};
+pub use rendezvous::{Alarm, Rendezvous, Source};
+pub use station::{CallLog, Plane, Station, StreamWait, Whereabouts};
 pub use waiter::Waiter;
+pub use watchlist::Watchlist;
+
+/// Locks `mutex`. What our locks guard is whole between any two statements, so a panic spoils none.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,4 +1,4 @@
-//! Explores every interleaving of the real synchronisation code. Run with `--cfg loom`.
+//! Explores every interleaving of the real synchronisation code. Run with `--cfg unisono_loom`.
 
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;

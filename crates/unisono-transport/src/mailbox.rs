@@ -306,7 +306,7 @@ unsafe fn copy_up_to<const FULL: usize>(from: *const u8, to: *mut u8, len: usize
     }
 }
 
-#[cfg(all(test, not(loom)))]
+#[cfg(all(test, not(unisono_loom)))]
 mod tests {
     use super::*;
 

@@ -14,15 +14,18 @@ impl MemoryFile {
     /// A new one, full of zeros.
     pub fn create(bytes: usize) -> Result<Self> {
         let create = || {
-            within_size_limit(bytes as u64)?;
             let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
             let file = rustix::fs::memfd_create("unisono", flags)?;
-            rustix::fs::ftruncate(&file, bytes as u64)?;
             // Shrinking it would turn every peer's next access into a bus error.
-            rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK)?;
-            Ok::<_, rustix::io::Errno>(Self(file))
+            rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK).map(|()| Self(file))
         };
-        create()
+        let file = create().map_err(|cause| Error::system("create shared memory", cause))?;
+        file.grow_to(bytes).map(|()| file)
+    }
+
+    pub(crate) fn grow_to(&self, bytes: usize) -> Result<()> {
+        within_size_limit(bytes as u64)
+            .and_then(|()| rustix::fs::ftruncate(&self.0, bytes as u64))
             .map_err(|cause| Error::system(format!("create {bytes} bytes of shared memory"), cause))
     }
 

@@ -10,7 +10,7 @@ use rustix::process::{Pid, PidfdFlags};
 use serde::{Deserialize, Serialize};
 use unisono_types::Result;
 
-use crate::id::random_bytes;
+use crate::secret::random_bytes;
 
 /// How a process introduces itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,6 +21,8 @@ pub struct Process {
     pub pid: i32,
     /// The cores that the joining thread may run on, 64 to a word.
     cores: Vec<u64>,
+    /// Its kernel's boot id. Containers that count as hosts of their own may share cores.
+    kernel: String,
     pid_namespace: Option<u64>,
     /// Tells apart processes in different containers that have the same number.
     token: [u8; 16],
@@ -37,6 +39,7 @@ impl Process {
             host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             pid: rustix::process::getpid().as_raw_nonzero().get(),
             cores: allowed_cores(),
+            kernel: std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
             pid_namespace: std::fs::metadata("/proc/self/ns/pid").ok().map(|file| file.ino()),
             token: *token,
             token_address: token.as_ptr().expose_provenance(),
@@ -48,12 +51,12 @@ impl Process {
         self.token == other.token && self.pid == other.pid
     }
 
-    /// How many cores `processes` have between them.
-    pub fn cores_of(processes: &[Self]) -> usize {
-        let words = processes.iter().map(|process| process.cores.len()).max().unwrap_or(0);
-        let union =
-            |word| processes.iter().filter_map(|it| it.cores.get(word)).fold(0, |a, b| a | b);
-        (0..words).map(|word: usize| u64::count_ones(union(word)) as usize).sum()
+    /// Whether those of `processes` that run on the same machine outnumber their cores.
+    pub fn is_crowded_by(&self, processes: &[Self]) -> bool {
+        let rivals = || processes.iter().filter(|it| it.kernel == self.kernel);
+        let words = rivals().map(|process| process.cores.len()).max().unwrap_or(0);
+        let union = |word| rivals().filter_map(|it| it.cores.get(word)).fold(0, |a, b| a | b);
+        rivals().count() > (0..words).map(|word: usize| u64::count_ones(union(word)) as usize).sum()
     }
 
     /// Whether `observer`, the caller, can tell that it has ended.

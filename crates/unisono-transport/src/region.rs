@@ -1,14 +1,17 @@
-//! The layout of the one file that a communicator's ranks share: the board, a mailbox for each
-//! ordered pair, each rank's staging memory and, growing at the end, the buffers they allocate.
+//! The layout of the one file that a host's ranks share: the board, a mailbox for each ordered
+//! pair, each rank's staging memory and, growing at the end, the buffers they allocate.
+//!
+//! Ranks are known here by their seats.
 
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use unisono_types::{Rank, Result};
+use unisono_types::Result;
 
+use crate::board::Detail;
 use crate::mailbox::{Credit, Line, Ring};
-use crate::{Board, Mapping, MemoryFile, Receiver, Sender, Station};
+use crate::{Board, Mapping, MemoryFile, Plane, Receiver, Sender, Station};
 
 /// The largest page size of the supported machines.
 pub(crate) const PAGE: usize = 64 << 10;
@@ -20,6 +23,19 @@ pub enum Traffic {
     Collective,
     /// Send and receive.
     Pair,
+}
+
+/// What the file is laid out for. Only the pages that are used take memory.
+#[derive(Clone, Copy)]
+pub struct Capacity {
+    /// The ranks of the host.
+    pub seats: usize,
+    /// The most messages that a rank will send to another in one round.
+    pub messages: usize,
+    /// The size of each staging area for collectives.
+    pub area_bytes: usize,
+    /// Calls on a GPU go through it too.
+    pub has_device_plane: bool,
 }
 
 #[repr(C, align(128))]
@@ -45,33 +61,39 @@ impl Outbox {
 /// Where each part starts.
 #[derive(Clone, Copy)]
 struct Layout {
-    ranks: usize,
+    seats: usize,
+    planes: usize,
     mailbox_lines: usize,
+    collective_area: usize,
     pair_area: usize,
     arrivals: usize,
+    details: usize,
     mailboxes: usize,
     outboxes: usize,
     end: usize,
 }
 
 impl Layout {
-    const COLLECTIVE_AREA: usize = 2 << 20;
-
-    fn new(ranks: usize, messages: usize) -> Self {
-        let arrivals = size_of::<Header>() + ranks * size_of::<Station>();
+    fn new(Capacity { seats, messages, area_bytes, has_device_plane }: Capacity) -> Self {
+        let arrivals = size_of::<Header>() + seats * size_of::<Station>();
+        let details = (arrivals + 2 * seats * seats * size_of::<u32>()).next_multiple_of(PAGE);
         let mut layout = Self {
-            ranks,
+            seats,
+            planes: 1 + usize::from(has_device_plane),
             // A round may take half, and a message of packets needs three lines to be of any use.
             mailbox_lines: (6 * messages).next_power_of_two().max(256),
-            pair_area: ((1 << 20) / ranks.next_power_of_two()).clamp(16 << 10, 256 << 10),
+            collective_area: area_bytes.next_multiple_of(PAGE),
+            pair_area: ((1 << 20) / seats.next_power_of_two()).clamp(16 << 10, 256 << 10),
             arrivals,
-            mailboxes: (arrivals + 2 * ranks * ranks * size_of::<u32>()).next_multiple_of(PAGE),
+            details,
+            mailboxes: details + seats * size_of::<Detail>(),
             outboxes: 0,
             end: 0,
         };
-        let mailboxes_end = layout.mailboxes + 2 * ranks * ranks * layout.mailbox_bytes();
-        layout.outboxes = mailboxes_end.next_multiple_of(PAGE);
-        layout.end = layout.outboxes + ranks * layout.outbox_bytes();
+        let mailboxes = layout.planes * 2 * seats * seats;
+        layout.outboxes =
+            (layout.mailboxes + mailboxes * layout.mailbox_bytes()).next_multiple_of(PAGE);
+        layout.end = layout.outboxes + layout.planes * seats * layout.outbox_bytes();
         layout
     }
 
@@ -80,12 +102,12 @@ impl Layout {
     }
 
     fn outbox_bytes(&self) -> usize {
-        Outbox::DEPTH * (Self::COLLECTIVE_AREA + self.ranks * self.pair_area)
+        Outbox::DEPTH * (self.collective_area + self.seats * self.pair_area)
     }
 
-    fn pair_index(&self, traffic: Traffic, from: Rank, to: Rank) -> usize {
-        assert!(from < self.ranks && to < self.ranks);
-        (traffic as usize * self.ranks + to) * self.ranks + from
+    fn pair_index(&self, plane: Plane, traffic: Traffic, from: usize, to: usize) -> usize {
+        assert!(from < self.seats && to < self.seats && (plane as usize) < self.planes);
+        ((2 * plane as usize + traffic as usize) * self.seats + to) * self.seats + from
     }
 }
 
@@ -97,31 +119,38 @@ pub struct SharedRegion {
 }
 
 impl SharedRegion {
-    /// The size that the file starts with. Only the pages that are used take memory.
-    /// `messages` is the most that a rank will send to another in one round.
-    pub fn bytes_for(ranks: usize, messages: usize) -> usize {
-        Layout::new(ranks, messages).end
-    }
-
-    /// Maps a file of [`Self::bytes_for`] the same numbers.
-    pub fn map(file: MemoryFile, ranks: usize, messages: usize) -> Result<Self> {
-        let layout = Layout::new(ranks, messages);
-        Ok(Self { mapping: file.map(0, layout.end)?, file: Arc::new(file), layout })
+    /// Gives the file its size and maps it. All ranks of the host must do so, with the same
+    /// `capacity`, before any allocates a buffer.
+    pub fn map(file: Arc<MemoryFile>, capacity: Capacity) -> Result<Self> {
+        let layout = Layout::new(capacity);
+        file.grow_to(layout.end)?;
+        Ok(Self { mapping: file.map(0, layout.end)?, file, layout })
     }
 
     /// The board.
     #[inline]
     pub fn board(&self) -> Board<'_> {
-        let stations = self.at(size_of::<Header>()).cast::<Station>().as_ptr();
+        let (start, Layout { seats, details, .. }) = (self.mapping.start().as_ptr(), self.layout);
         // SAFETY: the layout puts them there, and they are atomics, valid when zeroed.
-        let stations = unsafe { std::slice::from_raw_parts(stations, self.layout.ranks) };
-        Board { failed: &self.header().failed, stations }
+        unsafe {
+            Board {
+                failed: &self.header().failed,
+                stations: std::slice::from_raw_parts(start.add(size_of::<Header>()).cast(), seats),
+                details: std::slice::from_raw_parts(start.add(details).cast(), seats),
+            }
+        }
     }
 
-    /// A mapping of the board and the arrival counters alone, for a GPU to pin. Its first word is
-    /// not 0 once the communicator has failed.
+    /// A mapping of the stations and the arrival counters alone, for a GPU to pin. Its first word
+    /// is not 0 once the communicator has failed.
     pub fn map_board(&self) -> Result<Mapping> {
-        self.file.map(0, self.layout.mailboxes)
+        self.file.map(0, self.layout.details)
+    }
+
+    /// A mapping of all outboxes of the device's plane, for a GPU to pin, and where they lie here.
+    pub fn map_device_outboxes(&self) -> Result<(Mapping, NonNull<u8>)> {
+        let start = self.outbox(Plane::Device, 0, None).offset;
+        Ok((self.file.map(start as u64, self.layout.end - start)?, self.at(start)))
     }
 
     /// Where `part` of the board lies in [`Self::map_board`].
@@ -130,11 +159,11 @@ impl SharedRegion {
     }
 
     /// For each sender, how many messages `to`'s GPU has been told of and not yet taken.
-    pub fn arrivals(&self, traffic: Traffic, to: Rank) -> &[AtomicU32] {
-        let offset =
-            self.layout.arrivals + self.layout.pair_index(traffic, 0, to) * size_of::<u32>();
+    pub fn arrivals(&self, traffic: Traffic, to: usize) -> &[AtomicU32] {
+        let index = self.layout.pair_index(Plane::Host, traffic, 0, to);
+        let offset = self.layout.arrivals + index * size_of::<u32>();
         // SAFETY: the layout puts a row of them there, and they are valid when zeroed.
-        unsafe { std::slice::from_raw_parts(self.at(offset).cast().as_ptr(), self.layout.ranks) }
+        unsafe { std::slice::from_raw_parts(self.at(offset).cast().as_ptr(), self.layout.seats) }
     }
 
     /// Lines in each mailbox.
@@ -142,38 +171,46 @@ impl SharedRegion {
         self.layout.mailbox_lines
     }
 
-    /// The ends that `rank` holds of the two mailboxes between it and `peer`.
+    /// The ends that `seat` holds of the two mailboxes between it and `peer`.
     ///
     /// # Safety
     /// The region must outlive them, and each end may be used by one holder only.
-    pub unsafe fn mailboxes(&self, traffic: Traffic, rank: Rank, peer: Rank) -> (Sender, Receiver) {
+    pub unsafe fn mailboxes(
+        &self,
+        plane: Plane,
+        traffic: Traffic,
+        seat: usize,
+        peer: usize,
+    ) -> (Sender, Receiver) {
         let layout = &self.layout;
         let ring = |from, to| {
-            let offset =
-                layout.mailboxes + layout.pair_index(traffic, from, to) * layout.mailbox_bytes();
+            let index = layout.pair_index(plane, traffic, from, to);
+            let offset = layout.mailboxes + index * layout.mailbox_bytes();
             let lines = self.at(offset + size_of::<Credit>()).cast();
             // SAFETY: the layout reserves this memory for the ring; the caller keeps it mapped.
             unsafe { Ring::new(self.at(offset).cast(), lines, layout.mailbox_lines) }
         };
-        (Sender::new(ring(rank, peer)), Receiver::new(ring(peer, rank)))
+        (Sender::new(ring(seat, peer)), Receiver::new(ring(peer, seat)))
     }
 
     /// The size of an outbox's areas.
     pub fn area_bytes(&self, traffic: Traffic) -> usize {
         match traffic {
-            Traffic::Collective => Layout::COLLECTIVE_AREA,
+            Traffic::Collective => self.layout.collective_area,
             Traffic::Pair => self.layout.pair_area,
         }
     }
 
-    /// Where `rank` stages its collectives, or else its sends `to` one peer.
-    pub fn outbox(&self, rank: Rank, to: Option<Rank>) -> Outbox {
-        let start = self.layout.outboxes + rank * self.layout.outbox_bytes();
+    /// Where `seat` stages its collectives, or else its sends `to` one peer.
+    pub fn outbox(&self, plane: Plane, seat: usize, to: Option<usize>) -> Outbox {
+        let layout = &self.layout;
+        let start =
+            layout.outboxes + (plane as usize * layout.seats + seat) * layout.outbox_bytes();
         let Some(peer) = to else {
-            return Outbox { offset: start, area_bytes: Layout::COLLECTIVE_AREA };
+            return Outbox { offset: start, area_bytes: layout.collective_area };
         };
-        let before = Layout::COLLECTIVE_AREA + peer * self.layout.pair_area;
-        Outbox { offset: start + Outbox::DEPTH * before, area_bytes: self.layout.pair_area }
+        let before = layout.collective_area + peer * layout.pair_area;
+        Outbox { offset: start + Outbox::DEPTH * before, area_bytes: layout.pair_area }
     }
 
     /// The address of an offset in the region.
@@ -199,13 +236,15 @@ impl SharedRegion {
     }
 }
 
-#[cfg(all(test, not(loom)))]
+#[cfg(all(test, not(unisono_loom)))]
 mod tests {
     use super::*;
 
     #[test]
     fn eight_ranks_share_under_13_mib_each() {
+        let capacity =
+            Capacity { seats: 8, messages: 14, area_bytes: 2 << 20, has_device_plane: false };
         // The executor's private workspace, under 1 MiB, comes on top.
-        assert!(SharedRegion::bytes_for(8, 14) / 8 < 13 << 20);
+        assert!(Layout::new(capacity).end / 8 < 13 << 20);
     }
 }

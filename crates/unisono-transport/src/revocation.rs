@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::{AtomicU32, fence, yield_now};
 
 /// Set while a rank reads memory that its peers lent.
-#[cfg_attr(loom, derive(Default))]
+#[cfg_attr(unisono_loom, derive(Default))]
 #[repr(C, align(128))]
 pub(crate) struct Borrowing(AtomicU32);
 

@@ -1,11 +1,11 @@
 //! The primitives that synchronisation is built on: the real ones, or loom's models of them.
 
-#[cfg(loom)]
+#[cfg(unisono_loom)]
 pub(crate) use model::*;
-#[cfg(not(loom))]
+#[cfg(not(unisono_loom))]
 pub(crate) use real::*;
 
-#[cfg(not(loom))]
+#[cfg(not(unisono_loom))]
 mod real {
     pub(crate) use std::sync::atomic::{AtomicU32, AtomicU64, fence};
     pub(crate) use std::thread::yield_now;
@@ -48,7 +48,7 @@ mod real {
     }
 }
 
-#[cfg(loom)]
+#[cfg(unisono_loom)]
 mod model {
     use std::sync::atomic::Ordering::Relaxed;
     use std::time::Duration;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::Doorbell;
+use crate::{Doorbell, Watchlist};
 
 /// A microsecond or two. A sleeping peer is not woken until they are over.
 const FIRST_POLLS: u32 = 40;
@@ -37,14 +37,15 @@ impl<'a> Waiter<'a> {
         if crowded { 0 } else { FIRST_POLLS }
     }
 
-    /// Passes a little time after a look that found nothing.
+    /// Passes a little time after a look that found nothing. Before a sleep, `watch` says what
+    /// could end the wait.
     #[inline]
-    pub fn pause(&mut self) {
+    pub fn pause(&mut self, watch: impl FnOnce(&mut Watchlist)) {
         if self.spins < self.spins_allowed {
             self.spins += 1;
             std::hint::spin_loop();
         } else {
-            self.yield_or_sleep();
+            self.yield_or_sleep(watch);
         }
     }
 
@@ -65,12 +66,15 @@ impl<'a> Waiter<'a> {
     }
 
     #[cold]
-    fn yield_or_sleep(&mut self) {
-        if self.yielding_since.get_or_insert_with(Instant::now).elapsed() < YIELD_FOR {
+    fn yield_or_sleep(&mut self, watch: impl FnOnce(&mut Watchlist)) {
+        let waited = self.yielding_since.get_or_insert_with(Instant::now).elapsed();
+        if waited < YIELD_FOR {
             return std::thread::yield_now();
         }
         if self.announced {
-            self.doorbell.sleep(Self::NAP);
+            let mut list = Watchlist::new();
+            watch(&mut list);
+            list.sleep(self.doorbell, waited);
         }
         self.doorbell.announce_sleep();
         self.announced = true;

@@ -18,7 +18,7 @@ pub enum ErrorKind {
     Mismatch,
     /// A rank did not take part before the deadline.
     Timeout,
-    /// A rank that was needed has exited or left.
+    /// A rank that was needed has exited, left, or stopped answering.
     PeerLost,
     /// A rank aborted the communicator.
     Aborted,
@@ -26,6 +26,8 @@ pub enum ErrorKind {
     System,
     /// The GPU driver or compiler reported an error.
     Device,
+    /// The other ranks have shrunk the communicator without this one.
+    Excluded,
 }
 
 impl ErrorKind {
@@ -40,6 +42,7 @@ impl ErrorKind {
         Self::Aborted,
         Self::System,
         Self::Device,
+        Self::Excluded,
     ];
 }
 

@@ -20,7 +20,7 @@ pub struct Signature {
 }
 
 /// A [`Signature`] and a sequence number, packed without loss. Every transfer carries one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[repr(C)]
 pub struct Fingerprint {
     /// The sequence number in the upper half, and all but the count in the lower. Never 0.

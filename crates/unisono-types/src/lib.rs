@@ -15,8 +15,8 @@ pub use element::{DataType, Element};
 pub use error::{Error, ErrorKind, Result};
 pub use fingerprint::{Fingerprint, Signature};
 pub use fp8::{F8E4M3, F8E5M2};
-pub use hosts::Hosts;
 pub use half::{bf16, f16};
+pub use hosts::Hosts;
 pub use names::parse_name;
 pub use op::{Op, Operator, Scalar};
 

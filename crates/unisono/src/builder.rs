@@ -25,8 +25,8 @@ use crate::{Communicator, Gpu};
 #[derive(Clone)]
 #[must_use = "a builder does nothing until it is finished"]
 pub struct CommunicatorBuilder {
-    settings: Result<Settings>,
-    gpu: Option<Device>,
+    pub(crate) settings: Result<Settings>,
+    pub(crate) gpu: Option<Device>,
 }
 
 impl CommunicatorBuilder {
@@ -49,7 +49,8 @@ impl CommunicatorBuilder {
     /// | Name | Values | Meaning |
     /// |---|---|---|
     /// | `timeout` | such as `30s` or `10m` | See [`timeout`](Self::timeout). |
-    /// | `algorithm` | `auto`, `one-phase`, `two-phase`, `ring`, `tree`, `halving-doubling`, `recursive-doubling` | Collectives that it lacks keep the automatic choice. |
+    /// | `liveness_timeout` | such as `30s` | How long a rank's process may fail to answer before it counts as lost. |
+    /// | `algorithm` | `auto`, `one-phase`, `two-phase`, `ring`, `tree`, `halving-doubling`, `recursive-doubling`, `hierarchical`, `hierarchical-small` | Collectives that it lacks keep the automatic choice. |
     /// | `protocol` | `auto`, `packets`, `bulk`, `direct` | How data and its flags travel. |
     /// | `reduction` | `auto`, `ordered` | `ordered` makes any other order than that of the ranks an error. |
     /// | `single_copy` | `auto`, `off` | With `off`, ranks never read each other's heap. |
@@ -57,6 +58,12 @@ impl CommunicatorBuilder {
     /// | `gpu_path` | `auto`, `direct`, `staged`, `host` | How GPU data reaches a peer. |
     /// | `gpu_blocks` | a number | The most thread blocks that a call may occupy. |
     /// | `gpu_specialise` | `auto`, `off` | With `off`, no kernel is compiled for a call that repeats. |
+    /// | `interface` | `auto`, or such as `eth0,ib` or `^docker` | The network interfaces on which to listen. |
+    /// | `ports` | `auto`, or such as `5000-5015` | The TCP ports, of which each process takes one. |
+    /// | `tcp_streams` | `auto`, 1 to 16 | The connections to each rank of another host. |
+    /// | `host_id` | any text | Ranks that differ in it never share memory. |
+    /// | `secret` | any text | The job's secret, where a launcher gives only an address. |
+    /// | `trace` | a path | Where to write a timeline that Perfetto opens. |
     pub fn set(self, name: &str, value: impl Display) -> Self {
         let settings = self.settings.and_then(|mut settings| {
             settings.set(name, &value.to_string())?;

@@ -77,6 +77,11 @@ impl Communicator {
         self.inner.ranks()
     }
 
+    /// On how many hosts they are. Ranks are on one host if they share memory.
+    pub fn hosts(&self) -> usize {
+        self.inner.hosts()
+    }
+
     /// Makes a communicator of the ranks that give the same `color`, numbered by `key` and then
     /// by their rank here. All ranks must call this; those without a color get `None`.
     ///
@@ -92,10 +97,57 @@ if let Some(pair) = comm.split(color, -(rank as i64))? {
         Ok(self.inner.split(color, key)?.map(|inner| Self { inner }))
     }
 
+    /// Goes on without the ranks that are gone: ends this communicator, and makes one of all who
+    /// call this, in the same order. The survivors agree among themselves on who those are.
+    ///
+    /// It never waits for a rank that has exited. One that does not answer is left out after the
+    /// liveness timeout, and one that answers but does not call this after the timeout.
+    ///
+    /// The survivors must be more than half of the ranks, or half with rank 0 among them, so a cut
+    /// network never gives two jobs. Too few get [`ErrorKind::PeerLost`](crate::ErrorKind::PeerLost),
+    /// and a rank that was left out gets [`ErrorKind::Excluded`](crate::ErrorKind::Excluded).
+    ///
+    /// A failed call may have succeeded on some ranks, so agree on where to resume.
+    ///
+    #[doc = on_three_ranks!("
+if rank == 1 {
+    return Ok(());
+}
+assert_eq!(comm.barrier().unwrap_err().rank(), Some(1));
+let smaller = comm.shrink()?;
+let mut survivors = [0; 2];
+smaller.all_gather(&[rank], &mut survivors)?;
+assert_eq!(survivors, [0, 2]);
+")]
+    pub fn shrink(&self) -> Result<Self> {
+        Ok(Self { inner: self.inner.shrink()? })
+    }
+
+    /// Makes a communicator of `ranks` ranks, in which this one's keep their numbers. All of them
+    /// call this with the same new `id`, and the newcomers [`join`](Self::join) with it as the
+    /// further ranks. This communicator stays usable, also if that fails.
+    ///
+    /// ```
+    /// use unisono::{Communicator, UniqueId};
+    ///
+    /// let alone = Communicator::local(1)?.remove(0);
+    /// let id = UniqueId::new()?;
+    /// std::thread::scope(|threads| {
+    ///     let newcomer = threads.spawn(|| Communicator::join(&id, 1, 2)?.barrier());
+    ///     alone.grow(&id, 2)?.barrier()?;
+    ///     newcomer.join().unwrap()
+    /// })?;
+    /// # Ok::<(), unisono::Error>(())
+    /// ```
+    pub fn grow(&self, id: &UniqueId, ranks: usize) -> Result<Self> {
+        Ok(Self { inner: self.inner.grow(id, ranks)? })
+    }
+
     /// Returns the error that has ended this communicator, if there is one. It does not wait.
     ///
     /// It also looks for what no call has noticed: a rank that disagreed about a recent call on
-    /// host buffers, or whose process has exited without dropping its communicator.
+    /// host buffers, or whose process has exited without dropping its communicator. What it finds on
+    /// other hosts shows a moment later, when it is called again.
     pub fn check(&self) -> Result<()> {
         self.inner.control().check()
     }

@@ -87,6 +87,7 @@ mod calls;
 mod communicator;
 mod gpu;
 mod group;
+mod launch;
 mod pending;
 mod report;
 mod scope;
@@ -94,7 +95,7 @@ mod shared_buffer;
 
 pub use bytemuck::Pod;
 #[doc(inline)]
-pub use unisono_runtime::{Layout, UniqueId};
+pub use unisono_runtime::{Launch, Layout, UniqueId};
 #[doc(inline)]
 pub use unisono_types::{
     Collective, DataType, Element, Error, ErrorKind, F8E4M3, F8E5M2, Op, Result, Scalar,

@@ -1,42 +1,14 @@
 //! Making this process's communicators.
 
 use std::panic::resume_unwind;
-use std::str::FromStr;
-use std::{env, thread};
+use std::thread;
 
-use anyhow::{Context, Result, ensure};
-use unisono::{Communicator, CommunicatorBuilder, Gpu, UniqueId};
+use anyhow::{Context, Result};
+use unisono::{Communicator, CommunicatorBuilder, Gpu, Launch, UniqueId};
 
 use super::flags::{Device, Flags};
 use super::plan::Plan;
 use super::team::Member;
-use crate::launch::{ID_VARIABLE, RANK_VARIABLE, RANKS_VARIABLE};
-
-/// This process's place among those that a launcher started.
-pub(super) struct Launched {
-    id: UniqueId,
-    process: usize,
-    pub(super) processes: usize,
-}
-
-impl Launched {
-    pub(super) fn from_env() -> Result<Option<Self>> {
-        if env::var_os(ID_VARIABLE).is_none() {
-            return Ok(None);
-        }
-        let (process, processes) = (variable(RANK_VARIABLE)?, variable(RANKS_VARIABLE)?);
-        ensure!(
-            process < processes,
-            "{RANK_VARIABLE} is {process}, but {RANKS_VARIABLE} is {processes}"
-        );
-        Ok(Some(Self { id: variable(ID_VARIABLE)?, process, processes }))
-    }
-}
-
-fn variable<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(name: &str) -> Result<T> {
-    let text = env::var(name).with_context(|| format!("{ID_VARIABLE} is set, but not {name}"))?;
-    text.parse().with_context(|| format!("cannot read {name}"))
-}
 
 /// A builder with the settings that the flags ask for.
 fn builder(flags: &Flags) -> CommunicatorBuilder {
@@ -47,31 +19,20 @@ fn builder(flags: &Flags) -> CommunicatorBuilder {
 }
 
 /// This process's ranks in order, and the name of the first one's device.
-pub(super) fn connect(plan: &Plan, launched: Option<&Launched>) -> Result<(Vec<Member>, String)> {
+pub(super) fn connect(plan: &Plan, launch: Option<&Launch>) -> Result<(Vec<Member>, String)> {
     let own = plan.ranks_per_process();
-    let first = launched.map_or(0, |launched| launched.process * own);
+    let process_on_host = launch.map_or(0, |it| it.local_rank().unwrap_or(it.rank()));
     let gpus = match plan.flags.device {
         Device::Cpu => Vec::new(),
-        Device::Gpu => open_gpus(first, own)?,
+        Device::Gpu => open_gpus(process_on_host * own, own)?,
     };
     let builder = builder(&plan.flags);
-    let communicators = match launched {
+    let builder_of = |index| gpus.get(index).into_iter().fold(builder.clone(), |b, gpu| b.gpu(gpu));
+    let communicators = match launch {
         None if gpus.is_empty() => builder.local(own)?,
         None => builder.local_on(&gpus)?,
-        // Joining waits for all ranks, so each needs a thread.
-        Some(Launched { id, .. }) => thread::scope(|threads| {
-            let join = |index| {
-                let builder =
-                    gpus.get(index).into_iter().fold(builder.clone(), |b, gpu| b.gpu(gpu));
-                thread::Builder::new()
-                    .spawn_scoped(threads, move || builder.join(id, first + index, plan.ranks))
-                    .context("cannot start a thread")
-            };
-            let joining = (0..own).map(join).collect::<Result<Vec<_>>>()?.into_iter();
-            joining
-                .map(|thread| Ok(thread.join().unwrap_or_else(|panic| resume_unwind(panic))?))
-                .collect::<Result<_>>()
-        })?,
+        Some(_) if own == 1 => vec![builder_of(0).from_env()?],
+        Some(_) => join_several(plan, builder_of)?,
     };
     let members = communicators.into_iter().enumerate().map(|(index, communicator)| {
         Ok(Member { communicator, stream: gpus.get(index).map(Gpu::stream).transpose()? })
@@ -80,7 +41,36 @@ pub(super) fn connect(plan: &Plan, launched: Option<&Launched>) -> Result<(Vec<M
     Ok((members.collect::<Result<_>>()?, device))
 }
 
-/// The GPUs of `count` ranks from `first`: ranks take the visible ones in turn.
+/// Joins a job whose processes have several ranks each. A launcher counts only processes, so
+/// those meet first, and pass round an id for the ranks.
+fn join_several(
+    plan: &Plan,
+    builder_of: impl Fn(usize) -> CommunicatorBuilder,
+) -> Result<Vec<Communicator>> {
+    let processes = Communicator::from_env()?;
+    let mut id = [0; 128];
+    if processes.rank() == 0 {
+        let made = if processes.hosts() == 1 { UniqueId::local() } else { UniqueId::new() };
+        id = made?.to_bytes();
+    }
+    processes.broadcast(&mut id, 0)?;
+    let (id, own) = (&UniqueId::from_bytes(&id)?, plan.ranks_per_process());
+    // Joining waits for all ranks, so each needs a thread.
+    thread::scope(|threads| {
+        let join = |index| {
+            let (builder, rank) = (builder_of(index), processes.rank() * own + index);
+            thread::Builder::new()
+                .spawn_scoped(threads, move || builder.join(id, rank, plan.ranks))
+                .context("cannot start a thread")
+        };
+        let joining = (0..own).map(join).collect::<Result<Vec<_>>>()?.into_iter();
+        joining
+            .map(|thread| Ok(thread.join().unwrap_or_else(|panic| resume_unwind(panic))?))
+            .collect()
+    })
+}
+
+/// The GPUs of `count` of a host's ranks from `first`: they take the visible ones in turn.
 fn open_gpus(first: usize, count: usize) -> Result<Vec<Gpu>> {
     // With none, opening the first gives the error that explains it.
     let visible = Gpu::count()?.max(1);

@@ -22,8 +22,8 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, bail};
 use rustix::thread::CpuSet;
+use unisono::Launch;
 
-use self::connect::Launched;
 use self::flags::Device;
 pub(crate) use self::flags::Flags;
 use self::plan::Plan;
@@ -36,17 +36,16 @@ const CONNECTIONS_VARIABLE: &str = "CUDA_DEVICE_MAX_CONNECTIONS";
 
 /// Must be called before the process has a second thread.
 pub(crate) fn run(flags: Flags) -> Result<ExitCode> {
-    let launched = Launched::from_env()?;
-    let plan = Plan::new(flags, launched.as_ref().map(|launched| launched.processes))?;
+    let launch = Launch::detect()?;
+    let plan = Plan::new(flags, launch.as_ref().map(Launch::ranks))?;
     if plan.flags.device == Device::Gpu && env::var_os(CONNECTIONS_VARIABLE).is_none() {
         // Ranks on one GPU wait for each other, so their streams must not share a hardware queue.
         // SAFETY: there is no other thread yet.
         unsafe { env::set_var(CONNECTIONS_VARIABLE, "32") };
     }
-    if launched.is_none() && plan.processes > 1 {
-        start_processes(&plan)
-    } else {
-        run_threads(&plan, launched.as_ref())
+    match launch.filter(|launch| launch.ranks() > 1) {
+        None if plan.processes > 1 => start_processes(&plan),
+        launch => run_threads(&plan, launch.as_ref()),
     }
 }
 
@@ -55,16 +54,19 @@ fn start_processes(plan: &Plan) -> Result<ExitCode> {
     let program = env::current_exe().context("cannot find the unisono binary")?;
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let cores = share_cores(plan, plan.processes, plan.ranks_per_process());
-    Job { program: program.as_os_str(), arguments: &arguments, ranks: plan.processes, cores }.run()
+    let (program, ranks) = (program.as_os_str(), plan.processes);
+    Job { program, arguments: &arguments, ranks, cores, keep_going: false }.run()
 }
 
-fn run_threads(plan: &Plan, launched: Option<&Launched>) -> Result<ExitCode> {
-    let (members, device) = connect::connect(plan, launched)?;
+fn run_threads(plan: &Plan, launch: Option<&Launch>) -> Result<ExitCode> {
+    let (members, device) = connect::connect(plan, launch)?;
     let reports = members[0].communicator.rank() == 0;
     let aborters: Vec<_> =
         members.iter().map(|member| member.communicator.abort_handle()).collect();
     // With more cores than its own share, this process cannot know which the others will take.
-    let owns_cores = plan.processes == 1 || cores::available().len() == plan.ranks_per_process();
+    let cpus = cores::available().len();
+    let owns_cores = plan.processes == 1 || cpus == plan.ranks_per_process();
+    let heading = table::heading(plan, &device, members[0].communicator.hosts(), cpus);
     let cores = share_cores(plan, plan.threads, plan.ranks_per_thread).filter(|_| owns_cores);
 
     let (outcomes, received) = mpsc::channel();
@@ -78,7 +80,7 @@ fn run_threads(plan: &Plan, launched: Option<&Launched>) -> Result<ExitCode> {
     };
     let work = |team: Team, cpus: Option<CpuSet>| {
         let bound = cpus.as_ref().map_or(Ok(()), cores::bind).context("cannot bind a thread");
-        let outcome = bound.and_then(|()| sweep::sweep(plan, &team, &device));
+        let outcome = bound.and_then(|()| sweep::sweep(plan, &team, &heading));
         conclude(outcome.with_context(|| format!("rank {}", team.first().rank())));
     };
     thread::scope(|threads| {

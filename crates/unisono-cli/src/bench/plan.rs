@@ -36,7 +36,7 @@ pub(super) struct Case {
 }
 
 impl Plan {
-    /// `launched` is the number of processes, if `unisono run` has already fixed it.
+    /// `launched` is the number of processes, if a launcher has already fixed it.
     pub(super) fn new(flags: Flags, launched: Option<usize>) -> Result<Self> {
         let threads = flags.threads.map_or(1, NonZeroUsize::get);
         let ranks_per_thread = flags.ranks_per_thread.map_or(1, NonZeroUsize::get);
@@ -50,8 +50,9 @@ impl Plan {
             "--ranks {ranks} is not a multiple of the {per_process} ranks in a process (-t x -g)"
         );
         let processes = ranks / per_process;
+        // A job of one process, such as an interactive shell, may start processes of its own.
         ensure!(
-            launched.is_none_or(|launched| launched == processes),
+            launched.is_none_or(|launched| launched == processes || launched == 1),
             "--ranks {ranks} needs {processes} processes, but {default_processes} were started"
         );
         let plan =

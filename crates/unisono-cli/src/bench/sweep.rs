@@ -7,7 +7,7 @@ use super::flags::name;
 use super::measure::Meter;
 use super::pattern::Pattern;
 use super::plan::Plan;
-use super::table::{self, Row};
+use super::table::Row;
 use super::team::Team;
 use super::workload;
 use crate::output;
@@ -18,11 +18,11 @@ pub(super) enum Verdict {
     Failed(String),
 }
 
-pub(super) fn sweep(plan: &Plan, team: &Team, device: &str) -> Result<Verdict> {
+pub(super) fn sweep(plan: &Plan, team: &Team, heading: &str) -> Result<Verdict> {
     let flags = &plan.flags;
     let reports = team.first().rank() == 0;
     if reports && !flags.json {
-        output::print(table::heading(plan, device))?;
+        output::print(heading)?;
     }
     let (mut wrong, mut seeds) = (0, 0..);
     'types: for &data_type in &flags.datatype.0 {

@@ -65,8 +65,8 @@ impl Display for Row {
     }
 }
 
-/// What is being measured, and the titles of the columns.
-pub(super) fn heading(plan: &Plan, device: &str) -> String {
+/// What is being measured, and the titles of the columns. `cpus` are those that this process has.
+pub(super) fn heading(plan: &Plan, device: &str, hosts: usize, cpus: usize) -> String {
     let Plan { flags, ranks, processes, threads, ranks_per_thread, .. } = plan;
     let mut method = vec![format!("median of {BATCHES} batches")];
     let mut mention = |applies: bool, text: String| method.extend(applies.then_some(text));
@@ -75,12 +75,14 @@ pub(super) fn heading(plan: &Plan, device: &str) -> String {
     mention(flags.buffers == Allocator::Shared, "shared buffers".into());
     mention(flags.rewrite, "inputs rewritten".into());
     mention(flags.graph_launches > 0, format!("{} graph launches each", flags.graph_launches));
+    // Launchers often bind a process to one core.
+    mention(cpus < *threads, format!("more threads than CPUs ({cpus})"));
 
     let titles = ["size", "count", "type", "op", "time", "algbw", "busbw", "algorithm", "wrong"];
     let units = ["(B)", "(elements)", "", "", "(us)", "(GB/s)", "(GB/s)", "", ""];
     format!(
         "# {} on {device}: ranks {ranks} = processes {processes} x threads {threads} x \
-         ranks per thread {ranks_per_thread}\n# {}\n#\n{}\n{}",
+         ranks per thread {ranks_per_thread}; hosts {hosts}\n# {}\n#\n{}\n{}",
         name(flags.collective),
         method.join(", "),
         line('#', titles),

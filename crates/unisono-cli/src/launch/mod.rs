@@ -21,10 +21,6 @@ use unisono::UniqueId;
 use self::signals::{Event, Signals};
 use crate::{cores, output};
 
-pub(crate) const ID_VARIABLE: &str = "UNISONO_ID";
-pub(crate) const RANK_VARIABLE: &str = "UNISONO_RANK";
-pub(crate) const RANKS_VARIABLE: &str = "UNISONO_RANKS";
-
 /// More processes than this on one host are a typing error that would bring it down.
 const MAX_RANKS: usize = 1024;
 /// How long ranks get to report their own errors, and then again to obey SIGTERM.
@@ -40,6 +36,8 @@ pub(crate) struct Job<'a> {
     pub(crate) ranks: usize,
     /// The CPUs of each rank, if they are bound.
     pub(crate) cores: Option<Vec<CpuSet>>,
+    /// Whether the other ranks run on when one fails.
+    pub(crate) keep_going: bool,
 }
 
 impl Job<'_> {
@@ -47,11 +45,18 @@ impl Job<'_> {
     pub(crate) fn run(&self) -> Result<ExitCode> {
         let ranks = self.ranks;
         ensure!(ranks <= MAX_RANKS, "--ranks asks for {ranks} processes; the limit is {MAX_RANKS}");
-        let id = UniqueId::new()?.to_string();
+        let id = UniqueId::local()?.to_string();
         process::set_child_subreaper(Some(process::getpid()))
             .context("cannot adopt the ranks' descendants")?;
         let signals = Signals::intercept().context("cannot intercept signals")?;
-        let mut supervisor = Supervisor { signals, ranks: HashMap::new(), failure: None };
+        let expendable = if self.keep_going { ranks - 1 } else { 0 };
+        let mut supervisor = Supervisor {
+            signals,
+            ranks: HashMap::new(),
+            expendable,
+            first_loss: None,
+            failure: None,
+        };
 
         let started = (0..ranks).try_for_each(|rank| {
             let pid = self
@@ -73,9 +78,10 @@ impl Job<'_> {
         let mut command = Command::new(self.program);
         command
             .args(self.arguments)
-            .env(ID_VARIABLE, id)
-            .env(RANK_VARIABLE, rank.to_string())
-            .env(RANKS_VARIABLE, self.ranks.to_string())
+            .env("UNISONO_ID", id)
+            .env("UNISONO_RANK", rank.to_string())
+            .env("UNISONO_LOCAL_RANK", rank.to_string())
+            .env("UNISONO_RANKS", self.ranks.to_string())
             .stdin(if rank == 0 { Stdio::inherit() } else { Stdio::null() });
         let prepare = move || {
             process::set_parent_process_death_signal(Some(Signal::KILL))?;
@@ -96,7 +102,11 @@ struct Supervisor {
     signals: Signals,
     /// The ranks that are running and whose failure would be news.
     ranks: HashMap<Pid, usize>,
-    /// The exit status for the first thing that went wrong.
+    /// How many more ranks may fail without the job failing.
+    expendable: usize,
+    /// The exit status of the first rank that failed.
+    first_loss: Option<u8>,
+    /// The exit status, once the job has failed.
     failure: Option<u8>,
 }
 
@@ -156,7 +166,11 @@ impl Supervisor {
         let Some(rank) = self.ranks.remove(&pid).filter(|_| !status.success()) else { return };
         output::complain(format_args!("rank {rank} (process {pid}) failed with {status}"));
         let code = status.code().map(|code| code as u8).or(status.signal().map(status_for_signal));
-        self.failure = self.failure.or(code);
+        self.first_loss = self.first_loss.or(code);
+        match self.expendable.checked_sub(1) {
+            Some(left) => self.expendable = left,
+            None => self.failure = self.failure.or(self.first_loss),
+        }
     }
 }
 

@@ -7,9 +7,10 @@ use bytemuck::Zeroable;
 use rustc_hash::FxHashMap;
 use unisono_device::kernel::abi::{self, Arguments, Part};
 use unisono_device::kernel::{Specialty, Table};
+use unisono_observe::log;
 use unisono_schedule::{Geometry, Lowering, Program, Protocol, Segment, Segments};
 use unisono_transport::Traffic;
-use unisono_types::{Counts, DataType, Error, Fingerprint, Result};
+use unisono_types::{Counts, DataType, Error, Fingerprint, Hosts, Result};
 
 use super::heat::Heat;
 use super::resources::Resources;
@@ -72,7 +73,7 @@ pub(super) fn choose(resources: &Resources, call: &Call, may_lend: bool) -> Resu
         &membership.settings,
         resources.fabric,
         call.collective,
-        membership.ranks(),
+        &membership.hosts,
         bytes,
     )?;
     let is_barred = choice.protocol == Protocol::Direct && !may_lend;
@@ -80,13 +81,13 @@ pub(super) fn choose(resources: &Resources, call: &Call, may_lend: bool) -> Resu
 }
 
 impl Compiled {
-    fn new(recipe: Recipe, has_wide: bool) -> Result<Self> {
-        let program = recipe.lower()?;
+    fn new(recipe: Recipe, hosts: &Hosts, has_wide: bool) -> Result<Self> {
+        let program = recipe.lower(hosts)?;
         let mut is_unstaged = recipe.lowering.peers_write;
-        for rank in 0..recipe.ranks {
+        for rank in 0..hosts.ranks() {
             let worst =
                 Recipe { rank, lowering: Lowering { in_place: true, ..recipe.lowering }, ..recipe };
-            is_unstaged = is_unstaged && worst.lower()?.slots == 0;
+            is_unstaged = is_unstaged && worst.lower(hosts)?.slots == 0;
         }
         let table = Arc::new(Table::new(&program, has_wide)?);
         Ok(Self { table, heat: FxHashMap::default(), program, is_unstaged, spilled: None })
@@ -101,7 +102,7 @@ impl Plan {
     ) -> Result<Self> {
         let (membership, layout) = (&resources.membership, resources.layout);
         let choice = choose(resources, call, resources.fabric == Fabric::DirectGpus)?;
-        let mut recipe = Recipe::staged(call, choice.algorithm, membership.rank, layout.ranks);
+        let mut recipe = Recipe::staged(call, choice.algorithm, membership.rank, &membership.hosts);
         let lends = choice.protocol == Protocol::Direct;
         recipe.lowering = Lowering {
             packets: choice.protocol == Protocol::Packets,
@@ -114,7 +115,7 @@ impl Plan {
         let key = (recipe, element.accumulator() != element);
         let compiled = match programs.entry(key) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(Compiled::new(recipe, key.1)?),
+            Entry::Vacant(new) => new.insert(Compiled::new(recipe, &membership.hosts, key.1)?),
         };
         let outline = compiled.program.outline;
 
@@ -154,6 +155,13 @@ impl Plan {
         }
         let tiles = piece.div_ceil(tile).max(1);
         let blocks = tiles.min(layout.blocks);
+        log!(
+            Plan,
+            Debug,
+            "rank {} has planned {} by {choice}: {tiles} tiles of {tile} on {blocks} blocks",
+            membership.rank,
+            call.signature()
+        );
 
         let mut arguments = Arguments::zeroed();
         arguments.setup = *resources.setup(Traffic::Collective);

@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 use unisono_device::kernel::Kernels;
 use unisono_device::kernel::abi::{self, LinkState, Setup};
 use unisono_device::{Device, Memory, PinnedRange, Stream};
-use unisono_transport::{MemoryFile, Rendezvous, Station, Traffic};
+use unisono_transport::{MemoryFile, Plane, Rendezvous, Station, Traffic};
 use unisono_types::{Error, Fingerprint, Rank, Result};
 
 use super::arenas::{Arenas, pin};
 use super::layout::{Layout, MOST_CHANNELS};
 use super::turns::Turns;
+use super::watchdog;
 use crate::membership::{Membership, Presence};
 use crate::settings::GpuPath;
 use crate::table::Fabric;
@@ -85,7 +86,8 @@ impl Resources {
         let own_memory = || {
             Ok((private_memory(&stream, layout, &addresses)?, pin(&device, region.map_board()?)?))
         };
-        let (private, board) = meeting.agree(own_memory())?;
+        let watched = || if is_sliced { watchdog::start(membership) } else { Ok(()) };
+        let (private, board) = meeting.agree(watched().and_then(|()| own_memory()))?;
 
         let on_board = |offset: usize| board.address() + offset as u64;
         let stations = membership.board().stations;
@@ -101,7 +103,7 @@ impl Resources {
             stations: on_board(region.offset_of(&stations[0])),
             // While a stream waits, no kernel is there to compare logs, so the host must see them.
             log: if is_sliced {
-                on_board(region.offset_of(&stations[rank].device_calls))
+                on_board(region.offset_of(stations[rank].log(Plane::Device)))
             } else {
                 addresses[rank]
             },

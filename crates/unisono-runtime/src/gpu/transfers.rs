@@ -7,7 +7,7 @@ use unisono_device::kernel::Table;
 use unisono_device::kernel::abi::{self, Arguments, Entry, Transfer};
 use unisono_schedule::{Algorithm, Lowering, Protocol};
 use unisono_transport::Traffic;
-use unisono_types::{Collective, Fingerprint, Result};
+use unisono_types::{Collective, Fingerprint, Hosts, Result};
 
 use super::planner::choose;
 use super::resources::Resources;
@@ -22,7 +22,8 @@ static TABLES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         let recipe = Recipe {
             algorithm: Algorithm::OnePhase,
             collective: Collective::SendRecv,
-            ranks: 2,
+            is_remote_pair: false,
+            is_widened: false,
             root: 0,
             rank: usize::from(flags & abi::TRANSFER_RECEIVES != 0),
             lowering: Lowering {
@@ -31,7 +32,7 @@ static TABLES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
             },
         };
         recipe
-            .lower()
+            .lower(&Hosts::single(2))
             .and_then(|program| Table::new(&program, false))
             .expect("a send is tiny")
             .entries

@@ -11,7 +11,7 @@ use crate::membership::{Membership, Presence};
 const LOOK_EVERY: Duration = Duration::from_millis(2);
 
 pub(super) struct Turns {
-    membership: Arc<Membership>,
+    pub(super) membership: Arc<Membership>,
     pub(super) baton: Baton,
 }
 

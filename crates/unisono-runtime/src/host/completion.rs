@@ -4,12 +4,16 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 
+use unisono_transport::Creator;
 use unisono_types::{Error, Result};
+
+use crate::failure::check_process;
 
 /// A short call ends sooner than a thread could fall asleep and wake.
 const YIELDS: usize = 50;
 
 pub(crate) struct Completion {
+    creator: Creator,
     remaining: AtomicUsize,
     error: OnceLock<Error>,
     sleepers: Mutex<()>,
@@ -19,6 +23,7 @@ pub(crate) struct Completion {
 impl Completion {
     pub(super) fn new(calls: usize) -> Self {
         Self {
+            creator: Creator::current(),
             remaining: calls.into(),
             error: OnceLock::new(),
             sleepers: Mutex::new(()),
@@ -38,11 +43,13 @@ impl Completion {
     }
 
     pub(crate) fn is_done(&self) -> bool {
-        self.remaining.load(Acquire) == 0
+        self.remaining.load(Acquire) == 0 || !self.creator.is_current()
     }
 
     /// It needs no deadline of its own: each of the calls has one.
     pub(crate) fn wait(&self) -> Result<()> {
+        // A forked child has no thread that would end the calls.
+        check_process(self.creator)?;
         (0..YIELDS).take_while(|_| !self.is_done()).for_each(|_| std::thread::yield_now());
         let guard = self.sleepers.lock().unwrap_or_else(PoisonError::into_inner);
         drop(self.ended.wait_while(guard, |()| !self.is_done()));

@@ -1,18 +1,25 @@
 //! Runs a bound Program. Where it cannot go on, it says for whom it waits and returns.
 
-use unisono_transport::{Doorbell, Extent};
-use unisono_types::{Error, Fingerprint, Rank, Result};
+use std::time::Duration;
 
-use super::binding::{Action, Binding, Envelope, base};
+use unisono_transport::{Doorbell, Extent, Watchlist};
+use unisono_types::{Fingerprint, Rank, Result};
+
+use super::binding::{Action, Binding, BoundMove, Envelope, base};
 use super::mover::Workspace;
+use super::observation::Observation;
 use super::planner::{Arguments, Plan};
+use super::ports;
 use super::track::{Link, Owner, Track};
 use crate::Route;
-use crate::diagnosis::{HOST_CALLS, Stall};
+use crate::diagnosis::{Stall, Wait};
 use crate::membership::Membership;
 
 /// A sleeping peer is woken before a move of this size, instead of after it.
 const LONG_MOVE_BYTES: usize = 16 << 10;
+
+/// The GPU wakes nobody when it has finished a move.
+const GPU_NAP: Duration = Duration::from_micros(50);
 
 /// Where a tile is, on the wire: a kind, an address or offset, and the extent of an allocated
 /// buffer. It fits in a message's first line.
@@ -33,13 +40,34 @@ pub(super) struct Cursor {
     is_past_rounds: bool,
     /// Something was sent or released since the peers' doorbells were rung.
     must_ring: bool,
-    stall: Stall<(usize, usize)>,
+    awaited: Option<Awaited>,
+    stall: Stall<[usize; 3]>,
+    pub(super) observation: Observation,
+}
+
+/// What holds a call up.
+#[derive(Clone, Copy)]
+pub(super) enum Awaited {
+    Link(usize),
+    Port(usize),
+    Gpu,
 }
 
 impl Cursor {
     /// For a call that has begun, and whose first round has come as far as `next`.
     pub(super) fn resuming(call: Fingerprint, next: usize) -> Self {
         Self { call, next, must_ring: next > 0, ..Self::default() }
+    }
+
+    /// Adds what would let the call go on.
+    pub(super) fn watch(&self, track: &Track, plan: &Plan, list: &mut Watchlist) {
+        match self.awaited {
+            None => return list.unwatched(Duration::ZERO),
+            Some(Awaited::Link(_)) => list.doorbell(),
+            Some(Awaited::Gpu) => list.unwatched(GPU_NAP),
+            Some(Awaited::Port(_)) => {}
+        }
+        plan.binding.ports.iter().for_each(|port| track.port(port.index).watch(list));
     }
 }
 
@@ -53,27 +81,29 @@ pub(super) fn begin(
 ) -> Result<Fingerprint> {
     let call = plan.fingerprint.numbered(track.begin(&plan.binding, arguments.addresses));
     if arguments.route == Route::Collective {
-        membership.station().calls.record(call);
+        membership.station().log(track.plane).record(call);
     }
     // No wait of this call would show that one of these peers has gone astray.
     for &(link, is_sent_to) in &plan.binding.unheard {
-        let Link { peer, receiver, .. } = &track.links[link];
-        if let Some(cause) = membership.board().stations[*peer].departure().filter(|_| is_sent_to) {
+        let Link { peer, seat, receiver, .. } = &track.links[link];
+        if let Some(cause) = membership.board().stations[*seat].departure().filter(|_| is_sent_to) {
             return Err(membership.fail(membership.report(cause, *peer, call)));
         }
         let stray = (arguments.route == Route::Collective).then(|| receiver.peek(0)).flatten();
         if let Some((theirs, _)) = stray.filter(|(theirs, _)| !call.precedes(*theirs)) {
-            return Err(unexpected(membership, *peer, theirs));
+            // None of this rank's calls had a use for it.
+            let own = membership.station().log(track.plane).find(theirs.sequence());
+            return Err(membership.fail(membership.mismatch(
+                *peer,
+                own.unwrap_or_default(),
+                theirs,
+            )));
         }
     }
+    if !plan.binding.ports.is_empty() {
+        ports::begin(membership, track, &plan.binding, call)?;
+    }
     Ok(call)
-}
-
-/// Fails the communicator over a message that none of this rank's calls had a use for.
-#[cold]
-fn unexpected(membership: &Membership, peer: Rank, theirs: Fingerprint) -> Error {
-    let own = membership.station().calls.find(theirs.sequence()).unwrap_or_default();
-    membership.fail(membership.mismatch(peer, own, theirs))
 }
 
 pub(super) enum Progress {
@@ -104,6 +134,9 @@ impl Task<'_> {
         let binding = &self.plan.binding;
         if self.cursor.call.call == 0 {
             self.cursor.call = begin(self.membership, self.track, self.plan, self.arguments)?;
+            if self.membership.is_observed {
+                self.observe_beginning();
+            }
         }
         let before = (self.cursor.done, self.cursor.next);
         let mut awaited = None;
@@ -112,37 +145,67 @@ impl Task<'_> {
             awaited = unsafe { self.round(binding, polls)? };
         }
         self.ring();
+        // Whatever it waits for, a peer may first need what the network has not taken yet.
+        let unsent = self.flush_ports(|_| 0);
         if self.cursor.is_past_rounds {
             let links = &mut self.track.links;
-            awaited =
+            let reader =
                 binding.flush.iter().copied().find(|&link| !links[link].sender.is_all_released());
-            if awaited.is_none() {
-                return Ok(Progress::Done);
-            }
+            awaited = reader.map(Awaited::Link).or(unsent);
         }
-        let stuck = awaited.filter(|_| before == (self.cursor.done, self.cursor.next));
-        Ok(stuck.map_or(Progress::Moved, |link| Progress::Blocked(self.track.links[link].peer)))
+        self.cursor.awaited = awaited;
+        let progress = match awaited {
+            None if self.cursor.is_past_rounds => {
+                if self.arguments.route == Route::Collective {
+                    self.membership.station().log(self.track.plane).finish(self.cursor.call);
+                }
+                Progress::Done
+            }
+            Some(awaited) if before == (self.cursor.done, self.cursor.next) => {
+                Progress::Blocked(match awaited {
+                    Awaited::Link(link) => self.track.links[link].peer,
+                    Awaited::Port(index) => self.track.port(index).peer(),
+                    Awaited::Gpu => self.membership.rank,
+                })
+            }
+            _ => Progress::Moved,
+        };
+        if self.membership.is_observed {
+            self.observe(&progress);
+        }
+        Ok(progress)
     }
 
     /// Ends a long wait for `peer` with an error, if it is in vain or has lasted too long.
     #[cold]
     pub(super) fn check_stall(&mut self, peer: Rank) -> Result<()> {
-        let Cursor { call, done, next, stall, .. } = self.cursor;
-        let log = (self.arguments.route == Route::Collective).then_some(HOST_CALLS);
-        stall.check(self.membership, (*done, *next), *call, peer, log)
+        let Cursor { call, done, next, awaited, stall, .. } = self.cursor;
+        let port = if let Some(Awaited::Port(index)) = *awaited {
+            Some(self.track.port(index))
+        } else {
+            None
+        };
+        let wait = Wait {
+            plane: self.track.plane,
+            call: *call,
+            peer,
+            port: port.map(|it| it.condition()),
+        };
+        stall.check(self.membership, [*done, *next, port.map_or(0, |it| it.moved())], &wait)
     }
 
-    /// Goes on with the current round. Returns the link that holds it up, if one does.
+    /// Goes on with the current round. Returns what holds it up, if anything does.
     #[inline(always)]
-    unsafe fn round(&mut self, binding: &Binding, polls: u32) -> Result<Option<usize>> {
+    unsafe fn round(&mut self, binding: &Binding, polls: u32) -> Result<Option<Awaited>> {
         if self.cursor.next == 0 {
-            if let Some(link) = self.reserve(binding) {
-                return Ok(Some(link));
+            let awaited = self.reserve(binding).map(Awaited::Link);
+            if let Some(awaited) = awaited.or_else(|| self.flush_ports(|port| port.most_unsent)) {
+                return Ok(Some(awaited));
             }
             self.cursor.next = 1;
         }
-        let done = self.cursor.done;
         for (index, op) in binding.ops.iter().enumerate().skip(self.cursor.next - 1) {
+            let Some(done) = self.cursor.done.checked_sub(op.lag) else { continue };
             let len = op.len.saturating_sub(done).min(binding.tile);
             if len == 0 && done > 0 {
                 continue;
@@ -151,6 +214,8 @@ impl Task<'_> {
             // has reserved its room, and earlier ops have waited for each source.
             let awaited = unsafe {
                 match &op.action {
+                    Action::Move(movement) => self.start_move(movement, len)?,
+                    _ if self.is_gpu_busy() => Some(Awaited::Gpu),
                     Action::SendPackets(to) => {
                         self.post(to, self.track.address(to.at), len * to.width);
                         continue;
@@ -159,19 +224,22 @@ impl Task<'_> {
                         self.post(to, self.describe(to).as_ptr().cast(), size_of::<Descriptor>());
                         continue;
                     }
-                    Action::Move(movement) => {
-                        if len * binding.widths[0] >= LONG_MOVE_BYTES {
-                            self.ring();
-                        }
-                        self.perform(movement, len)?;
-                        continue;
-                    }
                     Action::ReceivePackets(from) => {
                         let to = self.track.address(from.at);
-                        (!self.receive(from, to, len * from.width, polls)?).then_some(from.link)
+                        (!self.receive(from, to, len * from.width, polls)?)
+                            .then_some(Awaited::Link(from.link))
                     }
                     Action::ReceiveAddress(from) => {
-                        (!self.receive_address(from, polls)?).then_some(from.link)
+                        (!self.receive_address(from, polls)?).then_some(Awaited::Link(from.link))
+                    }
+                    Action::SendOnPort(to) => {
+                        self.ring();
+                        self.send_on_port(to, len);
+                        continue;
+                    }
+                    Action::ReceiveOnPort(from) => {
+                        self.ring();
+                        (!self.receive_on_port(from, len)?).then_some(Awaited::Port(from.link))
                     }
                 }
             };
@@ -180,8 +248,32 @@ impl Task<'_> {
                 return Ok(awaited);
             }
         }
+        if self.is_gpu_busy() {
+            self.cursor.next = binding.ops.len() + 1;
+            return Ok(Some(Awaited::Gpu));
+        }
         self.end_round(binding);
         Ok(None)
+    }
+
+    /// On the host, the move is also over when this returns.
+    #[inline(always)]
+    unsafe fn start_move(&mut self, movement: &BoundMove, len: usize) -> Result<Option<Awaited>> {
+        let is_long = len * self.plan.binding.widths[0] >= LONG_MOVE_BYTES;
+        if is_long {
+            self.ring();
+        }
+        // SAFETY: the caller's contract, and the round does not end before the GPU's moves have.
+        unsafe {
+            if self.workspace.gpu.is_some() {
+                return Ok((!self.post_to_gpu(movement, len)).then_some(Awaited::Gpu));
+            }
+            if is_long && self.membership.is_observed {
+                let name = if movement.is_copy { "copy" } else { "reduce" };
+                return self.observe_step(name, |task| task.perform(movement, len)).map(|()| None);
+            }
+            self.perform(movement, len).map(|()| None)
+        }
     }
 
     /// A link whose peer has yet to free room that this round needs.
@@ -212,7 +304,7 @@ impl Task<'_> {
             track.rotate_area(&binding.area_readers);
         }
         (cursor.done, cursor.next) = (cursor.done + binding.tile, 0);
-        cursor.is_past_rounds = cursor.done >= binding.longest;
+        cursor.is_past_rounds = cursor.done >= binding.end;
         if !cursor.is_past_rounds {
             base::BUFFERS
                 .into_iter()
@@ -265,11 +357,12 @@ impl Task<'_> {
             return Ok(false);
         }
         let [kind, at, offset, bytes, address] = descriptor;
-        let (membership, peer, at) =
-            (self.membership, self.track.links[from.link].peer, at as usize);
+        let (membership, at, Link { peer, seat, .. }) =
+            (self.membership, at as usize, &self.track.links[from.link]);
+        let (peer, seat) = (*peer, *seat);
         self.track.bases[from.at.base] = match kind {
             STAGED => (membership.region.at(at).as_ptr().expose_provenance(), Owner::Ours),
-            _ if membership.is_thread[peer] => (at, Owner::Lender),
+            _ if membership.is_thread[seat] => (at, Owner::Lender),
             ON_HEAP => (at, Owner::Process(peer)),
             _ => {
                 let extent = Extent { offset, bytes: bytes as usize, address: address as usize };
@@ -289,7 +382,11 @@ impl Task<'_> {
         if std::mem::take(&mut self.cursor.must_ring) {
             let (stations, links) = (self.membership.board().stations, &self.track.links);
             Doorbell::ring_all(
-                self.plan.binding.peers.iter().map(|&link| &stations[links[link].peer].doorbell),
+                self.plan
+                    .binding
+                    .peers
+                    .iter()
+                    .map(|&link| stations[links[link].seat].doorbell(self.track.plane)),
             );
         }
     }

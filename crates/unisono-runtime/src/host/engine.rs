@@ -2,13 +2,15 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use unisono_transport::Waiter;
+use unisono_transport::{Plane, Waiter, Watchlist};
 use unisono_types::{Error, ErrorKind, Fingerprint, Rank, Result};
 
+use super::binding::{Action, Op};
 use super::completion::Completion;
 use super::cursor::{self, Cursor, Progress, Task};
+use super::gpu_moves::{GpuMoves, Pinned};
 use super::mover::Workspace;
 use super::planner::{Arguments, Plan};
 use super::sprint;
@@ -17,9 +19,12 @@ use crate::Route;
 use crate::membership::Membership;
 
 /// A planned call.
+#[derive(Clone)]
 pub(crate) struct Job {
     pub(crate) plan: Arc<Plan>,
     pub(crate) arguments: Arguments,
+    /// For a call on a GPU, which no other call of its route uses at the same time.
+    pub(crate) landing: Option<Pinned>,
 }
 
 impl Job {
@@ -27,10 +32,33 @@ impl Job {
     pub(crate) fn is_brief(&self) -> bool {
         self.plan.binding.longest * self.plan.binding.widths[0] <= 32 << 10
     }
+
+    pub(crate) fn tile_bytes(&self) -> usize {
+        let binding = &self.plan.binding;
+        binding.longest.min(binding.tile) * binding.widths[0]
+    }
+
+    /// The most sources, or targets, of any of its moves.
+    pub(crate) fn most_operands(&self) -> usize {
+        let count = |op: &Op| match &op.action {
+            Action::Move(it) => it.sources.len().max(it.targets.len()),
+            _ => 0,
+        };
+        self.plan.binding.ops.iter().map(count).fold(0, usize::max)
+    }
+
+    pub(crate) fn landing_bytes(&self) -> usize {
+        self.plan.binding.landing_bytes
+    }
+
+    /// Calls that give the same never run at the same time.
+    pub(crate) fn lane(&self) -> usize {
+        lane_index(self.arguments.route)
+    }
 }
 
 /// Handed back at the end of a queued call. `None` for calls that the caller's thread drives.
-pub(super) type Tag = Option<Arc<Completion>>;
+pub(crate) type Tag = Option<Arc<Completion>>;
 
 struct Queued {
     job: Job,
@@ -44,8 +72,9 @@ struct Lane {
     queue: VecDeque<Queued>,
 }
 
-/// All of a rank's host channels.
-pub(super) struct Engine {
+/// All of a rank's channels on one plane.
+pub(crate) struct Engine {
+    plane: Plane,
     /// Collectives first, then sends and receives for each peer; made on first use.
     lanes: Vec<Option<Box<Lane>>>,
     /// The lanes that have calls.
@@ -56,22 +85,20 @@ pub(super) struct Engine {
     membership: Arc<Membership>,
 }
 
-/// Where [`Engine::drain`] gets more calls, and reports the finished ones.
-pub(super) trait Client {
-    /// Whether new calls are waiting for the engine.
-    fn has_more(&self) -> bool;
-    fn finished(&mut self, tag: Tag, outcome: Result<()>);
-}
-
 impl Engine {
     /// # Safety
-    /// At most one for each membership.
-    pub(super) unsafe fn new(membership: Arc<Membership>) -> Self {
+    /// At most one for each membership and plane.
+    pub(crate) unsafe fn new(
+        membership: Arc<Membership>,
+        plane: Plane,
+        gpu: Option<GpuMoves>,
+    ) -> Self {
         let lanes = (0..=2 * membership.ranks()).map(|_| None).collect();
         Self {
+            plane,
             lanes,
             busy: Vec::new(),
-            workspace: Workspace::default(),
+            workspace: Workspace::new(gpu),
             last_check: Instant::now(),
             membership,
         }
@@ -85,7 +112,7 @@ impl Engine {
     pub(super) unsafe fn run(&mut self, plan: &Plan, arguments: &Arguments) -> Result<()> {
         let membership = &*self.membership;
         membership.check()?;
-        let track = &mut lane(&mut self.lanes, membership, arguments.route).track;
+        let track = &mut lane(&mut self.lanes, membership, self.plane, arguments.route).track;
         let call = cursor::begin(membership, track, plan, arguments)?;
         let polls = Waiter::first_polls(membership.crowded);
         // SAFETY: the caller's contract.
@@ -109,10 +136,13 @@ impl Engine {
     ) -> Result<()> {
         let membership = &*self.membership;
         self.workspace.peer_heaps.trim();
-        let track = &mut lane(&mut self.lanes, membership, arguments.route).track;
+        let track = &mut lane(&mut self.lanes, membership, self.plane, arguments.route).track;
         let (workspace, cursor) = (&mut self.workspace, &mut Cursor::resuming(call, next));
         let mut task = Task { membership, workspace, track, plan, arguments, cursor };
-        let mut waiter = Waiter::new(&membership.station().doorbell, membership.crowded);
+        if membership.is_observed {
+            task.observe_beginning();
+        }
+        let mut waiter = membership.waiter(self.plane);
         let mut polls = if plan.sprints { 0 } else { Waiter::first_polls(membership.crowded) };
         let mut drive = || loop {
             // SAFETY: the contract of `run`.
@@ -126,7 +156,7 @@ impl Engine {
                     if waiter.is_long() {
                         task.check_stall(peer)?;
                     }
-                    waiter.pause();
+                    waiter.pause(|list| task.cursor.watch(task.track, plan, list));
                 }
             }
             membership.check()?;
@@ -136,69 +166,95 @@ impl Engine {
 
     /// # Safety
     /// The job's buffers must be valid until its tag is handed back.
-    pub(super) unsafe fn push(&mut self, job: Job, tag: Tag) {
+    pub(crate) unsafe fn push(&mut self, job: Job, tag: Tag) {
         let route = job.arguments.route;
         if self.busy.is_empty() {
             self.workspace.peer_heaps.trim();
         }
-        let queue = &mut lane(&mut self.lanes, &self.membership, route).queue;
+        let queue = &mut lane(&mut self.lanes, &self.membership, self.plane, route).queue;
         if queue.is_empty() {
             self.busy.push(lane_index(route));
         }
         queue.push_back(Queued { job, cursor: Cursor::default(), tag });
     }
 
-    /// Works on the queued calls until all have ended or the client has more.
-    pub(super) fn drain(&mut self, client: &mut impl Client) {
-        let membership = self.membership.clone();
-        let mut waiter = Waiter::new(&membership.station().doorbell, membership.crowded);
-        while !self.busy.is_empty() {
-            // By the clock too, or steady traffic on one lane would hide a stall on another.
-            let check = waiter.is_long() || self.last_check.elapsed() > Waiter::NAP;
-            if check {
-                self.last_check = Instant::now();
+    /// Works on the queued calls of all `engines` until they have ended.
+    pub(super) fn drain(engines: &mut [&mut Self]) -> Result<()> {
+        let Some((owner, plane)) = engines.first().map(|it| (it.membership.clone(), it.plane))
+        else {
+            return Ok(());
+        };
+        let (mut waiter, mut first_error) = (owner.waiter(plane), None);
+        let mut finished =
+            |_, outcome: Result<()>| first_error = first_error.take().or(outcome.err());
+        while engines.iter().any(|engine| engine.is_busy()) {
+            let is_long = waiter.is_long();
+            if engines
+                .iter_mut()
+                .fold(false, |moved, engine| engine.turn(is_long, &mut finished) | moved)
+            {
+                waiter.reset();
+                continue;
             }
-            match self.advance_all(check, client) {
-                Err(error) => self.fail_all(&error, client),
-                Ok(_) if client.has_more() => return,
-                Ok(true) => waiter.reset(),
-                Ok(false) => waiter.pause(),
-            }
+            waiter.pause(|list| {
+                engines[0].watch(list);
+                engines[1..]
+                    .iter()
+                    .for_each(|engine| list.include_foreign(|list| engine.watch(list)));
+            });
+        }
+        first_error.map_or(Ok(()), Err)
+    }
+
+    /// Works a little on the queued calls, and says whether any got further or has ended.
+    pub(crate) fn turn(
+        &mut self,
+        is_long: bool,
+        finished: &mut impl FnMut(Tag, Result<()>),
+    ) -> bool {
+        if !self.is_busy() {
+            return false;
+        }
+        // By the clock too, or steady traffic on one lane would hide a stall on another.
+        let check = is_long || self.last_check.elapsed() > Waiter::NAP;
+        if check {
+            self.last_check = Instant::now();
+        }
+        self.advance_all(check, finished).unwrap_or_else(|error| {
+            self.fail_all(&error, finished);
+            true
+        })
+    }
+
+    /// Adds what would let the queued calls go on.
+    pub(crate) fn watch(&self, list: &mut Watchlist) {
+        for lane in self.busy.iter().filter_map(|&index| self.lanes[index].as_ref()) {
+            lane.queue[0].cursor.watch(&lane.track, &lane.queue[0].job.plan, list);
         }
     }
 
-    /// Works on the queued calls of several engines in turn, until all have ended. No one doorbell
-    /// speaks for all of them, so a long wait is passed in short sleeps.
-    pub(super) fn drain_together(engines: &mut [&mut Self], client: &mut impl Client) {
-        const YIELDS: usize = 200;
-        let mut idle_turns = 0;
-        while engines.iter().any(|engine| !engine.busy.is_empty()) {
-            idle_turns += 1;
-            let is_long = idle_turns > YIELDS;
-            for engine in engines.iter_mut().filter(|engine| !engine.busy.is_empty()) {
-                match engine.advance_all(is_long, client) {
-                    Err(error) => engine.fail_all(&error, client),
-                    Ok(true) => idle_turns = 0,
-                    Ok(false) => {}
-                }
-            }
-            match idle_turns {
-                0 => {}
-                1..=YIELDS => std::thread::yield_now(),
-                _ => std::thread::sleep(Duration::from_millis(1)),
-            }
-        }
+    pub(crate) fn is_busy(&self) -> bool {
+        !self.busy.is_empty()
+    }
+
+    pub(crate) fn gpu(&mut self) -> Option<&mut GpuMoves> {
+        self.workspace.gpu.as_mut()
     }
 
     /// Gives the first call of each lane a turn, and says whether any got further.
-    fn advance_all(&mut self, check: bool, client: &mut impl Client) -> Result<bool> {
+    fn advance_all(
+        &mut self,
+        check: bool,
+        finished: &mut impl FnMut(Tag, Result<()>),
+    ) -> Result<bool> {
         let membership = &*self.membership;
         membership.check()?;
         let (mut moved, mut position) = (false, 0);
         while let Some(&index) = self.busy.get(position) {
             let Lane { track, queue } =
                 &mut **self.lanes[index].as_mut().expect("a busy lane exists");
-            let Queued { job: Job { plan, arguments }, cursor, .. } = &mut queue[0];
+            let Queued { job: Job { plan, arguments, landing }, cursor, .. } = &mut queue[0];
+            track.pinned_landing = *landing;
             let mut task =
                 Task { membership, workspace: &mut self.workspace, track, plan, arguments, cursor };
             // SAFETY: the contract of `push`.
@@ -208,7 +264,7 @@ impl Engine {
                 Progress::Moved => moved = true,
                 Progress::Done => {
                     moved = true;
-                    client.finished(queue.pop_front().expect("it has just run").tag, Ok(()));
+                    finished(queue.pop_front().expect("it has just run").tag, Ok(()));
                 }
             }
             if queue.is_empty() {
@@ -220,17 +276,17 @@ impl Engine {
         Ok(moved)
     }
 
-    fn fail_all(&mut self, error: &Error, client: &mut impl Client) {
+    fn fail_all(&mut self, error: &Error, finished: &mut impl FnMut(Tag, Result<()>)) {
         revoke_loans(&self.membership);
         self.busy.clear();
         for queued in self.lanes.iter_mut().flatten().flat_map(|lane| lane.queue.drain(..)) {
-            client.finished(queued.tag, Err(error.clone()));
+            finished(queued.tag, Err(error.clone()));
         }
     }
 }
 
 #[inline]
-fn lane_index(route: Route) -> usize {
+pub(super) fn lane_index(route: Route) -> usize {
     match route {
         Route::Collective => 0,
         Route::SendTo(peer) => 2 * peer + 1,
@@ -242,11 +298,15 @@ fn lane_index(route: Route) -> usize {
 fn lane<'a>(
     lanes: &'a mut [Option<Box<Lane>>],
     membership: &Membership,
+    plane: Plane,
     route: Route,
 ) -> &'a mut Lane {
     lanes[lane_index(route)].get_or_insert_with(|| {
         // SAFETY: the only engine makes one for each route, and holds the membership.
-        Box::new(Lane { track: unsafe { Track::new(membership, route) }, queue: VecDeque::new() })
+        Box::new(Lane {
+            track: unsafe { Track::new(membership, plane, route) },
+            queue: VecDeque::new(),
+        })
     })
 }
 
@@ -259,7 +319,7 @@ fn waits_for_itself(rank: Rank) -> Error {
 /// After a failure: returns when no thread of this process reads this rank's buffers any more.
 #[cold]
 fn revoke_loans(membership: &Membership) {
-    for rank in (0..membership.ranks()).filter(|&rank| membership.is_thread[rank]) {
-        membership.board().revoke_loans_to(rank);
+    for (seat, _) in membership.is_thread.iter().enumerate().filter(|(_, is_thread)| **is_thread) {
+        membership.board().revoke_loans_to(seat);
     }
 }

@@ -8,6 +8,7 @@ use unisono_types::{Error, Rank, Result};
 
 use super::binding::{BoundMove, CACHE_LINE, Operand, Written};
 use super::cursor::Task;
+use super::gpu_moves::GpuMoves;
 use super::staging;
 use super::track::Owner;
 
@@ -17,10 +18,18 @@ const FETCH_BYTES: usize = 256 << 10;
 /// Memory that moves reuse, so that they allocate only while it grows.
 #[derive(Default)]
 pub(super) struct Workspace {
+    /// Performs the moves instead, if the buffers are on a GPU.
+    pub(super) gpu: Option<GpuMoves>,
     sources: Vec<Source>,
     targets: Vec<Target>,
     fetched: Lines,
     pub(super) peer_heaps: PeerHeaps,
+}
+
+impl Workspace {
+    pub(super) fn new(gpu: Option<GpuMoves>) -> Self {
+        Self { gpu, ..Self::default() }
+    }
 }
 
 // SAFETY: the pointers in it mean nothing between moves.
@@ -89,7 +98,7 @@ impl Task<'_> {
     unsafe fn perform_on_loan(&mut self, movement: &BoundMove, len: usize) -> Result<()> {
         let membership = self.membership;
         // SAFETY: the caller's contract.
-        let outcome = membership.board().borrow(membership.rank, || unsafe {
+        let outcome = membership.board().borrow(membership.seat, || unsafe {
             if movement.is_copy {
                 self.copy_on_loan(movement, len)
             } else {

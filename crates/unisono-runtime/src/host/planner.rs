@@ -1,13 +1,15 @@
-//! Prepares calls on host buffers, once for each shape of call.
+//! Prepares calls for the host executor, once for each shape of call.
 
 use std::sync::Arc;
 
 use unisono_compute::{Reducer, Simd};
+use unisono_observe::log;
 use unisono_schedule::{Geometry, Program, Protocol};
-use unisono_transport::{Extent, Heap, Traffic, payload_capacity};
-use unisono_types::{Collective, Counts, Error, Fingerprint, Result};
+use unisono_transport::{Extent, Heap, Plane, Traffic, payload_capacity};
+use unisono_types::{Collective, Counts, Error, Fingerprint, Hosts, Rank, Result};
 
-use super::binding::{Binding, CACHE_LINE, Shape};
+use super::binder::Shape;
+use super::binding::{Binding, CACHE_LINE};
 use super::sprint;
 use crate::membership::Membership;
 use crate::plan::{Cache, PlanKey, Recipe};
@@ -18,6 +20,15 @@ use crate::{Call, Region, Route};
 const ROUND_BYTES: usize = 256 << 10;
 /// Below this, tiles cost more in messages than they gain in cache.
 const SMALLEST_TILE: usize = 8 << 10;
+/// What a round moves in all where it crosses the network, whose messages cost much more.
+const NETWORK_ROUND_BYTES: usize = 1 << 20;
+/// The least, the most for a short chunk, and the most for a long one. Linux handles just under
+/// 64 KiB as one packet, and the greater two fill whole ones.
+const NETWORK_TILE_BYTES: [usize; 3] = [16 << 10, 127 << 10, 254 << 10];
+/// In a longer chunk, filling the pipeline matters less than the cost of each message.
+const SHORT_CHUNK_BYTES: usize = 2 << 20;
+/// How many rounds a message between hosts has to arrive in.
+const PIPELINE_DEPTH: usize = 2;
 /// From this size, waiting for peers to finish with an allocated buffer costs less than staging it.
 pub(super) const LEND_FROM: usize = 16 << 10;
 /// An output of this size would only push everything else out of the cache.
@@ -38,6 +49,8 @@ pub(crate) struct Plan {
 #[derive(Clone, Copy)]
 pub(crate) struct Arguments {
     pub(super) route: Route,
+    /// It is a send or receive whose peer is on another host.
+    pub(super) is_remote: bool,
     /// The input's address, then the output's.
     pub(super) addresses: [usize; 2],
     /// The allocations that hold them, where they are the library's.
@@ -47,19 +60,32 @@ pub(crate) struct Arguments {
 
 pub(crate) struct Planner {
     pub(crate) heap: Heap,
+    rank: Rank,
+    hosts: Hosts,
+    plane: Plane,
+    /// What joins the ranks of this host.
     fabric: Fabric,
     programs: Cache<Recipe, Program>,
     plans: Cache<PlanKey, Plan>,
 }
 
 impl Planner {
-    pub(crate) fn new(membership: &Membership) -> Self {
-        let fabric = match (membership.single_copy, membership.is_one_process()) {
+    pub(crate) fn new(membership: &Membership, plane: Plane) -> Self {
+        let may_lend = membership.terms.single_copy && plane == Plane::Host;
+        let fabric = match (may_lend, membership.is_one_process()) {
             (true, true) => Fabric::Threads,
-            (true, false) if membership.fast_strings => Fabric::SingleCopyProcesses,
+            (true, false) if membership.terms.fast_strings => Fabric::SingleCopyProcesses,
             _ => Fabric::Processes,
         };
-        Self { heap: Heap::default(), fabric, programs: Cache::default(), plans: Cache::default() }
+        Self {
+            heap: Heap::default(),
+            rank: membership.rank,
+            hosts: membership.hosts.clone(),
+            plane,
+            fabric,
+            programs: Cache::default(),
+            plans: Cache::default(),
+        }
     }
 
     #[inline]
@@ -73,6 +99,7 @@ impl Planner {
         };
         Arguments {
             route: call.route,
+            is_remote: matches!(call.route, Route::SendTo(peer) | Route::RecvFrom(peer) if !self.hosts.are_together(self.rank, peer)),
             addresses: [call.input.address, call.output.address],
             extents: [extent(&call.input), extent(&call.output)],
             scalar: call.op.scalar_bits(),
@@ -91,8 +118,8 @@ impl Planner {
         call: &Call,
         arguments: &Arguments,
     ) -> Result<Arc<Plan>> {
-        let Self { fabric, programs, plans, .. } = self;
-        let mut make = || Plan::new(membership, *fabric, programs, call, arguments);
+        let Self { plane, fabric, programs, plans, .. } = self;
+        let mut make = || Plan::new(membership, (*plane, *fabric), programs, call, arguments);
         match key(call, arguments) {
             Some(key) => plans.get_or_make(key, make),
             None => make().map(Arc::new),
@@ -103,38 +130,44 @@ impl Planner {
 #[inline]
 fn key(call: &Call, arguments: &Arguments) -> Option<PlanKey> {
     let [input, output] = &arguments.extents;
-    PlanKey::of(call, u32::from(input.is_some()) << 1 | u32::from(output.is_some()))
+    let flags = [arguments.is_remote, input.is_some(), output.is_some()];
+    PlanKey::of(call, flags.into_iter().fold(0, |all, flag| all << 1 | u32::from(flag)))
 }
 
 impl Plan {
     fn new(
         membership: &Membership,
-        fabric: Fabric,
+        (plane, fabric): (Plane, Fabric),
         programs: &mut Cache<Recipe, Program>,
         call: &Call,
         arguments: &Arguments,
     ) -> Result<Self> {
         let (settings, ranks) = (&membership.settings, membership.ranks());
-        let choose = |bytes| Choice::for_call(settings, fabric, call.collective, ranks, bytes);
+        let crosses_hosts =
+            arguments.is_remote || (call.route == Route::Collective && membership.spans_hosts());
+        let fabric = if crosses_hosts { Fabric::Network } else { fabric };
+        let choose =
+            |bytes| Choice::for_call(settings, fabric, call.collective, &membership.hosts, bytes);
         // With variable counts no size is known to all ranks, and they must cut tiles alike.
         let variable = call.counts == Counts::Variable;
-        let agreed =
-            choose(if variable { usize::MAX } else { call.count * call.data_type.size() })?;
+        let agreed_bytes = if variable { usize::MAX } else { call.count * call.data_type.size() };
+        let agreed = choose(agreed_bytes)?;
         // Whether to lend is the sender's business alone, so there its own size can decide.
         let own = if variable {
             choose(call.input.bytes.max(call.output.bytes) / ranks)?
         } else {
             agreed
         };
-        let lends_heap = own.protocol == Protocol::Direct && membership.single_copy;
-        let may_lend =
-            settings.protocol != Some(Protocol::Bulk) && agreed.protocol != Protocol::Packets;
+        let lends_heap = own.protocol == Protocol::Direct && membership.terms.single_copy;
+        let may_lend = plane == Plane::Host
+            && settings.protocol != Some(Protocol::Bulk)
+            && agreed.protocol != Protocol::Packets;
 
-        let mut recipe = Recipe::staged(call, agreed.algorithm, membership.rank, ranks);
+        let mut recipe = Recipe::staged(call, agreed.algorithm, membership.rank, &membership.hosts);
         recipe.lowering.packets = agreed.protocol == Protocol::Packets;
         [recipe.lowering.lend_input, recipe.lowering.lend_output] =
             arguments.extents.map(|extent| may_lend && (lends_heap || extent.is_some()));
-        let program = programs.get_or_make(recipe, || recipe.lower())?;
+        let program = programs.get_or_make(recipe, || recipe.lower(&membership.hosts))?;
         let protocol = match recipe.lowering {
             lowering if lowering.packets => Protocol::Packets,
             lowering if lowering.lend_input || lowering.lend_output => Protocol::Direct,
@@ -142,7 +175,8 @@ impl Plan {
         };
 
         let widest = recipe.widest(&program.outline, call.data_type);
-        let room = tile_bytes(membership, call, &program, agreed.protocol) / widest;
+        let hosts = recipe.hosts(&membership.hosts);
+        let room = tile_bytes(membership, &hosts, &program, agreed.protocol, agreed_bytes) / widest;
         let tile = room / Geometry::GRAIN * Geometry::GRAIN;
         if tile == 0 {
             let collective = call.collective;
@@ -154,7 +188,18 @@ impl Plan {
         // In place, these overwrite what they have just read, which is in the cache already.
         let rereads =
             call.in_place && (call.collective.reduces() || call.collective == Collective::AllToAll);
+        let tiles = Geometry::piece_len(call.count, program.outline.pieces).div_ceil(tile);
+        let depth = match program.outline.stages {
+            // A send waits for nothing that its receiver does.
+            _ if call.route != Route::Collective => 0,
+            1 => 0,
+            _ if variable => PIPELINE_DEPTH,
+            _ => PIPELINE_DEPTH.min(tiles.saturating_sub(1)),
+        };
         let shape = Shape {
+            hosts: &hosts,
+            depth,
+            is_on_gpu: plane == Plane::Device,
             geometry: call.geometry(program.outline.pieces),
             widths: [call.data_type.size(), call.data_type.accumulator().size()],
             tile,
@@ -162,10 +207,17 @@ impl Plan {
             streaming: call.output.bytes >= STREAM_FROM && !rereads,
         };
         let binding = Binding::new(&program, shape);
+        log!(
+            Plan,
+            Debug,
+            "rank {} has planned {} by {agreed}: tiles of {tile}, depth {depth}",
+            membership.rank,
+            call.signature()
+        );
         let simd = settings.simd.unwrap_or_else(Simd::best);
         Ok(Self {
             choice: Choice { protocol, ..agreed },
-            sprints: sprint::suits(&binding),
+            sprints: sprint::suits(&binding) && !membership.is_observed,
             binding,
             fingerprint: Fingerprint::new(&call.signature(), 0),
             reducer: Reducer::new(simd, call.data_type, call.op.operator(), ranks)?,
@@ -174,15 +226,20 @@ impl Plan {
     }
 }
 
-/// The size of a tile of the widest elements. All ranks arrive at the same.
+/// The size of a tile of the widest elements, for segments of `bytes`. All ranks arrive at the same.
 fn tile_bytes(
     membership: &Membership,
-    call: &Call,
+    hosts: &Hosts,
     program: &Program,
     protocol: Protocol,
+    bytes: usize,
 ) -> usize {
     let (outline, region) = (&program.outline, &membership.region);
-    let traffic = if call.route == Route::Collective { Traffic::Collective } else { Traffic::Pair };
+    let is_pair = outline.collective == Collective::SendRecv;
+    if is_pair && hosts.count() > 1 {
+        return NETWORK_TILE_BYTES[2];
+    }
+    let traffic = if is_pair { Traffic::Pair } else { Traffic::Collective };
     let slots = outline.slots.max(1);
     let most = region.area_bytes(traffic) / slots / CACHE_LINE * CACHE_LINE;
     // Half the mailbox, so that a round can be sent while the last is being read.
@@ -190,6 +247,11 @@ fn tile_bytes(
     match protocol {
         _ if lines == 0 => 0,
         Protocol::Packets => payload_capacity(lines).min(most),
+        _ if hosts.count() > 1 => {
+            let [least, short, long] = NETWORK_TILE_BYTES;
+            let greatest = if bytes / outline.pieces <= SHORT_CHUNK_BYTES { short } else { long };
+            (NETWORK_ROUND_BYTES / slots.max(outline.ranks)).clamp(least, greatest).min(most)
+        }
         Protocol::Bulk => (ROUND_BYTES / slots).max(SMALLEST_TILE).min(most),
         Protocol::Direct => most,
     }

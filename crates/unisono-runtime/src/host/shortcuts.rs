@@ -92,6 +92,7 @@ impl Shortcuts {
             [0, 1].map(|buffer| summary.addresses[buffer].wrapping_add(offsets[buffer]));
         let arguments = Arguments {
             route: Route::Collective,
+            is_remote: false,
             addresses,
             extents: [None; 2],
             scalar: summary.scalar,

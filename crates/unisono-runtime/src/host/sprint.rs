@@ -5,12 +5,13 @@ use std::mem::MaybeUninit;
 use std::ptr::with_exposed_provenance_mut;
 
 use unisono_compute::{Source, Target};
-use unisono_transport::Doorbell;
+use unisono_transport::{Doorbell, Plane};
 use unisono_types::Fingerprint;
 
 use super::binding::{Action, At, Binding, BoundMove, base};
 use super::planner::{Arguments, Plan};
 use super::track::Track;
+use crate::Route;
 use crate::membership::Membership;
 
 /// The most sources, and the most targets, of a fold.
@@ -20,10 +21,10 @@ pub(super) fn suits(binding: &Binding) -> bool {
     let is_simple = |action: &Action| match action {
         Action::SendPackets(_) | Action::ReceivePackets(_) => true,
         Action::Move(movement) => movement.sources.len().max(movement.targets.len()) <= OPERANDS,
-        Action::SendAddress(_) | Action::ReceiveAddress(_) => false,
+        _ => false,
     };
     !binding.stages
-        && binding.longest <= binding.tile
+        && binding.end <= binding.tile
         && binding.ops.iter().all(|op| is_simple(&op.action))
 }
 
@@ -77,7 +78,7 @@ pub(super) unsafe fn run(
                 Action::Move(movement) => {
                     perform(plan, movement, op.len, arguments.scalar, address)
                 }
-                Action::SendAddress(_) | Action::ReceiveAddress(_) => return Err(index + 1),
+                _ => return Err(index + 1),
             }
         }
     }
@@ -87,7 +88,12 @@ pub(super) unsafe fn run(
     }
     if must_ring {
         let stations = membership.board().stations;
-        Doorbell::ring_all(binding.peers.iter().map(|&link| &stations[links[link].peer].doorbell));
+        Doorbell::ring_all(
+            binding.peers.iter().map(|&link| stations[links[link].seat].doorbell(Plane::Host)),
+        );
+    }
+    if arguments.route == Route::Collective {
+        membership.station().log(Plane::Host).finish(call);
     }
     Ok(())
 }

@@ -1,10 +1,11 @@
 //! The state of one ordered stream of calls: a rank's collectives, or its sends to one peer, or
 //! its receives from one. Tracks make progress independently of each other.
 
-use unisono_transport::{Outbox, Receiver, Sender, Traffic};
+use unisono_transport::{Outbox, Plane, Port, Receiver, Sender, Traffic};
 use unisono_types::{Fingerprint, Rank};
 
 use super::binding::{At, Binding, Envelope, base};
+use super::gpu_moves::Pinned;
 use super::mover::Lines;
 use super::staging::StagingStyle;
 use crate::Route;
@@ -13,6 +14,7 @@ use crate::membership::Membership;
 /// The mailboxes to and from one peer.
 pub(super) struct Link {
     pub(super) peer: Rank,
+    pub(super) seat: usize,
     pub(super) sender: Sender,
     pub(super) receiver: Receiver,
 }
@@ -81,8 +83,16 @@ pub(super) enum Owner {
 pub(super) struct Track {
     /// The number of the latest call.
     pub(super) sequence: u32,
-    /// By rank for collectives; the only one otherwise.
+    pub(super) plane: Plane,
+    /// By seat for collectives; the only one otherwise, unless the peer is on another host.
     pub(super) links: Vec<Link>,
+    /// By rank for collectives, each made on first use; the only one otherwise.
+    ports: Vec<Option<Box<Port>>>,
+    route: Route,
+    /// Takes the place of `landing` for a GPU.
+    pub(super) pinned_landing: Option<Pinned>,
+    /// It has its name on the timeline.
+    pub(super) is_named: bool,
     /// The current round's address for each of [`base`], and whose it is.
     pub(super) bases: Vec<(usize, Owner)>,
     pub(super) style: StagingStyle,
@@ -95,27 +105,36 @@ pub(super) struct Track {
 
 impl Track {
     /// # Safety
-    /// At most one for each route, and `membership` must outlive it.
-    pub(super) unsafe fn new(membership: &Membership, route: Route) -> Self {
-        let (traffic, peers, to) = match route {
-            Route::Collective => (Traffic::Collective, 0..membership.ranks(), None),
+    /// At most one for each plane and route, and `membership` must outlive it.
+    pub(super) unsafe fn new(membership: &Membership, plane: Plane, route: Route) -> Self {
+        let (traffic, seats, to) = match route {
+            Route::Collective => (Traffic::Collective, 0..membership.neighbours().len(), None),
+            Route::SendTo(peer) | Route::RecvFrom(peer) if membership.is_remote(peer) => {
+                (Traffic::Pair, 0..0, None)
+            }
             Route::SendTo(peer) | Route::RecvFrom(peer) => {
-                (Traffic::Pair, peer..peer + 1, Some(peer))
+                let seat = membership.hosts.seat_of(peer);
+                (Traffic::Pair, seat..seat + 1, Some(seat))
             }
         };
-        let link = |peer| {
+        let link = |seat| {
             // SAFETY: a track of sends uses only the sender, and one of receives the receiver.
             let (sender, receiver) =
-                unsafe { membership.region.mailboxes(traffic, membership.rank, peer) };
-            Link { peer, sender, receiver }
+                unsafe { membership.region.mailboxes(plane, traffic, membership.seat, seat) };
+            Link { peer: membership.neighbours()[seat], seat, sender, receiver }
         };
         Self {
             sequence: Fingerprint::BEFORE_FIRST,
-            links: peers.map(link).collect(),
+            plane,
+            links: seats.map(link).collect(),
+            ports: Vec::new(),
+            route,
+            pinned_landing: None,
+            is_named: false,
             bases: Vec::new(),
             style: StagingStyle::default(),
             landing: Lines::default(),
-            outbox: membership.region.outbox(membership.rank, to),
+            outbox: membership.region.outbox(plane, membership.seat, to),
             area: 0,
             readers: Default::default(),
         }
@@ -127,12 +146,45 @@ impl Track {
         if self.bases.len() < binding.bases {
             self.bases.resize(binding.bases, (0, Owner::Ours));
         }
-        self.bases[base::LANDING].0 =
-            self.landing.at_least(binding.landing_bytes).expose_provenance();
+        self.bases[base::LANDING].0 = match self.pinned_landing {
+            Some(pinned) => pinned.host,
+            None => self.landing.at_least(binding.landing_bytes).expose_provenance(),
+        };
         self.bases[base::BUFFERS[0]].0 = buffers[0];
         self.bases[base::BUFFERS[1]].0 = buffers[1];
         self.sequence = self.sequence.wrapping_add(1);
         self.sequence
+    }
+
+    /// The port at `index`, which is made if this is its first use.
+    pub(super) fn open_port(&mut self, membership: &Membership, index: usize) -> &mut Port {
+        if self.ports.len() <= index {
+            self.ports.resize_with(index + 1, || None);
+        }
+        self.ports[index].get_or_insert_with(|| {
+            let (peer, sender) = match self.route {
+                Route::Collective => (index, None),
+                Route::SendTo(peer) => (peer, Some(membership.rank)),
+                Route::RecvFrom(peer) => (peer, Some(peer)),
+            };
+            Box::new(Port::new(
+                &membership.endpoint,
+                peer,
+                self.plane,
+                sender,
+                membership.terms.streams,
+            ))
+        })
+    }
+
+    #[inline]
+    pub(super) fn port(&self, index: usize) -> &Port {
+        self.ports[index].as_ref().expect("a call opens its ports when it begins")
+    }
+
+    #[inline]
+    pub(super) fn port_mut(&mut self, index: usize) -> &mut Port {
+        self.ports[index].as_mut().expect("a call opens its ports when it begins")
     }
 
     #[inline]

@@ -1,48 +1,78 @@
 //! How ranks meet and compare notes while a communicator is set up. Rank 0 relays.
 
-mod handshake;
-mod socket;
+mod admission;
+mod host;
+mod patience;
+mod refusal;
+mod search;
+mod signpost;
 
+use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::time::{Duration, Instant};
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::time::Duration;
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
 use unisono_types::{Error, ErrorKind, Rank, Result};
 
-use self::socket::Socket;
-use crate::UniqueId;
+pub use self::patience::Alarm;
+use self::patience::Patience;
+use self::refusal::Refusal;
+pub(crate) use self::signpost::Signpost;
+use crate::net::{Frame, Network, WIRE_VERSION, Wire, is_hang_up};
+use crate::secret::Secret;
+use crate::{Invitation, Monitor};
 
 /// How much longer than rank 0 the others wait, since only it knows who is missing.
 const RELAY_MARGIN: Duration = Duration::from_secs(1);
+/// The most bytes that a rank brings to an exchange.
+const CONTRIBUTION_LIMIT: usize = 16 << 10;
+
+/// Where a rank gets its invitation. It is read again for each try, since what is posted there may
+/// be left over from an earlier job.
+pub struct Source<'a> {
+    /// `None` while nothing is posted.
+    pub read: &'a mut dyn FnMut() -> Result<Option<Invitation>>,
+    /// Its name in messages.
+    pub place: &'a str,
+}
 
 /// The connections of one rank during set-up.
 pub struct Rendezvous {
+    monitor: Monitor,
     rank: Rank,
     ranks: usize,
-    timeout: Duration,
+    patience: Patience,
     /// Rank 0's to all others, in rank order; the others' to rank 0.
-    links: Vec<(Rank, Socket)>,
+    links: Vec<(Rank, Arc<Wire>)>,
 }
 
 impl Rendezvous {
-    /// Returns when all ranks have arrived and proved that they hold `id`.
-    pub fn meet(id: &UniqueId, rank: Rank, ranks: usize, timeout: Duration) -> Result<Self> {
-        let mut meeting = Self { rank, ranks, timeout, links: Vec::new() };
-        let mut verdict = Ok(());
-        if rank == 0 {
-            let admission = handshake::admit(id, ranks, timeout)?;
-            (meeting.links, verdict) = (admission.members, admission.verdict);
+    /// Returns, with an invitation that only they share, when all ranks have arrived.
+    pub fn meet(
+        source: Source<'_>,
+        (rank, ranks): (Rank, usize),
+        network: &Network,
+        timeout: Duration,
+        alarm: Option<Alarm>,
+    ) -> Result<(Self, Invitation)> {
+        let (monitor, patience) = (Monitor::get()?, Patience { timeout, alarm });
+        let mut meeting = Self { monitor, rank, ranks, patience, links: Vec::new() };
+        let (invitation, occasion) = if rank == 0 {
+            let invitation =
+                (source.read)()?.ok_or_else(|| Error::invalid_argument("rank 0 has no id"))?;
+            let occasion =
+                meeting.admit(&invitation, network).map_err(|error| meeting.tell_all(error))?;
+            (invitation, occasion)
         } else {
-            let socket = handshake::apply(id, rank, ranks, timeout);
-            meeting.links.push((0, socket.map_err(|cause| meeting.link_error(0, cause))?));
-        }
-        if let Err(error) = verdict {
-            return Err(meeting.tell_all(error));
-        }
+            meeting.search(source, network)?
+        };
         meeting.exchange(Ok(()))?;
-        Ok(meeting)
+        Ok((meeting, invitation.derive(&hex::encode(occasion))))
     }
 
     /// Gives every rank every rank's value. If any brings an error, all get that error.
@@ -56,130 +86,150 @@ impl Rendezvous {
         self.exchange(own.as_ref().map(drop).map_err(Error::clone)).and(own)
     }
 
-    /// As [`Self::exchange`], with a file beside each value.
+    /// As [`Self::exchange`], with a file beside each value. All ranks must be on one host.
     pub fn exchange_files<T: Serialize + DeserializeOwned>(
         &self,
         own: Result<(T, Option<BorrowedFd<'_>>)>,
     ) -> Result<Vec<(T, Option<OwnedFd>)>> {
-        let own = own.map_err(|error| self.tell_all(self.own_failure(&error)))?;
-        if self.rank == 0 {
-            self.relay(own).map_err(|error| self.tell_all(error))
+        let contribution = own.and_then(|(value, file)| {
+            let file = file.map(|file| file.try_clone_to_owned()).transpose();
+            Ok((value, file.map_err(|cause| Error::system("duplicate a file", cause))?))
+        });
+        let (value, file) =
+            contribution.map_err(|error| self.tell_all(self.own_failure(&error)))?;
+        let (values, files) = if self.rank == 0 {
+            self.relay(value, file).map_err(|error| self.tell_all(error))?
         } else {
-            self.contribute(own)
+            let frame =
+                Frame { files: file.into_iter().collect(), ..Frame::of(&Ok::<_, Refusal>(value)) };
+            // If rank 0 has hung up, its reason is waiting to be read.
+            self.send_all(frame, self.patience.timeout);
+            let limit = self.ranks * (CONTRIBUTION_LIMIT + 16);
+            let (_, frame) =
+                self.receive_all(limit, self.patience.timeout + RELAY_MARGIN)?.remove(0);
+            (parse(0, &frame)?, frame.files)
+        };
+        if values.len() != self.ranks {
+            return Err(
+                Error::system("talk to rank 0", "it sent a list of the wrong length").blaming(0)
+            );
         }
+        let mut files = files.into_iter();
+        let attach =
+            |(value, has_file): (T, bool)| (value, has_file.then(|| files.next()).flatten());
+        Ok(values.into_iter().map(attach).collect())
     }
 
+    /// Each value says whether it has the next of the files.
+    #[expect(clippy::type_complexity, reason = "it is the message and what lies beside it")]
     fn relay<T: Serialize + DeserializeOwned>(
         &self,
-        (value, file): (T, Option<BorrowedFd<'_>>),
-    ) -> Result<Vec<(T, Option<OwnedFd>)>> {
-        let deadline = Instant::now() + self.timeout;
-        let file = file.map(|file| file.try_clone_to_owned()).transpose();
-        let mut all =
-            vec![(value, file.map_err(|cause| Error::system("duplicate a file", cause))?)];
-        for link in &self.links {
-            all.push(self.receive(link, deadline)?);
+        value: T,
+        file: Option<OwnedFd>,
+    ) -> Result<(Vec<(T, bool)>, Vec<OwnedFd>)> {
+        let (mut values, mut files) = (vec![(value, file.is_some())], Vec::from_iter(file));
+        for (peer, mut frame) in self.receive_all(CONTRIBUTION_LIMIT, self.patience.timeout)? {
+            values.push((parse(peer, &frame)?, !frame.files.is_empty()));
+            files.extend(frame.files.pop());
         }
-        for (peer, socket) in &self.links {
-            for (value, file) in &all {
-                let sent =
-                    socket.send(&Ok::<_, Refusal>(value), file.as_ref().map(AsFd::as_fd), deadline);
-                sent.map_err(|cause| self.link_error(*peer, cause))?;
+        let frame = Frame { files, ..Frame::of(&Ok::<_, Refusal>(&values)) };
+        Ok((values, self.send_all(frame, self.patience.timeout).files))
+    }
+
+    /// A message from each link. It stops at the first bad news, whoever is late.
+    fn receive_all(&self, limit: usize, timeout: Duration) -> Result<Vec<(Rank, Frame)>> {
+        let (links, patience) = (self.links.clone(), self.patience.clone());
+        self.monitor.run(async move {
+            let (deadline, mut tasks) = (Instant::now() + timeout, JoinSet::new());
+            for (peer, wire) in links.iter().cloned() {
+                tasks.spawn(async move { (peer, wire.receive(limit).await) });
             }
-        }
-        Ok(all)
+            let mut frames = BTreeMap::new();
+            while frames.len() < links.len() {
+                let Some(Some(Ok((peer, frame)))) =
+                    patience.until(deadline, tasks.join_next()).await?
+                else {
+                    let late = links.iter().find(|(peer, _)| !frames.contains_key(peer));
+                    return Err(stalled(late.map_or(0, |&(peer, _)| peer), patience.timeout));
+                };
+                let frame = frame.map_err(|cause| link_error(peer, &cause))?;
+                if links.len() > 1 {
+                    parse::<IgnoredAny>(peer, &frame)?;
+                }
+                frames.insert(peer, frame);
+            }
+            Ok(frames.into_iter().collect())
+        })
     }
 
-    fn contribute<T: Serialize + DeserializeOwned>(
-        &self,
-        (value, file): (T, Option<BorrowedFd<'_>>),
-    ) -> Result<Vec<(T, Option<OwnedFd>)>> {
-        let deadline = Instant::now() + self.timeout + RELAY_MARGIN;
-        let link = &self.links[0];
-        if let Err(cause) = link.1.send(&Ok::<_, Refusal>(value), file, deadline)
-            && !is_hang_up(&cause)
-        {
-            return Err(self.link_error(0, cause));
-        }
-        // If rank 0 has hung up, its reason is waiting to be read.
-        (0..self.ranks).map(|_| self.receive(link, deadline)).collect()
-    }
-
-    fn receive<T: DeserializeOwned>(
-        &self,
-        (peer, socket): &(Rank, Socket),
-        deadline: Instant,
-    ) -> Result<(T, Option<OwnedFd>)> {
-        let attempt = || socket.receive::<Result<T, Refusal>>(deadline);
-        // A peer that closes with mail unread causes one reset, ahead of its last message.
-        let (message, file) = attempt()
-            .or_else(|cause| if is_hang_up(&cause) { attempt() } else { Err(cause) })
-            .map_err(|cause| self.link_error(*peer, cause))?;
-        Ok((message.map_err(Error::from)?, file))
+    /// A rank that cannot be told is missed at the next exchange, or by the first call. One that
+    /// does not read holds up no other.
+    fn send_all(&self, frame: Frame, timeout: Duration) -> Frame {
+        let (links, patience, frame) = (self.links.clone(), self.patience.clone(), Arc::new(frame));
+        self.monitor.run(async move {
+            let mut tasks = JoinSet::new();
+            for (_, wire) in links {
+                let frame = frame.clone();
+                tasks.spawn(async move { wire.send(&frame).await });
+            }
+            let all = async { while tasks.join_next().await.is_some() {} };
+            let _ = patience.until(Instant::now() + timeout, all).await;
+            tasks.shutdown().await;
+            Arc::into_inner(frame).expect("the tasks have ended")
+        })
     }
 
     fn tell_all(&self, error: Error) -> Error {
-        let refusal = Err::<(), _>(Refusal::from(&error));
-        for (_, socket) in &self.links {
-            // Those who cannot be told will see the connection close.
-            let _ = socket.send(&refusal, None, Instant::now() + RELAY_MARGIN);
-        }
+        self.send_all(Frame::of(&Err::<(), _>(Refusal::from(&error))), RELAY_MARGIN);
         error
     }
 
     fn own_failure(&self, error: &Error) -> Error {
         Error::new(error.kind(), format!("rank {} could not be set up: {error}", self.rank))
-            .blaming(self.rank)
+            .blaming(error.rank().unwrap_or(self.rank))
     }
+}
 
-    fn link_error(&self, peer: Rank, cause: io::Error) -> Error {
-        if cause.kind() == io::ErrorKind::TimedOut {
-            never_joined(peer, "", self.timeout)
-        } else if is_hang_up(&cause) {
-            let message =
-                format!("rank {peer} went away during set-up; see its own output for the reason");
-            Error::new(ErrorKind::PeerLost, message).blaming(peer)
-        } else {
-            Error::system(format!("talk to rank {peer}"), cause).blaming(peer)
+fn door_of(invitation: &Invitation) -> Secret {
+    invitation.secret.derive("meeting")
+}
+
+fn parse<T: DeserializeOwned>(peer: Rank, frame: &Frame) -> Result<T> {
+    Ok(frame.parse::<Result<T, Refusal>>().map_err(|cause| link_error(peer, &cause))??)
+}
+
+fn link_error(peer: Rank, cause: &io::Error) -> Error {
+    let message = match cause.kind() {
+        _ if is_hang_up(cause) => {
+            format!("rank {peer} went away during set-up; see its own output for the reason")
         }
-    }
+        io::ErrorKind::TimedOut
+        | io::ErrorKind::HostUnreachable
+        | io::ErrorKind::NetworkUnreachable => {
+            format!(
+                "rank {peer} was cut off during set-up ({cause}); check its host and the network"
+            )
+        }
+        _ => return Error::system(format!("talk to rank {peer}"), cause).blaming(peer),
+    };
+    Error::new(ErrorKind::PeerLost, message).blaming(peer)
 }
 
-fn is_hang_up(cause: &io::Error) -> bool {
-    matches!(cause.kind(), io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe)
-}
-
-fn never_joined(rank: Rank, others: &str, timeout: Duration) -> Error {
+fn stalled(rank: Rank, timeout: Duration) -> Error {
     let message = format!(
-        "rank {rank}{others} did not join within {timeout:?}; start every rank on this host with \
-         the same id, or raise UNISONO_TIMEOUT"
+        "rank {rank} did not finish joining within {timeout:?}; see what it is doing, or raise \
+         UNISONO_TIMEOUT"
     );
     Error::new(ErrorKind::Timeout, message).blaming(rank)
 }
 
-/// An [`Error`] on the wire.
-#[derive(Serialize, Deserialize)]
-struct Refusal {
-    kind: usize,
-    rank: Option<Rank>,
-    message: String,
+fn other_version(rank: Rank, theirs: u8) -> Error {
+    let message = format!(
+        "rank {rank} speaks version {theirs} of the wire protocol, and another rank version \
+         {WIRE_VERSION}; install the same version of Unisono on all hosts"
+    );
+    Error::new(ErrorKind::Mismatch, message).blaming(rank)
 }
 
-impl From<&Error> for Refusal {
-    fn from(error: &Error) -> Self {
-        // Short enough for any message to fit the socket's limit.
-        let message = error.to_string().chars().take(2000).collect();
-        Self { kind: error.kind() as usize, rank: error.rank(), message }
-    }
-}
-
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
-        let kind = ErrorKind::ALL.get(refusal.kind).copied().unwrap_or(ErrorKind::System);
-        let error = Self::new(kind, refusal.message);
-        refusal.rank.into_iter().fold(error, Self::blaming)
-    }
-}
-
-#[cfg(all(test, not(loom)))]
+#[cfg(all(test, not(unisono_loom)))]
 mod tests;

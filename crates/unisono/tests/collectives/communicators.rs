@@ -14,11 +14,12 @@ pub(crate) fn splits_work_side_by_side(setup: Setup) {
         assert_eq!(part.is_none(), rank == 5);
         member.meet();
 
-        let part = part.map(|comm| member.in_communicator(comm));
-        if let Some(part) = &part {
+        let mut part = part.map(|comm| member.in_communicator(comm));
+        if let Some(part) = &mut part {
             let mut members = vec![0; part.ranks];
             part.comm.all_gather(&[rank], &mut members).unwrap();
             assert_eq!(members, [&[4, 2, 0][..], &[1, 3]][rank % 2]);
+            part.hosts = members.iter().map(|&rank| member.hosts[rank]).collect();
             let dice = &mut Dice::new(600 + rank % 2);
             Case::check_all(
                 part,
@@ -39,7 +40,7 @@ pub(crate) fn splits_work_side_by_side(setup: Setup) {
 
 /// Joins as each of `(builder, rank, ranks)` at once. All must fail, and one must name `cause`.
 fn expect_refusal(joiners: Vec<(CommunicatorBuilder, usize, usize)>, cause: &str) {
-    let id = &UniqueId::new().unwrap();
+    let id = &UniqueId::local().unwrap();
     let errors: Vec<_> = std::thread::scope(|threads| {
         let join = |(builder, rank, ranks): (CommunicatorBuilder, _, _)| {
             threads.spawn(move || builder.join(id, rank, ranks).expect_err(cause))
@@ -87,6 +88,7 @@ pub(crate) fn ordered_reduction_refuses_other_orders(setup: Setup) {
                     ordered,
                     Kind::REDUCING.map(|kind| Case::random(dice, kind, 4, 4099)),
                 );
+                assert_eq!(ordered.folds(), [[0, 1, 2, 3]]);
             },
         );
     });

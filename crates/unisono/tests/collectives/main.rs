@@ -136,8 +136,44 @@ mod host {
     }
 }
 
+mod tcp {
+    setups! {
+        threads: Setup::threads(Heap).across_hosts() => {
+            transport_tests!();
+            further_tests!();
+            thread_tests!();
+            tests! {
+                unnoticed: steady_traffic_does_not_hide_a_stalled_receive;
+            }
+        }
+        striped_processes: Setup::processes(Mixed).across_hosts().with("tcp_streams", "3") => {
+            transport_tests!();
+            further_tests!();
+        }
+    }
+}
+
 mod gpu {
     setups! {
+        across_hosts: Setup::threads(OneGpu).across_hosts() => {
+            transport_tests!();
+            further_tests!();
+            tests! {
+                large: more_than_two_gibibytes, an_offset_past_four_gibibytes;
+                groups: one_thread_drives_all_ranks;
+                streams: graphs_replay_on_new_input, a_failed_replay_frees_the_stream;
+                streams: opposite_orders_beside_a_matrix_product, device_buffers_behave;
+                streams: changing_streams_waits_for_no_other_work, one_thread_drives_a_long_group;
+                unnoticed: a_rank_that_leaves_mid_call_finishes_it_and_is_then_missed;
+            }
+        }
+        processes_across_hosts: Setup::processes(OneGpu).across_hosts() => {
+            tests! {
+                properties: every_call;
+                failures: a_lost_rank_is_named;
+                streams: graphs_replay_on_new_input;
+            }
+        }
         direct: Setup::threads(OneGpu).with("gpu_path", "direct") => { gpu_thread_tests!(); }
         staged: Setup::threads(OneGpu).with("gpu_path", "staged") => { gpu_thread_tests!(); }
         via_host: Setup::threads(OneGpu).with("gpu_path", "host") => { gpu_thread_tests!(); }

@@ -88,7 +88,6 @@ fn check_rows<T: Element>(member: &Member, bytes: usize) {
         ..Case::random(&mut Dice::new(500), Kind::AllReduce, member.ranks, ROW)
     };
     let row: Vec<T> = (0..ROW).map(case.input(member.rank, 0)).map(from_bits).collect();
-    let sum: Vec<T> = case.output(member.rank, 0, ROW).into_iter().map(from_bits).collect();
 
     let len = bytes / size_of::<T>();
     let offsets = [0, len / 4 - 5, len / 2 + 1, len - ROW];
@@ -101,6 +100,8 @@ fn check_rows<T: Element>(member: &Member, bytes: usize) {
         } else {
             comm.all_reduce(&mut *buffer, Op::Sum)
         });
+        let sum: Vec<T> =
+            case.output(&member.folds(), member.rank, 0, ROW).into_iter().map(from_bits).collect();
         for offset in offsets {
             let what = format!("{} at {offset} of {len}, two calls: {in_two_calls}", T::DATA_TYPE);
             member.expect(&what, &buffer.read(offset..offset + ROW), &sum);

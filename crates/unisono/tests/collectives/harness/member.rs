@@ -12,6 +12,8 @@ pub(crate) struct Member {
     pub comm: Communicator,
     pub rank: usize,
     pub ranks: usize,
+    /// The host of each rank.
+    pub hosts: Vec<usize>,
     pub setup: Setup,
     pub stream: Option<Stream>,
     buffers_made: Cell<usize>,
@@ -25,7 +27,8 @@ impl Member {
 
     fn on(setup: Setup, comm: Communicator, stream: Option<Stream>) -> Self {
         let (rank, ranks) = (comm.rank(), comm.ranks());
-        Self { comm, rank, ranks, setup, stream, buffers_made: Cell::new(0) }
+        let hosts = (0..ranks).map(|rank| setup.host_of(rank)).collect();
+        Self { comm, rank, ranks, hosts, setup, stream, buffers_made: Cell::new(0) }
     }
 
     /// This rank in another communicator, with the same stream.
@@ -35,7 +38,7 @@ impl Member {
 
     /// An id for a new job, once all ranks have come here.
     pub(crate) fn new_id(&self) -> UniqueId {
-        let mut id = UniqueId::new().unwrap().to_bytes();
+        let mut id = UniqueId::local().unwrap().to_bytes();
         self.comm.broadcast(&mut id, 0).unwrap();
         self.meet();
         UniqueId::from_bytes(&id).unwrap()
@@ -57,6 +60,18 @@ impl Member {
     #[track_caller]
     pub(crate) fn meet(&self) {
         self.comm.barrier().unwrap();
+    }
+
+    /// The groups of ranks that the latest call folded first, in the order in which it folded those.
+    pub(crate) fn folds(&self) -> Vec<Vec<usize>> {
+        let is_hierarchy =
+            self.comm.last_algorithm().is_some_and(|it| it.starts_with("hierarchical"));
+        let host = |rank: &usize| if is_hierarchy { self.hosts[*rank] } else { 0 };
+        let members = |rank| (0..self.ranks).filter(|other| host(other) == host(&rank)).collect();
+        let mut folds: Vec<Vec<_>> = (0..self.ranks).map(members).collect();
+        folds.sort();
+        folds.dedup();
+        folds
     }
 
     /// The ranks after and before this one, in a ring.

@@ -11,7 +11,7 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 use std::{env, thread};
 
-use unisono::{Communicator, CommunicatorBuilder, Error, ErrorKind, Gpu, Result};
+use unisono::{Communicator, CommunicatorBuilder, Error, ErrorKind, Gpu, Result, UniqueId};
 
 pub(crate) use held::Held;
 pub(crate) use member::Member;
@@ -44,19 +44,30 @@ pub(crate) struct Setup {
     processes: bool,
     memory: Memory,
     setting: Option<(&'static str, &'static str)>,
+    spans_hosts: bool,
 }
 
 impl Setup {
     pub(crate) const fn threads(memory: Memory) -> Self {
-        Self { processes: false, memory, setting: None }
+        Self { processes: false, memory, setting: None, spans_hosts: false }
     }
 
     pub(crate) const fn processes(memory: Memory) -> Self {
-        Self { processes: true, memory, setting: None }
+        Self { processes: true, memory, setting: None, spans_hosts: false }
     }
 
     pub(crate) const fn with(self, name: &'static str, value: &'static str) -> Self {
         Self { setting: Some((name, value)), ..self }
+    }
+
+    /// Spreads the ranks over hosts, which reach each other by TCP on loopback.
+    pub(crate) const fn across_hosts(self) -> Self {
+        Self { spans_hosts: true, ..self }
+    }
+
+    /// Hosts are uneven, and their ranks interleaved.
+    pub(crate) fn host_of(self, rank: usize) -> usize {
+        if self.spans_hosts { [0, 1, 1, 0, 2, 1, 3, 2][rank] } else { 0 }
     }
 
     pub(crate) fn on_gpu(self) -> bool {
@@ -121,6 +132,9 @@ impl Setup {
         if let Some((name, value)) = self.setting {
             builder = builder.set(name, value);
         }
+        if self.spans_hosts {
+            builder = builder.set("interface", "lo").set("host_id", self.host_of(rank));
+        }
         match self.gpu(rank) {
             Some(gpu) => builder.gpu(&gpu),
             None => builder,
@@ -129,6 +143,15 @@ impl Setup {
 
     /// All ranks of a job in this process.
     pub(crate) fn members(self, ranks: usize) -> Vec<Member> {
+        if self.spans_hosts {
+            let id = &UniqueId::local().unwrap();
+            let join = |rank| Member::new(self, self.builder(rank).join(id, rank, ranks).unwrap());
+            return thread::scope(|threads| {
+                let joining: Vec<_> =
+                    (0..ranks).map(|rank| threads.spawn(move || join(rank))).collect();
+                joining.into_iter().map(|thread| thread.join().unwrap()).collect()
+            });
+        }
         let gpus: Option<Vec<_>> = (0..ranks).map(|rank| self.gpu(rank)).collect();
         let communicators = match gpus {
             Some(gpus) => self.builder(0).local_on(&gpus),

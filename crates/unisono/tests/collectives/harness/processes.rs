@@ -45,7 +45,7 @@ pub(super) fn die() {
 }
 
 fn start_ranks(job: &str, ranks: usize) {
-    let id = UniqueId::new().unwrap();
+    let id = UniqueId::local().unwrap();
     let start = |rank: usize| {
         Command::new(env::current_exe().unwrap())
             .args([TEST.get(), "--exact", "--nocapture"])

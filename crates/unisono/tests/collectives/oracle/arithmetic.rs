@@ -101,24 +101,41 @@ pub(crate) fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
-/// The reduction of one element from each rank, given with that rank's scalar.
-pub(crate) fn reduce(data_type: DataType, operator: Operator, terms: &[(u64, u64)]) -> u64 {
+/// The reduction of one element from each rank, given with that rank's scalar. Each of `folds` is
+/// reduced first, and rounded if there are others.
+pub(crate) fn reduce(
+    data_type: DataType,
+    operator: Operator,
+    terms: &[(u64, u64)],
+    folds: &[Vec<usize>],
+) -> u64 {
     let Some(float) = Float::of(data_type) else {
         return reduce_integers(data_type, operator, terms);
     };
+    let stays_wide = operator == Operator::Avg && float.exponent_bits < 8;
+    let rounds = |ranks: usize| folds.len() > 1 && ranks > 1 && !stays_wide;
+    let narrow = |bits| float.decode(bits) as f32;
+    let round =
+        |sum: f32, ranks| if rounds(ranks) { narrow(float.encode(sum.into())) } else { sum };
     float.encode(match data_type {
-        DataType::F64 => fold(operator, terms, f64::from_bits),
-        _ => fold(operator, terms, |bits| float.decode(bits) as f32),
+        DataType::F64 => fold(operator, terms, folds, f64::from_bits, |sum, _| sum),
+        _ => fold(operator, terms, folds, narrow, round),
     })
 }
 
-fn fold<F>(operator: Operator, terms: &[(u64, u64)], decode: impl Fn(u64) -> F) -> f64
+fn fold<F>(
+    operator: Operator,
+    terms: &[(u64, u64)],
+    folds: &[Vec<usize>],
+    decode: impl Fn(u64) -> F,
+    round: impl Fn(F, usize) -> F,
+) -> f64
 where
     F: Copy + Add<Output = F> + Mul<Output = F> + Div<Output = F> + From<u16> + Into<f64>,
 {
-    let term = |&(element, scalar): &(u64, u64)| match operator {
-        Operator::PreMulSum => decode(element) * decode(scalar),
-        _ => decode(element),
+    let term = |&rank: &usize| match operator {
+        Operator::PreMulSum => decode(terms[rank].0) * decode(terms[rank].1),
+        _ => decode(terms[rank].0),
     };
     let combine = |left: F, right: F| {
         let (first, second): (f64, f64) = (left.into(), right.into());
@@ -131,7 +148,9 @@ where
             _ => left + right,
         }
     };
-    let total = terms.iter().map(term).reduce(combine).unwrap();
+    let partial =
+        |ranks: &Vec<usize>| round(ranks.iter().map(term).reduce(combine).unwrap(), ranks.len());
+    let total = folds.iter().map(partial).reduce(combine).unwrap();
     if operator == Operator::Avg { total / F::from(terms.len() as u16) } else { total }.into()
 }
 

@@ -231,10 +231,16 @@ impl Case {
     }
 
     /// The bits of the first `len` elements of one segment of the output of `rank`.
-    pub(crate) fn output(&self, rank: usize, segment: usize, len: usize) -> Vec<u64> {
+    pub(crate) fn output(
+        &self,
+        folds: &[Vec<usize>],
+        rank: usize,
+        segment: usize,
+        len: usize,
+    ) -> Vec<u64> {
         let (from, part) = match self.kind {
-            AllReduce | Reduce => return self.reduction(0, len),
-            ReduceScatter | ReduceScatterV => return self.reduction(rank, len),
+            AllReduce | Reduce => return self.reduction(folds, 0, len),
+            ReduceScatter | ReduceScatterV => return self.reduction(folds, rank, len),
             Shift => ((rank + self.ranks - 1) % self.ranks, 0),
             Broadcast => (self.root, 0),
             Scatter => (self.root, rank),
@@ -244,12 +250,12 @@ impl Case {
         (0..len).map(self.input(from, part)).collect()
     }
 
-    fn reduction(&self, segment: usize, len: usize) -> Vec<u64> {
+    fn reduction(&self, folds: &[Vec<usize>], segment: usize, len: usize) -> Vec<u64> {
         let inputs: Vec<_> = (0..self.ranks).map(|rank| self.input(rank, segment)).collect();
         let mut terms: Vec<_> = (0..self.ranks).map(|rank| (0, self.scalar(rank))).collect();
         let element = |index| {
             terms.iter_mut().zip(&inputs).for_each(|(term, input)| term.0 = input(index));
-            reduce(self.data_type, self.operator, &terms)
+            reduce(self.data_type, self.operator, &terms, folds)
         };
         (0..len).map(element).collect()
     }

@@ -139,7 +139,7 @@ impl Case {
         let found: Vec<_> = held.iter().map(|held| held.to_vec()).collect();
         let mut hasher = DefaultHasher::new();
         for (segment, range) in output.ranges(start).enumerate() {
-            let expected = self.output(rank, segment, range.len());
+            let expected = self.output(&member.folds(), rank, segment, range.len());
             store(&mut images[buffers - 1][range.clone()], expected.into_iter());
             bytemuck::cast_slice::<T, u8>(&found[buffers - 1][range]).hash(&mut hasher);
         }

@@ -1,0 +1,110 @@
+//! Follows a long wait, and ends it if it is in vain or has lasted too long.
+
+use std::time::{Duration, Instant};
+
+use unisono_transport::{Cause, Condition, Plane, Report};
+use unisono_types::{Fingerprint, Rank, Result};
+
+use super::is_collective;
+use crate::membership::Membership;
+
+/// Looks take system calls, so those that follow sooner than this are skipped.
+const SHORTEST_GAP: Duration = Duration::from_millis(5);
+/// Looks come much more often than this, unless the whole process was stopped. That is not time
+/// that a peer has kept it waiting.
+const LONGEST_GAP: Duration = Duration::from_millis(250);
+/// A rank of another host is asked how it is after this long, and then less and less often.
+const FIRST_INQUIRY: Duration = Duration::from_millis(50);
+const SLOWEST_INQUIRY: Duration = Duration::from_millis(400);
+
+/// Who waits for whom.
+pub(crate) struct Wait<'a> {
+    pub(crate) plane: Plane,
+    pub(crate) call: Fingerprint,
+    pub(crate) peer: Rank,
+    /// That of the port, if the peer is on another host.
+    pub(crate) port: Option<Condition<'a>>,
+}
+
+/// `At` tells one wait from another.
+pub(crate) struct Stall<At>(Option<Stalled<At>>);
+
+struct Stalled<At> {
+    at: (At, Rank),
+    waited: Duration,
+    last_look: Instant,
+    /// How long it had waited when it first seemed to be in vain.
+    hopeless_from: Option<Duration>,
+}
+
+impl<At> Default for Stall<At> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<At: PartialEq> Stall<At> {
+    /// May fail the communicator. The caller has just found that the wait is not over.
+    #[cold]
+    pub(crate) fn check(&mut self, membership: &Membership, at: At, wait: &Wait<'_>) -> Result<()> {
+        let (at, now) = ((at, wait.peer), Instant::now());
+        self.0.take_if(|stall| stall.at != at);
+        if self.0.as_ref().is_some_and(|stall| now - stall.last_look < SHORTEST_GAP) {
+            return Ok(());
+        }
+        let stall = self.0.get_or_insert(Stalled {
+            at,
+            waited: Duration::ZERO,
+            last_look: now,
+            hopeless_from: None,
+        });
+        stall.waited += (now - std::mem::replace(&mut stall.last_look, now)).min(LONGEST_GAP);
+        membership.station().log(wait.plane).note_wait(wait.call, wait.peer);
+
+        let is_closed = matches!(wait.port, Some(Condition::Closed(_)));
+        if wait.port.is_some() && (is_closed || stall.waited >= FIRST_INQUIRY) {
+            membership
+                .endpoint
+                .inquire(wait.peer, (stall.waited / 4).clamp(FIRST_INQUIRY, SLOWEST_INQUIRY));
+        }
+        if stall.waited >= SLOWEST_INQUIRY {
+            // The rank may well be killed in this wait.
+            membership.trace.iter().for_each(unisono_observe::Trace::flush);
+        }
+        let offender =
+            is_collective(wait.call).then(|| membership.find_offender(wait.plane, wait.call));
+        let is_late = stall.waited >= membership.settings.timeout + deference(membership);
+        let report = offender.flatten().or_else(|| stall.find_loss(membership, wait));
+        let report = report.or_else(|| is_late.then(|| membership.explain_timeout(wait)));
+        report.map_or(Ok(()), |report| Err(membership.fail(report)))
+    }
+}
+
+impl<At> Stalled<At> {
+    /// The loss of the peer counts only if the wait has gone on since it was first seen.
+    fn find_loss(&mut self, membership: &Membership, wait: &Wait<'_>) -> Option<Report> {
+        let (cause, reason) = match (membership.departure_of(wait.peer), &wait.port) {
+            (None, Some(Condition::Closed(reason))) => (Cause::Unreachable, *reason),
+            (departure, _) => (departure?, ""),
+        };
+        let grace = match (cause, &wait.port) {
+            // What it sent may still be on its way, and ends with the end of the connection.
+            (_, Some(Condition::Open)) => membership.settings.network.liveness,
+            // For those who know better to be heard.
+            (Cause::Gone, _) => Duration::from_millis(200),
+            (Cause::Unreachable, _) => Duration::from_millis(1200),
+            _ => Duration::ZERO,
+        };
+        let is_lost = self.waited > *self.hopeless_from.get_or_insert(self.waited) + grace;
+        is_lost.then(|| Report {
+            detail: reason.into(),
+            ..membership.report(cause, wait.peer, wait.call)
+        })
+    }
+}
+
+/// A timeout asks every host. In a large job, ranks let lower ones do that for them.
+fn deference(membership: &Membership) -> Duration {
+    let steps = if membership.hosts.count() > 8 { (membership.rank + 1).ilog2() } else { 0 };
+    Duration::from_millis(250) * steps
+}

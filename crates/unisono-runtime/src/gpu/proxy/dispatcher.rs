@@ -1,0 +1,101 @@
+//! The caller's side of a proxy: it sets one up, and plans its orders.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use unisono_device::kernel::{Kernels, MAX_MOVE_BLOCKS, MAX_MOVE_OPERANDS, MoveQueue};
+use unisono_device::{Device, PinnedMemory};
+use unisono_transport::{Plane, Station};
+use unisono_types::{Error, Result};
+
+use super::{Order, Proxy};
+use crate::Call;
+use crate::gpu::arenas::pin;
+use crate::gpu::turns::Turns;
+use crate::host::{Engine, GpuMoves, Job, Pinned, Planner};
+use crate::membership::Presence;
+
+/// Enough to fill the bus; the rest of the GPU is left to the user's kernels.
+const DEFAULT_BLOCKS: usize = 8;
+/// A tile of less is not worth sharing out.
+const BYTES_PER_BLOCK: usize = 32 << 10;
+
+pub(in crate::gpu) struct Dispatcher {
+    pub(in crate::gpu) proxy: Arc<Proxy>,
+    device: Device,
+    planner: Planner,
+    /// By lane. Orders keep the smaller ones that they were planned with.
+    landings: FxHashMap<usize, Arc<PinnedMemory>>,
+}
+
+impl Dispatcher {
+    pub(in crate::gpu) fn new(presence: &Arc<Presence>, device: &Device) -> Result<Self> {
+        let membership = &presence.0;
+        let kernels = Kernels::of(device, Station::DEVICE_LAYOUT)?;
+        let board = pin(device, membership.region.map_board()?)?;
+        let (outboxes, host) = membership.region.map_device_outboxes()?;
+        let outboxes = pin(device, outboxes)?;
+        let (launcher, queue) =
+            MoveQueue::new(device, &device.stream()?, &kernels, board.address())?;
+        let moves =
+            GpuMoves::new(queue, Pinned { host: host.addr().get(), device: outboxes.address() });
+        let proxy = Proxy {
+            launcher,
+            // SAFETY: a membership has one GPU executor, and that has one proxy.
+            engine: unsafe { Engine::new(membership.clone(), Plane::Device, Some(moves)) }.into(),
+            expected: 0.into(),
+            enqueued: Default::default(),
+            captured: Default::default(),
+            turns: Turns::new(membership),
+            _pinned: [board, outboxes],
+            presence: presence.clone(),
+        };
+        let planner = Planner::new(membership, Plane::Device);
+        Ok(Self {
+            proxy: Arc::new(proxy),
+            device: device.clone(),
+            planner,
+            landings: FxHashMap::default(),
+        })
+    }
+
+    pub(in crate::gpu) fn plan(&mut self, calls: &[Call]) -> Result<Order> {
+        let membership = self.proxy.presence.0.clone();
+        let (mut jobs, mut landings) = (Vec::new(), Vec::new());
+        for call in calls {
+            let arguments = self.planner.arguments(call);
+            let mut job = Job {
+                plan: self.planner.plan(&membership, call, &arguments)?,
+                arguments,
+                landing: None,
+            };
+            if job.most_operands() > MAX_MOVE_OPERANDS {
+                let choice = job.plan.choice;
+                return Err(Error::unsupported(format!(
+                    "{choice} would fold more than {MAX_MOVE_OPERANDS} ranks at once, which a GPU cannot; drop UNISONO_REDUCTION or UNISONO_ALGORITHM"
+                )));
+            }
+            let landing = self.landing(&job)?;
+            job.landing = Some(Pinned {
+                host: landing.words().as_ptr().expose_provenance(),
+                device: landing.address(),
+            });
+            landings.push(landing);
+            jobs.push(job);
+        }
+        let most =
+            membership.settings.gpu_blocks.unwrap_or(DEFAULT_BLOCKS).min(MAX_MOVE_BLOCKS as usize);
+        let tile = jobs.iter().map(Job::tile_bytes).max().unwrap_or(0);
+        let blocks = tile.div_ceil(BYTES_PER_BLOCK).clamp(1, most) as u32;
+        Ok(Order { jobs, blocks, is_served: false.into(), _landings: landings })
+    }
+
+    fn landing(&mut self, job: &Job) -> Result<Arc<PinnedMemory>> {
+        let words = job.landing_bytes().max(64 << 10).next_power_of_two() / size_of::<u64>();
+        if self.landings.get(&job.lane()).is_none_or(|landing| landing.words().len() < words) {
+            self.landings
+                .insert(job.lane(), Arc::new(PinnedMemory::allocate(&self.device, words)?));
+        }
+        Ok(self.landings[&job.lane()].clone())
+    }
+}

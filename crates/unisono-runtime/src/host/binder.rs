@@ -1,0 +1,312 @@
+//! Makes a [`Binding`] of a Program.
+
+use std::collections::{BTreeMap, HashSet};
+
+use unisono_schedule::{
+    Access, Chunk, Geometry, Instruction, Message, Move, Payload, Program, Site,
+};
+use unisono_transport::lines_for;
+use unisono_types::{Collective, Fingerprint, Hosts, Rank};
+
+use super::binding::{
+    Action, At, Binding, BoundMove, CACHE_LINE, Envelope, Op, Operand, PortUse, Written, base,
+};
+use super::staging;
+
+/// Each costs every call a look.
+const MOST_UNHEARD: usize = 16;
+
+/// What binding needs to know about a call.
+#[derive(Clone, Copy)]
+pub(super) struct Shape<'a> {
+    pub(super) geometry: Geometry<'a>,
+    /// Those of the Program's ranks.
+    pub(super) hosts: &'a Hosts,
+    /// Bytes in an element: narrow, then wide.
+    pub(super) widths: [usize; 2],
+    /// Elements of each chunk in a round.
+    pub(super) tile: usize,
+    /// How many rounds each stage is behind the one before.
+    pub(super) depth: usize,
+    /// Bytes in the widest element that is staged.
+    pub(super) widest: usize,
+    /// Whether to write the output past the cache.
+    pub(super) streaming: bool,
+    /// Only moves can reach the caller's buffers.
+    pub(super) is_on_gpu: bool,
+}
+
+impl Binding {
+    pub(super) fn new(program: &Program, shape: Shape<'_>) -> Self {
+        let extent = |instruction: &Instruction| match instruction {
+            Instruction::Wait(index) => program.inbound[*index].extent,
+            Instruction::Move(movement) => movement.extent,
+            Instruction::Signal(index) => program.outbound[*index].extent,
+        };
+        let longest = program
+            .instructions
+            .iter()
+            .map(|it| shape.geometry.span(extent(it)).len)
+            .max()
+            .unwrap_or(0);
+        let room = |width: usize| (longest.min(shape.tile) * width).next_multiple_of(CACHE_LINE);
+        let sent = program.outbound.iter().filter_map(|message| match message.payload {
+            Payload::Slot(slot) => Some(Site::Slot(slot)),
+            Payload::Lent(chunk) => Some(Site::Chunk(chunk)),
+            _ => None,
+        });
+        let mut binder = Binder {
+            program,
+            shape,
+            sent: sent.collect(),
+            slot_bytes: room(shape.widest),
+            landing_stride: room(shape.widest),
+            landing_bytes: 0,
+            has_gauge: false,
+            ops: Vec::new(),
+        };
+        program.instructions.iter().for_each(|instruction| binder.bind(instruction));
+
+        let (mut lines, mut senders, mut ports) = (BTreeMap::new(), Vec::new(), BTreeMap::new());
+        for op in &binder.ops {
+            let bytes = |envelope: &Envelope| op.len.min(shape.tile) * envelope.width;
+            match &op.action {
+                Action::SendPackets(to) | Action::SendAddress(to) => {
+                    *lines.entry(to.link).or_insert(0) += lines_for(bytes(to))
+                }
+                Action::ReceivePackets(from) | Action::ReceiveAddress(from) => {
+                    senders.push(from.link)
+                }
+                Action::SendOnPort(it) | Action::ReceiveOnPort(it) => {
+                    let port = ports.entry(it.link).or_insert(PortUse {
+                        index: it.link,
+                        most_unsent: 0,
+                        receives: false,
+                    });
+                    match op.action {
+                        Action::SendOnPort(_) => {
+                            port.most_unsent += shape.depth * (size_of::<Fingerprint>() + bytes(it))
+                        }
+                        _ => port.receives = true,
+                    }
+                }
+                Action::Move(_) => {}
+            }
+        }
+        let senders = distinct(senders.into_iter());
+        let neighbours = shape.hosts.members(shape.hosts.host_of(program.rank));
+        let others =
+            neighbours.iter().filter(|&&rank| rank != program.rank).map(|&rank| binder.link(rank));
+        let unheard = others.filter(|link| senders.binary_search(link).is_err()).take(MOST_UNHEARD);
+        let staged = program.outbound.iter().filter(|it| matches!(it.payload, Payload::Slot(_)));
+        Self {
+            widths: shape.widths,
+            tile: shape.tile,
+            longest,
+            end: binder.ops.iter().map(|op| op.lag + op.len.max(1)).max().unwrap_or(0),
+            bases: base::FIRST_BORROWED + program.inbound.len(),
+            landing_bytes: binder.landing_bytes,
+            stages: program.slots > 0,
+            peers: distinct(senders.iter().chain(lines.keys()).copied()),
+            area_readers: distinct(staged.map(|message| binder.link(message.peer))),
+            unheard: unheard.map(|link| (link, lines.contains_key(&link))).collect(),
+            receivers: lines.into_iter().collect(),
+            senders,
+            flush: program.flush.iter().map(|&peer| binder.link(peer)).collect(),
+            ports: ports.into_values().collect(),
+            ops: binder.ops,
+        }
+    }
+}
+
+struct Binder<'a> {
+    program: &'a Program,
+    shape: Shape<'a>,
+    /// What peers are given the address of.
+    sent: HashSet<Site>,
+    slot_bytes: usize,
+    landing_stride: usize,
+    landing_bytes: usize,
+    has_gauge: bool,
+    ops: Vec<Op>,
+}
+
+impl Binder<'_> {
+    /// Packets are bound with the move that uses them, which directly follows their wait and
+    /// precedes their signal.
+    fn bind(&mut self, instruction: &Instruction) {
+        match *instruction {
+            Instruction::Wait(index) if self.program.inbound[index].payload == Payload::Address => {
+                let at = At { base: base::FIRST_BORROWED + index, offset: 0 };
+                self.message(Action::ReceiveAddress, &self.program.inbound[index], at);
+            }
+            Instruction::Signal(index) => {
+                let message = &self.program.outbound[index];
+                match message.payload {
+                    Payload::Slot(slot) => {
+                        self.message(Action::SendAddress, message, self.slot(slot))
+                    }
+                    Payload::Lent(chunk) => {
+                        self.message(Action::SendAddress, message, self.chunk(chunk, message.stage))
+                    }
+                    Payload::Packets { .. } => {}
+                    Payload::Address | Payload::Filled => {
+                        unreachable!("host ranks never write to a peer")
+                    }
+                }
+            }
+            Instruction::Wait(_) => {}
+            Instruction::Move(ref movement) => self.movement(movement),
+        }
+    }
+
+    fn movement(&mut self, movement: &Move) {
+        let (is_copy, stage) = (movement.is_copy(), movement.stage);
+        let mut targets: Vec<_> =
+            movement.targets.iter().filter_map(|it| self.in_memory(it, stage)).collect();
+        let mut landed = 0;
+        let mut sources = Vec::new();
+        for source in &movement.sources {
+            let operand = self.in_memory(source, stage).unwrap_or_else(|| {
+                let Site::Inbound(index) = source.site else {
+                    unreachable!("a source is never outbound")
+                };
+                let target = targets.pop_if(|it| is_copy && self.is_at_hand(it.at));
+                let operand = target.unwrap_or_else(|| self.land(source, &mut landed));
+                let message = &self.program.inbound[index];
+                let action = if self.is_remote(message.peer) {
+                    Action::ReceiveOnPort
+                } else {
+                    Action::ReceivePackets
+                };
+                self.message(action, message, operand.at);
+                operand
+            });
+            sources.push(operand);
+        }
+        // A copy's packets need nothing from it, so they leave first.
+        let sends_first = is_copy && self.is_at_hand(sources[0].at);
+        let mut sends = Vec::new();
+        for target in &movement.targets {
+            let Site::Outbound(index) = target.site else { continue };
+            let holds_it = |it: &&Operand| {
+                it.wide == target.wide && it.written != Written::Streamed && self.is_at_hand(it.at)
+            };
+            let at = match targets.iter().find(holds_it) {
+                _ if sends_first => sources[0].at,
+                Some(result) => result.at,
+                None => {
+                    targets.push(self.land(target, &mut landed));
+                    targets[targets.len() - 1].at
+                }
+            };
+            sends.push((&self.program.outbound[index], at));
+        }
+        let position = self.ops.len() + if sends_first { sends.len() } else { 0 };
+        for (message, at) in sends {
+            let action =
+                if self.is_remote(message.peer) { Action::SendOnPort } else { Action::SendPackets };
+            self.message(action, message, at);
+        }
+        if !targets.is_empty() {
+            let is_gauge =
+                !self.has_gauge && targets.iter().any(|it| it.written == Written::ForPeers);
+            self.has_gauge |= is_gauge;
+            let action = Action::Move(BoundMove {
+                sources,
+                targets,
+                completes: movement.completes,
+                is_copy,
+                is_gauge,
+            });
+            let len = self.shape.geometry.span(movement.extent).len;
+            self.ops.insert(position, Op { len, lag: self.lag(stage), action });
+        }
+    }
+
+    fn message(&mut self, action: fn(Envelope) -> Action, message: &Message, at: At) {
+        let geometry = &self.shape.geometry;
+        let width = match message.payload {
+            Payload::Packets { wide } => self.shape.widths[usize::from(wide)],
+            _ => 0,
+        };
+        let count = geometry.segment(message.extent).len as u64;
+        let action = action(Envelope { link: self.link(message.peer), count, at, width });
+        self.ops.push(Op {
+            len: geometry.span(message.extent).len,
+            lag: self.lag(message.stage),
+            action,
+        });
+    }
+
+    /// The operand, unless it is packets.
+    fn in_memory(&self, access: &Access, stage: usize) -> Option<Operand> {
+        let at = match access.site {
+            Site::Chunk(chunk) => self.chunk(chunk, stage),
+            Site::Slot(slot) => self.slot(slot),
+            Site::Inbound(index) if self.program.inbound[index].payload == Payload::Address => {
+                At { base: base::FIRST_BORROWED + index, offset: 0 }
+            }
+            Site::Inbound(_) | Site::Outbound(_) => return None,
+        };
+        let written = match (access.site, self.sent.contains(&access.site)) {
+            // Peers are about to read a chunk that is lent to them, so that stays in the cache.
+            (Site::Chunk(_), false) if self.shape.streaming => Written::Streamed,
+            (Site::Slot(_), true) if self.slot_bytes >= staging::SMALLEST => Written::ForPeers,
+            _ => Written::Cached,
+        };
+        Some(Operand { at, wide: access.wide, scaled: access.scaled, written })
+    }
+
+    /// Whether a message can be copied straight from or to there. What is borrowed may be in another
+    /// process, and may be taken back.
+    fn is_at_hand(&self, at: At) -> bool {
+        at.base < base::FIRST_BORROWED
+            && !(self.shape.is_on_gpu && base::BUFFERS.contains(&at.base))
+    }
+
+    /// The next free part of the landing, of which `used` bytes are taken by the same move.
+    fn land(&mut self, access: &Access, used: &mut usize) -> Operand {
+        let at = At { base: base::LANDING, offset: *used };
+        *used += self.landing_stride;
+        self.landing_bytes = self.landing_bytes.max(*used);
+        Operand { at, wide: access.wide, scaled: false, written: Written::Cached }
+    }
+
+    fn lag(&self, stage: usize) -> usize {
+        stage * self.shape.depth * self.shape.tile
+    }
+
+    /// The buffers' bases follow the first stage.
+    fn chunk(&self, chunk: Chunk, stage: usize) -> At {
+        let start = self.shape.geometry.span(chunk).start.wrapping_sub(self.lag(stage));
+        At {
+            base: base::BUFFERS[chunk.buffer as usize],
+            offset: start.wrapping_mul(self.shape.widths[0]),
+        }
+    }
+
+    fn slot(&self, slot: usize) -> At {
+        At { base: base::AREA, offset: slot * self.slot_bytes }
+    }
+
+    fn is_remote(&self, peer: Rank) -> bool {
+        !self.shape.hosts.are_together(peer, self.program.rank)
+    }
+
+    /// A track of sends or receives has a single link or port.
+    fn link(&self, peer: Rank) -> usize {
+        match self.program.outline.collective {
+            Collective::SendRecv => 0,
+            _ if self.is_remote(peer) => peer,
+            _ => self.shape.hosts.seat_of(peer),
+        }
+    }
+}
+
+fn distinct(links: impl Iterator<Item = usize>) -> Vec<usize> {
+    let mut links: Vec<_> = links.collect();
+    links.sort_unstable();
+    links.dedup();
+    links
+}

@@ -1,0 +1,78 @@
+//! Has a GPU's resident kernel perform the moves of a Program whose buffers are on that GPU.
+
+use unisono_device::kernel::{MoveJob, MoveOperand, MoveQueue};
+
+use super::binding::{BoundMove, Operand, base};
+use super::cursor::Task;
+
+/// Pinned memory, as the host and the GPU address it.
+#[derive(Clone, Copy)]
+pub(crate) struct Pinned {
+    pub(crate) host: usize,
+    pub(crate) device: u64,
+}
+
+impl Pinned {
+    fn translate(self, address: usize) -> u64 {
+        self.device.wrapping_add(address.wrapping_sub(self.host) as u64)
+    }
+}
+
+pub(crate) struct GpuMoves {
+    pub(crate) queue: MoveQueue,
+    /// The staging memory of all ranks of the host.
+    outboxes: Pinned,
+    operands: Vec<MoveOperand>,
+    addresses: Vec<u64>,
+}
+
+impl GpuMoves {
+    pub(crate) fn new(queue: MoveQueue, outboxes: Pinned) -> Self {
+        Self { queue, outboxes, operands: Vec::new(), addresses: Vec::new() }
+    }
+}
+
+impl Task<'_> {
+    /// Whether a move is unfinished, so that no memory may be sent, released or overwritten yet.
+    #[inline(always)]
+    pub(super) fn is_gpu_busy(&mut self) -> bool {
+        self.workspace.gpu.as_mut().is_some_and(|gpu| !gpu.queue.is_idle())
+    }
+
+    /// False if the queue has no room now.
+    ///
+    /// # Safety
+    /// Each operand must hold `len` elements until the move is complete.
+    pub(super) unsafe fn post_to_gpu(&mut self, movement: &BoundMove, len: usize) -> bool {
+        let (gpu, track) =
+            (self.workspace.gpu.as_mut().expect("the engine has a GPU"), &*self.track);
+        let resolve = |&Operand { at, wide, scaled, .. }: &Operand| {
+            let address = track.address(at).addr();
+            let address = match (at.base, track.pinned_landing) {
+                (base, _) if base::BUFFERS.contains(&base) => address as u64,
+                (base::LANDING, Some(landing)) => landing.translate(address),
+                _ => gpu.outboxes.translate(address),
+            };
+            MoveOperand { address, wide, scaled }
+        };
+        gpu.operands.clear();
+        // The kernel aligns its accesses to the first target, and the pinned ones come last.
+        gpu.operands
+            .extend(movement.sources.iter().chain(movement.targets.iter().rev()).map(resolve));
+        let (sources, targets) = gpu.operands.split_at(movement.sources.len());
+        let job = if movement.is_copy {
+            gpu.addresses.clear();
+            gpu.addresses.extend(targets.iter().map(|target| target.address));
+            let bytes = len * self.plan.binding.widths[usize::from(sources[0].wide)];
+            MoveJob::Copy { source: sources[0].address, targets: &gpu.addresses, bytes }
+        } else {
+            let call = self.plan.fingerprint.signature().expect("a plan is for a call");
+            let (data_type, operator, completes) =
+                (call.data_type, call.operator, movement.completes);
+            let (ranks, scalar) = (self.membership.ranks(), self.arguments.scalar);
+            MoveJob::Fold { data_type, operator, ranks, scalar, completes, len, sources, targets }
+        };
+        // SAFETY: the caller's contract.
+        unsafe { gpu.queue.post(&job) }
+    }
+}

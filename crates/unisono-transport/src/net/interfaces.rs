@@ -1,0 +1,178 @@
+//! Which of this host's addresses to offer to peers.
+
+use std::cmp::Reverse;
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use unisono_types::{Error, Result};
+
+use crate::{PerProcess, lock};
+
+/// Bridges to containers, whose addresses tend to be the same on every host.
+const VIRTUAL: &[&str] = &["docker", "br-", "virbr", "cni", "flannel", "lxc", "podman"];
+
+/// A choice of interfaces by name, written as NCCL has it: `eth,ib0`, `=eth1` or `^docker`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Interfaces {
+    /// Empty for all.
+    names: Vec<String>,
+    excludes: bool,
+    is_exact: bool,
+}
+
+struct Interface {
+    name: String,
+    address: IpAddr,
+    megabits: u32,
+    /// It may work all the same: the kernel takes up to a second to notice a new link.
+    seems_down: bool,
+}
+
+impl Interfaces {
+    /// The addresses to offer, the fastest first. Loopback only if there is no other.
+    pub(crate) fn addresses(&self) -> Result<Vec<IpAddr>> {
+        Ok(self.list()?.iter().map(|interface| interface.address).collect())
+    }
+
+    /// The speed of the first, in Mbit/s; 0 if it is unknown.
+    pub fn megabits(&self) -> u32 {
+        self.list().map_or(0, |list| list[0].megabits)
+    }
+
+    pub(crate) fn is_any(&self) -> bool {
+        self.names.is_empty()
+    }
+
+    fn list(&self) -> Result<Vec<Interface>> {
+        let all = if_addrs::get_if_addrs();
+        let mut all = all.map_err(|cause| Error::system("list the network interfaces", cause))?;
+        // A link-local address means nothing without the peer's own name for the link.
+        all.retain(|it| !(it.ip().is_ipv6() && it.is_link_local()));
+        let describe = |it: &if_addrs::Interface| {
+            let speed = std::fs::read_to_string(format!("/sys/class/net/{}/speed", it.name));
+            let megabits = speed.ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0);
+            Interface {
+                name: it.name.clone(),
+                address: it.ip(),
+                megabits,
+                seems_down: !it.is_oper_up(),
+            }
+        };
+        self.choose(all.iter().map(describe).collect())
+    }
+
+    fn choose(&self, all: Vec<Interface>) -> Result<Vec<Interface>> {
+        let (mut chosen, others): (Vec<_>, Vec<_>) = all
+            .into_iter()
+            .partition(|it| self.is_any() || self.place(&it.name).is_some() != self.excludes);
+        if chosen.iter().any(|it| !it.address.is_loopback()) {
+            chosen.retain(|it| !it.address.is_loopback());
+        }
+        let is_virtual = |name: &str| VIRTUAL.iter().any(|prefix| name.starts_with(prefix));
+        chosen.sort_by_key(|it| {
+            (
+                self.place(&it.name),
+                is_virtual(&it.name),
+                it.seems_down,
+                Reverse(it.megabits),
+                it.address.is_ipv6(),
+            )
+        });
+        if chosen.is_empty() {
+            let known: Vec<_> =
+                others.iter().map(|it| format!("{} ({})", it.name, it.address)).collect();
+            let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+            return Err(Error::invalid_argument(format!(
+                "no network interface with an address fits UNISONO_INTERFACE={self}; this host has {known}"
+            )));
+        }
+        Ok(chosen)
+    }
+
+    fn place(&self, name: &str) -> Option<usize> {
+        let fits = |it: &String| if self.is_exact { name == it } else { name.starts_with(it) };
+        self.names.iter().position(fits)
+    }
+}
+
+impl fmt::Display for Interfaces {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mark = |is_set, sign| if is_set { sign } else { "" };
+        let names = if self.is_any() { "auto".into() } else { self.names.join(",") };
+        write!(f, "{}{}{names}", mark(self.excludes, "^"), mark(self.is_exact, "="))
+    }
+}
+
+impl FromStr for Interfaces {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let after_caret = text.trim_start_matches('^');
+        let list = after_caret.trim_start_matches('=');
+        let names: Vec<_> = list.split(',').map(|name| name.trim().to_owned()).collect();
+        if names.iter().any(|name| name.is_empty() || name.contains([' ', '^', '='])) {
+            return Err(Error::invalid_argument(format!(
+                "`{text}` is not a list of interfaces, such as eth0,ib or ^docker"
+            )));
+        }
+        Ok(Self { names, excludes: after_caret != text, is_exact: list != after_caret })
+    }
+}
+
+/// Whether this host would only reach itself at `address`.
+pub(crate) fn is_own(address: IpAddr) -> bool {
+    // Listing takes milliseconds on a host with many containers, and every dial asks.
+    const FRESH_FOR: Duration = Duration::from_secs(5);
+    static LISTED: PerProcess<Mutex<Option<(Instant, Vec<IpAddr>)>>> = PerProcess::new();
+    let list = || if_addrs::get_if_addrs().into_iter().flatten().map(|it| it.ip()).collect();
+    let mut listed = lock(LISTED.get());
+    listed.take_if(|(when, _)| when.elapsed() > FRESH_FOR);
+    let (_, own) = listed.get_or_insert_with(|| (Instant::now(), list()));
+    address.is_loopback() || address.is_unspecified() || own.contains(&address)
+}
+
+#[cfg(all(test, not(unisono_loom)))]
+mod tests {
+    use super::*;
+
+    fn chosen(interfaces: &Interfaces) -> Result<Vec<String>> {
+        let host = [
+            ("lo", "127.0.0.1", 0),
+            ("docker0", "172.17.0.1", 10_000),
+            ("eth1", "10.0.0.1", 1000),
+            ("eth2", "10.2.0.1", 400_000),
+            ("eth10", "fd00::1", 100_000),
+        ];
+        let host = host.map(|(name, address, megabits)| Interface {
+            name: name.into(),
+            address: address.parse().unwrap(),
+            megabits,
+            seems_down: name == "eth2",
+        });
+        Ok(interfaces.choose(host.into())?.into_iter().map(|it| it.name).collect())
+    }
+
+    #[test]
+    fn the_fastest_real_interface_comes_first_unless_the_user_says_otherwise() {
+        assert_eq!(chosen(&Interfaces::default()).unwrap(), ["eth10", "eth1", "eth2", "docker0"]);
+        for (text, expected) in [
+            ("docker, eth", &["docker0", "eth10", "eth1", "eth2"][..]),
+            ("=eth1", &["eth1"]),
+            ("^eth", &["docker0"]),
+            ("^=eth1", &["eth10", "eth2", "docker0"]),
+            ("lo", &["lo"]),
+        ] {
+            assert_eq!(chosen(&text.parse().unwrap()).unwrap(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_choice_that_fits_nothing_lists_what_there_is() {
+        let message = chosen(&"ib".parse().unwrap()).unwrap_err().to_string();
+        assert!(message.contains("eth1 (10.0.0.1)"), "{message}");
+        assert!("eth0,,ib".parse::<Interfaces>().is_err());
+    }
+}
