@@ -1,0 +1,76 @@
+//! A long wait costs nothing, and is not taken for a failure.
+
+use std::thread::sleep;
+
+use crate::lab::{LAYOUTS, Lab, Process, SECOND};
+use crate::losses::QUICK_LIVENESS;
+use crate::rank::{Call, Order};
+
+const CALL: Order = Order::Call(Call::all_reduce(100_000));
+
+/// The late rank is also away for longer than the liveness timeout, and is not given up.
+#[test]
+fn waiters_use_under_five_percent_of_a_core() {
+    let Some(lab) = Lab::new(4) else { return };
+    let layouts = [[0; 8], [0, 0, 0, 1, 1, 2, 3, 3]];
+    let jobs = layouts.map(|layout| lab.start(&layout, &[("LIVENESS_TIMEOUT", "2s")]));
+    for job in &jobs {
+        job.all().expect_working();
+        job.except(&[7]).order(CALL);
+    }
+    let waiters: Vec<_> = jobs.iter().flat_map(|job| &job[..7]).collect();
+    let before: Vec<_> = waiters.iter().copied().map(Process::cpu_time).collect();
+    let lateness = 3 * SECOND;
+    sleep(lateness);
+    for (waiter, before) in waiters.iter().zip(before) {
+        let used = waiter.cpu_time() - before;
+        assert!(used < lateness / 20, "process {} used {used:?} in {lateness:?}", waiter.pid);
+    }
+    for job in &jobs {
+        job[7].order(&CALL);
+        job.all().outcomes().expect_ok();
+    }
+}
+
+#[test]
+fn a_short_cut_or_stop_is_only_a_delay() {
+    let Some(lab) = Lab::new(2) else { return };
+    let job = lab.start(&[0, 0, 1, 1], &[]);
+    // The first time, the connections for data have yet to be made.
+    for _ in 0..2 {
+        lab.isolate(&[1]);
+        job[1].stop();
+        job.all().order(CALL);
+        sleep(SECOND / 2);
+        lab.heal();
+        job[1].resume();
+        job.all().outcomes().expect_ok();
+    }
+}
+
+/// As a batch system or Ctrl-Z does it.
+#[test]
+fn a_job_that_was_suspended_as_a_whole_goes_on() {
+    let Some(lab) = Lab::new(4) else { return };
+    let jobs = LAYOUTS.map(|layout| lab.start(layout, QUICK_LIVENESS));
+    jobs.iter().for_each(|job| job.except(&[3]).order(CALL));
+    sleep(SECOND / 10);
+    let processes = || jobs.iter().flat_map(|job| job.iter());
+    processes().for_each(|process| _ = process.stop());
+    sleep(2 * SECOND);
+    processes().for_each(|process| _ = process.resume());
+    sleep(SECOND / 10);
+    for job in &jobs {
+        job[3].order(&CALL);
+        job.all().outcomes().expect_ok();
+    }
+}
+
+/// Signs of life must not queue behind the data, which here takes twice the liveness timeout.
+#[test]
+fn a_full_link_is_not_taken_for_a_dead_one() {
+    let Some(lab) = Lab::new(2) else { return };
+    lab.hosts.iter().for_each(|host| host.throttle("40mbit"));
+    let job = lab.start(&[0, 1], QUICK_LIVENESS);
+    job.all().run(Order::Call(Call::all_reduce(2_500_000))).expect_ok();
+}
