@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use unisono_device::Device;
-use unisono_transport::{Forwarding, Plane, SharedAllocation, Source};
+use unisono_transport::{Forwarding, SharedAllocation, Source};
 use unisono_types::{Error, Rank, Result};
 
 use crate::gpu::GpuExecutor;
@@ -61,11 +61,16 @@ impl Communicator {
         let (membership, meeting) = applicant.join(source)?;
         let membership = Arc::new(membership);
         let presence = Arc::new(Presence(membership.clone()));
+        let gpu = gpu.map(|device| GpuExecutor::new(&presence, &meeting, device)).transpose()?;
+        if gpu.is_none() && membership.is_mixed {
+            meeting.agree(Ok(()))?;
+        }
+        let detour = gpu.as_ref().and_then(GpuExecutor::detour).filter(|_| membership.is_mixed);
         Ok(Self {
-            gpu: gpu.map(|device| GpuExecutor::new(&presence, &meeting, device)).transpose()?,
-            // SAFETY: the membership is new, and gets no other.
-            host: unsafe { HostExecutor::new(presence) },
-            planner: RefCell::new(Planner::new(&membership, Plane::Host)),
+            gpu,
+            // SAFETY: the membership is new, and gets no other. A proxy on its plane is its detour.
+            host: unsafe { HostExecutor::new(presence, detour) },
+            planner: RefCell::new(Planner::new(&membership, false)),
             shortcuts: RefCell::default(),
             membership,
             last_choice: Cell::new(None),

@@ -30,6 +30,7 @@ pub(crate) struct Applicant {
 struct Introduction {
     process: Process,
     convener: Rank,
+    has_gpu: bool,
     /// The values of `Applicant::common`.
     common: Vec<String>,
 }
@@ -45,8 +46,8 @@ impl Applicant {
 
         let household = meeting.find_household(&invitation, &network.host_id);
         let convener = household.as_ref().map(|it| it.convener).map_err(Error::clone);
-        let (processes, hosts) = self.introduce(&meeting, convener)?;
-        let membership = self.settle(&invitation, household?.file.clone(), processes, hosts);
+        let introductions = self.introduce(&meeting, convener)?;
+        let membership = self.settle(&invitation, household?.file.clone(), introductions);
         let own =
             membership.as_ref().map(|(membership, contact)| (membership.terms, contact.clone()));
         let (terms, contacts): (Vec<_>, _) =
@@ -79,22 +80,21 @@ impl Applicant {
 
     /// Names and values that must be the same everywhere.
     fn common(&self) -> Vec<(String, String)> {
-        let mut common = vec![
-            ("Unisono's version".to_owned(), env!("CARGO_PKG_VERSION").to_owned()),
-            ("the device".to_owned(), if self.has_gpu { "a GPU" } else { "the CPU" }.to_owned()),
-        ];
+        let mut common =
+            vec![("Unisono's version".to_owned(), env!("CARGO_PKG_VERSION").to_owned())];
         common.extend(self.settings.common());
         common
     }
 
-    fn introduce(
-        &self,
-        meeting: &Rendezvous,
-        convener: Result<Rank>,
-    ) -> Result<(Vec<Process>, Hosts)> {
+    fn introduce(&self, meeting: &Rendezvous, convener: Result<Rank>) -> Result<Vec<Introduction>> {
         let (names, common): (Vec<_>, _) = self.common().into_iter().unzip();
         let own = convener.and_then(|convener| {
-            Ok(Introduction { process: Process::current()?, convener, common })
+            Ok(Introduction {
+                process: Process::current()?,
+                convener,
+                has_gpu: self.has_gpu,
+                common,
+            })
         });
         let all = meeting.exchange(own)?;
         for (rank, other) in all.iter().enumerate() {
@@ -108,8 +108,7 @@ impl Applicant {
                 return Err(Error::new(ErrorKind::Mismatch, message).blaming(rank));
             }
         }
-        let hosts = Hosts::new(all.iter().map(|it| it.convener));
-        Ok((all.into_iter().map(|it| it.process).collect(), hosts))
+        Ok(all)
     }
 
     /// The membership on this rank's own terms, and how other hosts can reach it.
@@ -117,10 +116,13 @@ impl Applicant {
         self,
         invitation: &Invitation,
         file: Arc<MemoryFile>,
-        processes: Vec<Process>,
-        hosts: Hosts,
+        all: Vec<Introduction>,
     ) -> Result<(Membership, unisono_transport::Contact)> {
         let Self { rank, settings, has_gpu, .. } = self;
+        let hosts = Hosts::new(all.iter().map(|it| it.convener));
+        let is_mixed = all.iter().any(|it| it.has_gpu != has_gpu);
+        let has_device_plane = is_mixed || (has_gpu && hosts.count() > 1);
+        let processes: Vec<_> = all.into_iter().map(|it| it.process).collect();
         let neighbours = || hosts.members(hosts.host_of(rank)).iter().map(|&rank| &processes[rank]);
         let seats = neighbours().len();
         check_seats(seats)?;
@@ -143,8 +145,10 @@ impl Applicant {
             .as_ref()
             .map(|path| Trace::open(path, &invitation.name(), rank))
             .transpose()?;
-        let region =
-            Arc::new(SharedRegion::map(file, capacity(&settings, &hosts, seats, has_gpu))?);
+        let region = Arc::new(SharedRegion::map(
+            file,
+            capacity(&settings, &hosts, seats, has_device_plane),
+        )?);
         let place = Placement {
             rank,
             hosts: hosts.clone(),
@@ -164,6 +168,7 @@ impl Applicant {
             settings,
             is_thread,
             terms,
+            is_mixed,
             is_observed: trace.is_some() || unisono_observe::enabled(Subsystem::Call, Level::Debug),
             trace,
             failure: Arc::default(),
@@ -173,7 +178,7 @@ impl Applicant {
 }
 
 /// All but the seats is the same on every host, since tile sizes follow from it.
-fn capacity(settings: &Settings, hosts: &Hosts, seats: usize, has_gpu: bool) -> Capacity {
+fn capacity(settings: &Settings, hosts: &Hosts, seats: usize, has_device_plane: bool) -> Capacity {
     const AREA: usize = 2 << 20;
     let spans_hosts = hosts.count() > 1;
     // The table's flat algorithms need two, but a ring, for one, needs more with every rank.
@@ -183,5 +188,5 @@ fn capacity(settings: &Settings, hosts: &Hosts, seats: usize, has_gpu: bool) -> 
         hierarchies.chain(settings.algorithm).map(|it| it.most_messages(hosts)).fold(2, usize::max);
     // A round stages a tile for each rank, which must be worth a message across the network.
     let area_bytes = if spans_hosts { (hosts.ranks() << 15).clamp(AREA, 16 * AREA) } else { AREA };
-    Capacity { seats, messages, area_bytes, has_device_plane: has_gpu && spans_hosts }
+    Capacity { seats, messages, area_bytes, has_device_plane }
 }

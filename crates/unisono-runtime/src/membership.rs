@@ -22,6 +22,8 @@ pub(crate) struct Membership {
     /// For each seat, whether it is a thread of this process.
     pub(crate) is_thread: Vec<bool>,
     pub(crate) terms: Terms,
+    /// Some ranks have a GPU, and some have none.
+    pub(crate) is_mixed: bool,
     /// There are more ranks than cores.
     pub(crate) crowded: bool,
     pub(crate) trace: Option<Trace>,
@@ -71,6 +73,16 @@ impl Membership {
 
     pub(crate) fn spans_hosts(&self) -> bool {
         self.hosts.count() > 1
+    }
+
+    /// Whether GPU ranks need a proxy, because some of their peers run no kernels beside theirs.
+    pub(crate) fn is_proxied(&self) -> bool {
+        self.spans_hosts() || self.is_mixed
+    }
+
+    /// That of calls on host buffers. Where ranks are mixed, such a call can match one on a GPU.
+    pub(crate) fn host_plane(&self) -> Plane {
+        if self.is_mixed { Plane::Device } else { Plane::Host }
     }
 
     /// Whether all ranks of this host are threads of this process.

@@ -1,5 +1,5 @@
 //! The GPU executor. On one host, kernels interpret the same Programs as the host does. Across
-//! hosts, a proxy runs the Program and a kernel performs its moves.
+//! hosts, or beside CPU ranks, a proxy runs the Program and a kernel performs its moves.
 
 mod arenas;
 mod heat;
@@ -28,6 +28,7 @@ use self::planner::Planner;
 use self::proxy::{Dispatcher, Order, Proxy};
 use self::resources::Resources;
 use self::turns::Turns;
+use crate::host::Detour;
 use crate::membership::Presence;
 use crate::{Call, Choice};
 
@@ -61,7 +62,7 @@ impl GpuExecutor {
         device: Device,
     ) -> Result<Self> {
         let (rank, ordinal) = (presence.0.rank, device.ordinal());
-        let way = if presence.0.spans_hosts() {
+        let way = if presence.0.is_proxied() {
             log!(Gpu, Info, "rank {rank} has GPU {ordinal}, and reaches its peers through a proxy");
             Way::Proxied(meeting.agree(Dispatcher::new(presence, &device))?.into())
         } else {
@@ -75,6 +76,13 @@ impl GpuExecutor {
             Way::Kernels(Arc::new(resources), RefCell::default())
         };
         Ok(Self { device, way })
+    }
+
+    /// Has the proxy, if there is one, run calls on host buffers too.
+    pub(crate) fn detour(&self) -> Option<Detour> {
+        let Way::Proxied(dispatcher) = &self.way else { return None };
+        let proxy = dispatcher.borrow().proxy.clone();
+        Some(Box::new(move |batch| proxy.take_on(batch)))
     }
 
     pub(crate) fn device(&self) -> &Device {

@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex};
 use unisono_transport::{Plane, Watchlist, lock};
 use unisono_types::Result;
 
-use super::completion::Completion;
-use super::engine::{Engine, Job, Tag};
+use super::Batch;
+use super::engine::{Engine, Tag};
 use crate::membership::{Membership, Presence};
 use crate::pool::Duty;
 
@@ -19,7 +19,7 @@ pub(super) struct Shared {
     pub(super) engine: UnsafeCell<Engine>,
     pub(super) unfinished: AtomicUsize,
     /// Batches that the worker has not picked up.
-    pub(super) waiting: Mutex<Vec<(Vec<Job>, Arc<Completion>)>>,
+    pub(super) waiting: Mutex<Vec<Batch>>,
     pub(super) membership: Arc<Membership>,
 }
 
@@ -43,7 +43,7 @@ impl Background {
 
 impl Duty for Background {
     fn owner(&self) -> (&Arc<Membership>, Plane) {
-        (&self.shared.membership, Plane::Host)
+        (&self.shared.membership, self.shared.membership.host_plane())
     }
 
     fn turn(&mut self, is_long: bool) -> bool {

@@ -31,7 +31,7 @@ impl Completion {
         }
     }
 
-    pub(super) fn finish_one(&self, outcome: Result<()>) {
+    pub(crate) fn finish_one(&self, outcome: Result<()>) {
         if let Err(error) = outcome {
             let _ = self.error.set(error);
         }

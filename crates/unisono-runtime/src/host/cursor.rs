@@ -265,7 +265,7 @@ impl Task<'_> {
         }
         // SAFETY: the caller's contract, and the round does not end before the GPU's moves have.
         unsafe {
-            if self.workspace.gpu.is_some() {
+            if self.track.pinned_landing.is_some() {
                 return Ok((!self.post_to_gpu(movement, len)).then_some(Awaited::Gpu));
             }
             if is_long && self.membership.is_observed {

@@ -21,7 +21,7 @@ use std::cell::{RefCell, UnsafeCell};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use unisono_transport::{Plane, lock};
+use unisono_transport::lock;
 use unisono_types::Result;
 
 use self::background::{Background, Shared};
@@ -34,27 +34,36 @@ pub(crate) use self::shortcuts::{Shortcuts, Summary};
 use crate::membership::Presence;
 use crate::pool::Worker;
 
+/// Calls, and what is to be told of the end of each.
+pub(crate) type Batch = (Vec<Job>, Arc<Completion>);
+/// Takes all calls, for a rank whose channels another engine holds.
+pub(crate) type Detour = Box<dyn Fn(Batch) -> Result<()> + Send>;
+
 /// Not `Sync`: there is one caller, which is why its hot path needs no lock.
 pub(crate) struct HostExecutor {
     shared: Arc<Shared>,
     /// Who has the engine, or had it last.
     worker: RefCell<Option<Arc<Worker>>>,
     presence: Arc<Presence>,
+    detour: Option<Detour>,
 }
 
 impl HostExecutor {
     /// # Safety
-    /// At most one for each membership.
-    pub(crate) unsafe fn new(presence: Arc<Presence>) -> Self {
+    /// At most one for each membership, and with a detour if a proxy has the same plane.
+    pub(crate) unsafe fn new(presence: Arc<Presence>, detour: Option<Detour>) -> Self {
         // SAFETY: the caller's contract.
-        let engine = UnsafeCell::new(unsafe { Engine::new(presence.0.clone(), Plane::Host, None) });
+        let engine = UnsafeCell::new(unsafe {
+            Engine::new(presence.0.clone(), presence.0.host_plane(), None)
+        });
+        // With a detour it is never idle, which keeps every call away from this engine.
         let shared = Shared {
             engine,
-            unfinished: 0.into(),
+            unfinished: usize::from(detour.is_some()).into(),
             waiting: Default::default(),
             membership: presence.0.clone(),
         };
-        Self { shared: Arc::new(shared), worker: RefCell::default(), presence }
+        Self { shared: Arc::new(shared), worker: RefCell::default(), presence, detour }
     }
 
     /// # Safety
@@ -109,6 +118,9 @@ impl HostExecutor {
         let completion = Arc::new(Completion::new(jobs.len()));
         if jobs.is_empty() {
             return Ok(completion);
+        }
+        if let Some(detour) = &self.detour {
+            return detour((jobs, completion.clone())).map(|()| completion);
         }
         let (count, mut worker) = (jobs.len(), self.worker.borrow_mut());
         // Hiring can fail, so it comes first; once there is a worker, that one will do.

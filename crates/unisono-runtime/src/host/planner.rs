@@ -5,7 +5,7 @@ use std::sync::Arc;
 use unisono_compute::{Reducer, Simd};
 use unisono_observe::log;
 use unisono_schedule::{Geometry, Program, Protocol};
-use unisono_transport::{Extent, Heap, Plane, Traffic, payload_capacity};
+use unisono_transport::{Extent, Heap, Traffic, payload_capacity};
 use unisono_types::{Collective, Counts, Error, Fingerprint, Hosts, Rank, Result};
 
 use super::binder::Shape;
@@ -62,7 +62,7 @@ pub(crate) struct Planner {
     pub(crate) heap: Heap,
     rank: Rank,
     hosts: Hosts,
-    plane: Plane,
+    is_on_gpu: bool,
     /// What joins the ranks of this host.
     fabric: Fabric,
     programs: Cache<Recipe, Program>,
@@ -70,8 +70,8 @@ pub(crate) struct Planner {
 }
 
 impl Planner {
-    pub(crate) fn new(membership: &Membership, plane: Plane) -> Self {
-        let may_lend = membership.terms.single_copy && plane == Plane::Host;
+    pub(crate) fn new(membership: &Membership, is_on_gpu: bool) -> Self {
+        let may_lend = membership.terms.single_copy && !is_on_gpu && !membership.is_mixed;
         let fabric = match (may_lend, membership.is_one_process()) {
             (true, true) => Fabric::Threads,
             (true, false) if membership.terms.fast_strings => Fabric::SingleCopyProcesses,
@@ -81,7 +81,7 @@ impl Planner {
             heap: Heap::default(),
             rank: membership.rank,
             hosts: membership.hosts.clone(),
-            plane,
+            is_on_gpu,
             fabric,
             programs: Cache::default(),
             plans: Cache::default(),
@@ -118,8 +118,8 @@ impl Planner {
         call: &Call,
         arguments: &Arguments,
     ) -> Result<Arc<Plan>> {
-        let Self { plane, fabric, programs, plans, .. } = self;
-        let mut make = || Plan::new(membership, (*plane, *fabric), programs, call, arguments);
+        let Self { is_on_gpu, fabric, programs, plans, .. } = self;
+        let mut make = || Plan::new(membership, (*is_on_gpu, *fabric), programs, call, arguments);
         match key(call, arguments) {
             Some(key) => plans.get_or_make(key, make),
             None => make().map(Arc::new),
@@ -137,7 +137,7 @@ fn key(call: &Call, arguments: &Arguments) -> Option<PlanKey> {
 impl Plan {
     fn new(
         membership: &Membership,
-        (plane, fabric): (Plane, Fabric),
+        (is_on_gpu, fabric): (bool, Fabric),
         programs: &mut Cache<Recipe, Program>,
         call: &Call,
         arguments: &Arguments,
@@ -159,7 +159,8 @@ impl Plan {
             agreed
         };
         let lends_heap = own.protocol == Protocol::Direct && membership.terms.single_copy;
-        let may_lend = plane == Plane::Host
+        let may_lend = !is_on_gpu
+            && !membership.is_mixed
             && settings.protocol != Some(Protocol::Bulk)
             && agreed.protocol != Protocol::Packets;
 
@@ -199,7 +200,7 @@ impl Plan {
         let shape = Shape {
             hosts: &hosts,
             depth,
-            is_on_gpu: plane == Plane::Device,
+            is_on_gpu,
             geometry: call.geometry(program.outline.pieces),
             widths: [call.data_type.size(), call.data_type.accumulator().size()],
             tile,
@@ -252,6 +253,8 @@ fn tile_bytes(
             let greatest = if bytes / outline.pieces <= SHORT_CHUNK_BYTES { short } else { long };
             (NETWORK_ROUND_BYTES / slots.max(outline.ranks)).clamp(least, greatest).min(most)
         }
+        // A GPU takes some ten microseconds to begin a move.
+        Protocol::Bulk if membership.is_mixed => most,
         Protocol::Bulk => (ROUND_BYTES / slots).max(SMALLEST_TILE).min(most),
         Protocol::Direct => most,
     }

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::ptr::with_exposed_provenance_mut;
 
 use unisono_compute::{Source, Target};
-use unisono_transport::{Doorbell, Plane};
+use unisono_transport::Doorbell;
 use unisono_types::Fingerprint;
 
 use super::binding::{Action, At, Binding, BoundMove, base};
@@ -89,11 +89,11 @@ pub(super) unsafe fn run(
     if must_ring {
         let stations = membership.board().stations;
         Doorbell::ring_all(
-            binding.peers.iter().map(|&link| stations[links[link].seat].doorbell(Plane::Host)),
+            binding.peers.iter().map(|&link| stations[links[link].seat].doorbell(track.plane)),
         );
     }
     if arguments.route == Route::Collective {
-        membership.station().log(Plane::Host).finish(call);
+        membership.station().log(track.plane).finish(call);
     }
     Ok(())
 }

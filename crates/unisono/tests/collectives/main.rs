@@ -167,6 +167,16 @@ mod gpu {
                 unnoticed: a_rank_that_leaves_mid_call_finishes_it_and_is_then_missed;
             }
         }
+        beside_cpus: Setup::threads(GpuAndHeap) => {
+            transport_tests!();
+            further_tests!();
+        }
+        beside_cpus_across_hosts: Setup::processes(GpuAndHeap).across_hosts() => {
+            tests! {
+                properties: every_call, every_type_and_operator;
+                failures: a_lost_rank_is_named;
+            }
+        }
         processes_across_hosts: Setup::processes(OneGpu).across_hosts() => {
             tests! {
                 properties: every_call;

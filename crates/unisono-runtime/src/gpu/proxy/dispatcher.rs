@@ -44,13 +44,14 @@ impl Dispatcher {
             // SAFETY: a membership has one GPU executor, and that has one proxy.
             engine: unsafe { Engine::new(membership.clone(), Plane::Device, Some(moves)) }.into(),
             expected: 0.into(),
+            on_host: Default::default(),
             enqueued: Default::default(),
             captured: Default::default(),
             turns: Turns::new(membership),
             _pinned: [board, outboxes],
             presence: presence.clone(),
         };
-        let planner = Planner::new(membership, Plane::Device);
+        let planner = Planner::new(membership, true);
         Ok(Self {
             proxy: Arc::new(proxy),
             device: device.clone(),

@@ -1,4 +1,4 @@
-//! How a GPU rank reaches other hosts.
+//! How a GPU rank reaches other hosts, and ranks that have no GPU.
 //!
 //! A batch of calls puts one kernel on the stream. When its turn comes, it hands the batch's address
 //! to the proxy through pinned memory. The proxy runs the Programs as the host would, and has that
@@ -13,17 +13,18 @@ use std::ffi::c_void;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use unisono_device::kernel::MoveLauncher;
 use unisono_device::{PinnedMemory, PinnedRange, Stream};
-use unisono_transport::lock;
+use unisono_transport::{Waiter, lock};
 use unisono_types::{Fingerprint, Result};
 
 pub(super) use self::dispatcher::Dispatcher;
 use self::service::Service;
 use super::turns::Turns;
 use crate::Choice;
-use crate::host::{Engine, Job};
+use crate::host::{Batch, Engine, Job};
 use crate::membership::Presence;
 use crate::pool::Worker;
 
@@ -40,8 +41,10 @@ pub(super) struct Proxy {
     launcher: MoveLauncher,
     /// Only the one service locks it.
     engine: Mutex<Engine>,
-    /// Kernels that are on their way, or running. A service lasts while there are any.
+    /// Kernels and calls on host buffers that are on their way, or running. A service lasts while there are any.
     expected: AtomicUsize,
+    /// Calls on host buffers that the service has not picked up.
+    on_host: Mutex<Vec<Batch>>,
     /// Those that kernels may point to: the ones that run once, and the ones in graphs.
     enqueued: Mutex<VecDeque<Arc<Order>>>,
     captured: Mutex<Vec<Arc<Order>>>,
@@ -75,7 +78,7 @@ impl Proxy {
                 enqueued.pop_front();
             }
             enqueued.push_back(order.clone());
-            self.expect_kernel()?;
+            self.expect(1)?;
         }
         // SAFETY: the caller's contract. The board stays pinned while any stream has work.
         unsafe {
@@ -87,8 +90,24 @@ impl Proxy {
         }
     }
 
-    fn expect_kernel(self: &Arc<Self>) -> Result<()> {
-        if self.expected.fetch_add(1, AcqRel) == 0 {
+    /// Runs calls on host buffers. They wait here for the calls on streams that were made before.
+    pub(super) fn take_on(self: &Arc<Self>, batch: Batch) -> Result<()> {
+        let (membership, started) = (&self.presence.0, Instant::now());
+        while !self.turns.baton.is_at_rest() {
+            membership.check()?;
+            std::thread::sleep((started.elapsed() / 8).min(Waiter::NAP));
+        }
+        // Under the lock, since a service that has seen a failure takes nothing more.
+        let mut on_host = lock(&self.on_host);
+        membership.check()?;
+        self.expect(batch.0.len())
+            .map_err(|error| membership.break_down(Fingerprint::default(), error))?;
+        on_host.push(batch);
+        Ok(())
+    }
+
+    fn expect(self: &Arc<Self>, count: usize) -> Result<()> {
+        if self.expected.fetch_add(count, AcqRel) == 0 {
             Worker::hire()?.assign(Box::new(Service::new(self.clone())));
         }
         Ok(())
@@ -99,7 +118,7 @@ impl Proxy {
         let proxy = std::mem::ManuallyDrop::new(unsafe {
             Arc::from_raw(proxy.cast::<Self>().cast_const())
         });
-        if let Err(error) = proxy.expect_kernel() {
+        if let Err(error) = proxy.expect(1) {
             proxy.presence.0.break_down(Fingerprint::default(), error);
         }
     }

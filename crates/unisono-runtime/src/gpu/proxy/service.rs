@@ -16,8 +16,8 @@ const LONGEST_NAP: Duration = Duration::from_micros(200);
 pub(super) struct Service {
     /// Taken only by `drop`.
     proxy: Option<Arc<Proxy>>,
-    /// The address of the order that is being served.
-    order: Option<usize>,
+    /// The address of the order that is being served, and how many of its calls are left.
+    order: Option<(usize, usize)>,
     served: usize,
 }
 
@@ -41,36 +41,49 @@ impl Duty for Service {
         // SAFETY: a request is the address of an order that the proxy keeps until it is served.
         let order_at = |address| unsafe { &*std::ptr::with_exposed_provenance::<Order>(address) };
         let mut engine = lock(&proxy.engine);
-        if order.is_none() {
-            *order = engine.gpu().and_then(|gpu| gpu.queue.take_request()).map(|it| it as usize);
-            let Some(address) = *order else { return proxy.presence.0.board().has_failed() };
-            // SAFETY: the kernel keeps the buffers from other use until it is told to finish.
-            order_at(address).jobs.iter().for_each(|job| unsafe { engine.push(job.clone(), None) });
+        let gpu = engine.gpu().filter(|_| order.is_none());
+        let request = gpu.and_then(|gpu| gpu.queue.take_request()).map(|it| it as usize);
+        // These were made before the request's calls, or they would still be waiting for them.
+        for (jobs, completion) in lock(&proxy.on_host).drain(..) {
+            // SAFETY: the contract of `HostExecutor::start`.
+            jobs.into_iter().for_each(|job| unsafe { engine.push(job, Some(completion.clone())) });
         }
-        // A failure is on the board, where the kernel and the stream's owner find it.
-        let moved = engine.turn(is_long, &mut |_, _| {});
-        if let Some(address) = order.take_if(|_| !engine.is_busy()) {
+        if let Some(address) = request {
+            let jobs = &order_at(address).jobs;
+            // SAFETY: the kernel keeps the buffers from other use until it is told to finish.
+            jobs.iter().for_each(|job| unsafe { engine.push(job.clone(), None) });
+            *order = Some((address, jobs.len()));
+        }
+        let moved = engine.turn(is_long, &mut |tag, outcome| match tag {
+            Some(completion) => {
+                completion.finish_one(outcome);
+                *served += 1;
+            }
+            // A failure is on the board, where the kernel and the stream's owner find it.
+            None => order.iter_mut().for_each(|(_, left)| *left -= 1),
+        });
+        if let Some((address, _)) = order.take_if(|(_, left)| *left == 0) {
             engine.gpu().into_iter().for_each(|gpu| gpu.queue.finish());
             order_at(address).is_served.store(true, Release);
             *served += 1;
-            return true;
         }
-        moved
+        moved || *served > 0 || proxy.presence.0.board().has_failed()
     }
 
     fn settle(&mut self) -> bool {
+        let (served, proxy) = (std::mem::take(&mut self.served), self.proxy());
         // No kernel needs anything more then. The count stays up, so no other service is started.
-        if self.order.is_none() && self.proxy().presence.0.board().has_failed() {
-            return false;
+        if proxy.presence.0.board().has_failed() {
+            let is_awaited = !lock(&proxy.on_host).is_empty();
+            return is_awaited || lock(&proxy.engine).is_busy();
         }
-        let served = std::mem::take(&mut self.served);
-        served == 0 || self.proxy().expected.fetch_sub(served, AcqRel) > served
+        served == 0 || proxy.expected.fetch_sub(served, AcqRel) > served
     }
 
     fn watch(&self, list: &mut Watchlist) {
-        match self.order {
-            Some(_) => lock(&self.proxy().engine).watch(list),
-            None => list.unwatched(LONGEST_NAP),
+        lock(&self.proxy().engine).watch(list);
+        if self.order.is_none() || self.proxy().presence.0.is_mixed {
+            list.unwatched(LONGEST_NAP);
         }
     }
 }

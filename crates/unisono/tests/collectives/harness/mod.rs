@@ -35,6 +35,8 @@ pub(crate) enum Memory {
     /// Rank 0 uses shared buffers, rank 1 the heap, and rank 2 each in turn; and so on.
     Mixed,
     OneGpu,
+    /// Even ranks share a GPU, and odd ones have none.
+    GpuAndHeap,
     SeveralGpus,
 }
 
@@ -71,7 +73,7 @@ impl Setup {
     }
 
     pub(crate) fn on_gpu(self) -> bool {
-        matches!(self.memory, Memory::OneGpu | Memory::SeveralGpus)
+        matches!(self.memory, Memory::OneGpu | Memory::GpuAndHeap | Memory::SeveralGpus)
     }
 
     /// Picks for the host, for threads on a GPU, or for processes, which take turns on a GPU.
@@ -119,6 +121,7 @@ impl Setup {
     pub(crate) fn gpu(self, rank: usize) -> Option<Gpu> {
         let ordinal = match self.memory {
             Memory::OneGpu => 0,
+            Memory::GpuAndHeap if rank.is_multiple_of(2) => 0,
             Memory::SeveralGpus => rank % Gpu::count().unwrap(),
             _ => return None,
         };
@@ -143,7 +146,7 @@ impl Setup {
 
     /// All ranks of a job in this process.
     pub(crate) fn members(self, ranks: usize) -> Vec<Member> {
-        if self.spans_hosts {
+        if self.spans_hosts || self.memory == Memory::GpuAndHeap {
             let id = &UniqueId::local().unwrap();
             let join = |rank| Member::new(self, self.builder(rank).join(id, rank, ranks).unwrap());
             return thread::scope(|threads| {
