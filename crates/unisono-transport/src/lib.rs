@@ -12,6 +12,8 @@ mod loom_models;
 mod mailbox;
 mod memory;
 mod monitor;
+#[cfg(all(test, not(unisono_loom)))]
+mod mutation;
 mod net;
 mod port;
 mod prefetch;

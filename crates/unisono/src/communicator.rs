@@ -29,9 +29,12 @@ pub struct Communicator {
 }
 
 impl Communicator {
-    /// Joins the job that `UNISONO_ID`, `UNISONO_RANK` and `UNISONO_RANKS` describe, as set by
-    /// `unisono run`. Returns when all ranks have joined. A process can do this again: its nth
-    /// communicator meets the other processes' nth.
+    /// Joins the job of the launcher that started this process: `unisono run`, torchrun, mpirun or
+    /// srun. Returns when all ranks have joined. A process can do this again: its nth communicator
+    /// meets the other processes' nth.
+    ///
+    /// On several hosts, mpirun needs `UNISONO_ADDRESS` (a `host:port` on rank 0's host) or
+    /// `UNISONO_FILE` (a path that all hosts share).
     pub fn from_env() -> Result<Self> {
         Self::builder().from_env()
     }

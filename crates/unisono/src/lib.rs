@@ -40,6 +40,7 @@
 //! | To | Use |
 //! |---|---|
 //! | choose a GPU, a timeout or an algorithm | [`CommunicatorBuilder`] |
+//! | go on after a rank is lost | [`Communicator::shrink`], [`Communicator::grow`] |
 //! | issue several calls together | [`Communicator::group`] |
 //! | drive several ranks from one thread | [`group`] |
 //! | compute while a call is under way | [`Communicator::start`], [`Communicator::scope`] |
@@ -48,16 +49,18 @@
 //!
 //! # Numbers
 //!
-//! All ranks get the same bits. By default a reduction is the left fold in rank order, in `f32`
-//! (`f64` for `f64`) with one final rounding, so its bits do not depend on the size of the
-//! message or on the device. Min and max propagate NaN. Integers wrap.
+//! All ranks get the same bits. On one host a reduction is by default the left fold in rank order,
+//! in `f32` (`f64` for `f64`) with one final rounding. Across hosts, each host's result is rounded
+//! first. Its bits depend neither on the size of the message nor on the device. Min and max
+//! propagate NaN. Integers wrap.
 //!
 //! # Errors
 //!
 //! A wrong argument gives [`ErrorKind::InvalidArgument`] before anything is sent, and the
 //! communicator stays usable. No call hangs: ranks that make different calls, stay away past the
 //! timeout or exit cause an [`Error`] that names the rank. After that, the contents of the call's
-//! output are unspecified, and every later call on that communicator fails at once.
+//! output are unspecified, and every later call on that communicator fails at once. It can
+//! still be shrunk to the ranks that are left.
 
 /// A documentation example that three ranks run, each with its `comm` and `rank`.
 macro_rules! on_three_ranks {

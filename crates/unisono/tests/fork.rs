@@ -16,13 +16,16 @@ fn a_forked_child_is_refused_and_leaves_its_parent_unharmed() {
     shared.fill(7);
     ranks[0].send(&[1], 1).unwrap();
 
-    // SAFETY: the only other thread is the test runner's, which is waiting for this one.
+    let pending = ranks[0].start([0], |g, buffer| g.recv(buffer, 1)).unwrap();
+
+    // SAFETY: the child takes no lock that the test runner's thread or the library's may hold.
     let child = unsafe { libc::fork() };
     if child == 0 {
         let attempts = [
             ranks[0].send(&[2], 1),
             ranks[1].recv(&mut [0], 0),
             ranks[0].check(),
+            pending.wait().map(drop).map_err(Into::into),
             ranks[0].allocate::<u8>(1).map(drop),
         ];
         let is_refusal = |error: unisono::Error| {
@@ -38,6 +41,8 @@ fn a_forked_child_is_refused_and_leaves_its_parent_unharmed() {
     // SAFETY: the pointer is valid, and the process is ours.
     assert_eq!((unsafe { libc::waitpid(child, &mut status, 0) }, status), (child, 0));
 
+    ranks[1].send(&[9], 0).unwrap();
+    assert_eq!(pending.wait().map_err(unisono::Error::from).unwrap(), [9]);
     assert!(shared.iter().all(|&value| value == 7));
     let (mut received, mut values) = ([0], [[1], [2]]);
     ranks[1].recv(&mut received, 0).unwrap();

@@ -63,7 +63,8 @@ pub(crate) struct Flags {
     #[arg(long, default_value = "heap")]
     pub(super) buffers: Allocator,
 
-    /// Use this algorithm: one-phase, two-phase, ring, tree, halving-doubling, recursive-doubling
+    /// Use this algorithm: one-phase, two-phase, ring, tree, halving-doubling, recursive-doubling,
+    /// hierarchical, hierarchical-small
     #[arg(long, value_name = "NAME")]
     pub(super) algorithm: Option<String>,
     /// Use this protocol: packets, bulk, direct

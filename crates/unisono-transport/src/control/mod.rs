@@ -291,3 +291,6 @@ impl State {
 fn door_of(secret: &Secret, rank: Rank) -> Secret {
     secret.derive(&format!("door of rank {rank}"))
 }
+
+#[cfg(all(test, not(unisono_loom)))]
+mod tests;

@@ -105,3 +105,78 @@ fn nonce() -> io::Result<[u8; NONCE]> {
 fn refusal(problem: &str) -> io::Error {
     io::Error::new(io::ErrorKind::PermissionDenied, problem)
 }
+
+#[cfg(all(test, not(unisono_loom)))]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+    use crate::Monitor;
+    use crate::mutation::{flip, fuzz};
+    use crate::net::socket::unix_address;
+    use crate::net::{Door, Socket};
+
+    /// Visits with `knock` and a proof that `prove` makes of the challenge. Returns the version that
+    /// the tenant was told, if it was let in.
+    fn visit(secret: &Secret, knock: Vec<u8>, prove: impl FnOnce(&[u8]) -> Vec<u8>) -> Option<u8> {
+        let (monitor, (admit, admitted)) = (Monitor::get().unwrap(), mpsc::channel());
+        let receive = move |wire: Wire| admit.send(wire.version).unwrap();
+        let _door = Door::open(&monitor, secret.clone(), receive).unwrap();
+        let socket = Socket::unix().unwrap();
+        rustix::net::connect(&socket, &unix_address(secret).unwrap()).unwrap();
+        let (wire, answer) = monitor.run(async move {
+            let wire = Wire::new(socket).unwrap();
+            wire.write_all(&knock, &[]).await.unwrap();
+            let answer = read::<{ 1 + NONCE + PROOF }>(&wire).await;
+            (wire, answer)
+        });
+        let proof = prove(&answer.ok()?[..1 + NONCE]);
+        // Either way the other end hangs up.
+        monitor.run(async move {
+            wire.write_all(&proof, &[]).await.unwrap();
+            read::<1>(&wire).await.unwrap_err()
+        });
+        admitted.try_recv().ok()
+    }
+
+    fn knock_of(secret: &Secret, version: u8) -> Vec<u8> {
+        [&MAGIC[..], &[version], &secret.name(), &[7; NONCE]].concat()
+    }
+
+    fn proof(secret: &Secret, knock: &[u8], challenge: &[u8]) -> Vec<u8> {
+        secret.mac(&[b"guest", knock, challenge]).finalize().into_bytes().to_vec()
+    }
+
+    #[test]
+    fn only_a_fresh_proof_of_the_secret_admits_and_any_version_is_passed_on() {
+        let [secret, other] = [(); 2].map(|()| Secret::random().unwrap());
+        let (knock, mut recorded) = (knock_of(&secret, 9), Vec::new());
+        let record = |challenge: &[u8]| {
+            recorded = proof(&secret, &knock, challenge);
+            recorded.clone()
+        };
+        assert_eq!(visit(&secret, knock.clone(), record), Some(9));
+        assert_eq!(visit(&secret, knock.clone(), |_| recorded), None);
+        assert_eq!(visit(&secret, knock.clone(), |it| proof(&other, &knock, it)), None);
+    }
+
+    #[test]
+    fn no_damaged_handshake_admits() {
+        fuzz(|dice| {
+            let secret = Secret::random().unwrap();
+            let (knock, is_in_knock) = (knock_of(&secret, WIRE_VERSION), dice.bool());
+            let mut sent = knock.clone();
+            if is_in_knock {
+                flip(&mut sent, dice);
+            }
+            let prove = |challenge: &[u8]| {
+                let mut proof = proof(&secret, &knock, challenge);
+                if !is_in_knock {
+                    flip(&mut proof, dice);
+                }
+                proof
+            };
+            assert_eq!(visit(&secret, sent, prove), None);
+        });
+    }
+}

@@ -103,7 +103,12 @@ impl Rendezvous {
     }
 }
 
-fn judge(claim: &Claim, version: u8, ranks: usize, missing: &mut BTreeSet<Rank>) -> Result<()> {
+pub(super) fn judge(
+    claim: &Claim,
+    version: u8,
+    ranks: usize,
+    missing: &mut BTreeSet<Rank>,
+) -> Result<()> {
     let Claim { rank, ranks: theirs } = *claim;
     if version != WIRE_VERSION {
         return Err(other_version(rank, version));

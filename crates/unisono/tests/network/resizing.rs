@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use unisono::ErrorKind::{Excluded, PeerLost};
+use unisono::ErrorKind::{Aborted, Excluded, PeerLost};
 
 use crate::lab::{Job, LAYOUTS, Lab, Process, SECOND, Team};
 use crate::losses::{QUICK_LIVENESS, SILENCE_LIMIT, keep_busy};
@@ -142,4 +142,14 @@ fn go_on_without(job: &Job, absent: usize, bring_back: impl FnOnce()) {
     returned.outcomes().expect_failure("an error", |_| true);
     returned.run(Order::Shrink).expect_error(Excluded);
     others.expect_working();
+}
+
+#[test]
+fn abort_ends_the_wait_for_a_newcomer() {
+    let Some(lab) = Lab::new(2) else { return };
+    let job = lab.start(&[0, 1, 1], &[]);
+    let meeting = job.all().new_id();
+    job.only(&[1]).run(Order::AbortAfter(SECOND / 5));
+    let errors = job.all().run(Order::Grow { meeting, ranks: 4 });
+    errors.expect_error(Aborted).blaming(&[1]).taking_under(2 * SECOND);
 }

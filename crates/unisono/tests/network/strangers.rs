@@ -64,3 +64,15 @@ fn a_rank_of_another_job_is_refused_and_takes_nobodys_place() {
     job.all().expect_whole(job.all().outcomes().taking_under(2 * SECOND));
     job.all().expect_working();
 }
+
+/// Both jobs have the same port and secret, as those of a launcher's defaults do.
+#[test]
+fn two_jobs_that_differ_only_in_rank_0s_host_stay_apart() {
+    let Some(lab) = Lab::new(2) else { return };
+    let jobs = [[0, 1, 1], [1, 0, 1]].map(|layout| lab.spawn(&layout, &[]));
+    for job in &jobs {
+        job.all().order_join(&Meeting::At(format!("{}:5000", lab.hosts[job[0].host].address())));
+    }
+    jobs.iter().for_each(|job| job.all().expect_whole(&job.all().outcomes()));
+    jobs.iter().for_each(|job| job.all().expect_working());
+}

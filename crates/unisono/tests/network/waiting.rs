@@ -74,3 +74,16 @@ fn a_full_link_is_not_taken_for_a_dead_one() {
     let job = lab.start(&[0, 1], QUICK_LIVENESS);
     job.all().run(Order::Call(Call::all_reduce(2_500_000))).expect_ok();
 }
+
+/// A heartbeat that is lost just after the cut is sent again some 3 s later, and then after 6 s.
+#[test]
+fn an_outage_of_half_the_liveness_timeout_is_survived() {
+    let Some(lab) = Lab::new(2) else { return };
+    let job = lab.start(&[0, 1], &[("LIVENESS_TIMEOUT", "8s")]);
+    sleep(SECOND * 3 / 2);
+    lab.isolate(&[1]);
+    sleep(4 * SECOND);
+    lab.heal();
+    sleep(4 * SECOND);
+    job.all().expect_working();
+}
