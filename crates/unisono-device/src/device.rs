@@ -69,6 +69,21 @@ impl Device {
         Ok(device)
     }
 
+    /// The one that CUDA calls of this thread go to, which is the first unless one was chosen.
+    pub fn current() -> Result<Self> {
+        let (driver, mut context, mut id) = (Driver::get()?, Handle::NULL, 0);
+        // SAFETY: the pointers are valid. Both fail if nothing has been chosen.
+        let _ = unsafe {
+            driver.cuCtxGetCurrent(&mut context).and_then(|()| driver.cuCtxGetDevice(&mut id))
+        };
+        Self::open(id as usize)
+    }
+
+    /// Drops `resource` once no known stream has work, which may be now.
+    pub fn drop_when_idle(resource: impl Send + 'static) {
+        crate::release::RELEASER.retire(|| (), resource);
+    }
+
     /// Its number in this process.
     pub fn ordinal(&self) -> usize {
         self.0.ordinal

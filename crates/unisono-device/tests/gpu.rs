@@ -180,7 +180,7 @@ fn a_baton_orders_work_across_streams() {
     on_gpu(|rig| {
         let (words, flags, earlier) =
             (rig.zeros()?, Flags::new(&rig.device)?, rig.device.stream()?);
-        let baton = Baton::default();
+        let baton = Baton::new(true);
         baton.pass(&earlier, || {
             rig.launch(&earlier, &SHAPE, words.address(), 2, flags.address(0))
         })?;
@@ -265,7 +265,7 @@ fn a_graph_owns_what_was_captured() {
         let (words, probe) = (rig.zeros()?, Arc::<Probe>::default());
         let (address, memory) = (words.address(), Arc::downgrade(&words));
         let graph = rig.stream.capture(|| {
-            rig.stream.keep_alive(words);
+            rig.stream.keep_alive([words as _])?;
             rig.add(address, 4)?;
             probe.observe(&rig.stream);
             Ok(())
@@ -302,7 +302,7 @@ fn a_capture_survives_refusals_allocations_and_drops() {
             ];
             assert_eq!(refusals, [Some(ErrorKind::InvalidArgument); 5]);
             drop(Memory::allocate(&rig.device, BYTES)?);
-            let baton = Baton::default();
+            let baton = Baton::new(true);
             [&outside, stream, &outside]
                 .into_iter()
                 .try_for_each(|next| baton.pass(next, || Ok(())))?;

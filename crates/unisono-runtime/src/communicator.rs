@@ -1,16 +1,18 @@
 //! One rank's handle on its job.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use unisono_device::Device;
-use unisono_transport::{Forwarding, SharedAllocation, Source};
+use unisono_transport::{Alarm, Forwarding, Rendezvous, SharedAllocation, Source};
 use unisono_types::{Error, Rank, Result};
 
 use crate::gpu::GpuExecutor;
 use crate::host::{HostExecutor, Job, Planner, Shortcuts, Summary};
 use crate::joining::Applicant;
 use crate::membership::{Membership, Presence};
+use crate::memory::Registry;
 use crate::work::Work;
 use crate::{Call, Caller, Choice, Control, Prepared, Request, Settings, UniqueId};
 
@@ -19,10 +21,13 @@ pub struct Communicator {
     pub(crate) membership: Arc<Membership>,
     pub(crate) host: HostExecutor,
     pub(crate) gpu: Option<GpuExecutor>,
-    planner: RefCell<Planner>,
+    pub(crate) registry: Arc<Registry>,
+    pub(crate) planner: RefCell<Planner>,
     shortcuts: RefCell<Shortcuts>,
     last_choice: Cell<Option<Choice>>,
     pub(crate) splits: Cell<u64>,
+    /// How often each set of ranks has gone on without the others.
+    pub(crate) subsets: RefCell<HashMap<Vec<Rank>, u64>>,
     pub(crate) is_shrunk: Cell<bool>,
     /// The doors of the communicators that were shrunk on the way to this one.
     pub(crate) forwardings: Vec<Forwarding>,
@@ -40,6 +45,20 @@ impl Communicator {
         Self::join_posted(&mut || Ok(Some(id.clone())), "", rank, ranks, settings, gpu)
     }
 
+    /// As [`Self::join`], but it gives up when `alarm` goes off.
+    pub fn join_unless(
+        alarm: Alarm,
+        id: &UniqueId,
+        (rank, ranks): (Rank, usize),
+        settings: Settings,
+        gpu: Option<Device>,
+    ) -> Result<Self> {
+        let applicant =
+            Applicant { rank, ranks, settings, has_gpu: gpu.is_some(), alarm: Some(alarm) };
+        let source = Source { read: &mut || Ok(Some(id.0.clone())), place: "" };
+        Ok(Self::assemble(applicant, source, gpu)?.0)
+    }
+
     /// As [`Self::join`], with an id that is read from `place` again for each try.
     pub(crate) fn join_posted(
         source: &mut dyn FnMut() -> Result<Option<UniqueId>>,
@@ -50,14 +69,15 @@ impl Communicator {
         gpu: Option<Device>,
     ) -> Result<Self> {
         let applicant = Applicant { rank, ranks, settings, has_gpu: gpu.is_some(), alarm: None };
-        Self::assemble(applicant, Source { read: &mut || Ok(source()?.map(|id| id.0)), place }, gpu)
+        let source = Source { read: &mut || Ok(source()?.map(|id| id.0)), place };
+        Ok(Self::assemble(applicant, source, gpu)?.0)
     }
 
     pub(crate) fn assemble(
         applicant: Applicant,
         source: Source<'_>,
         gpu: Option<Device>,
-    ) -> Result<Self> {
+    ) -> Result<(Self, Rendezvous)> {
         let (membership, meeting) = applicant.join(source)?;
         let membership = Arc::new(membership);
         let presence = Arc::new(Presence(membership.clone()));
@@ -66,7 +86,8 @@ impl Communicator {
             meeting.agree(Ok(()))?;
         }
         let detour = gpu.as_ref().and_then(GpuExecutor::detour).filter(|_| membership.is_mixed);
-        Ok(Self {
+        let communicator = Self {
+            registry: Registry::new(&membership, gpu.as_ref()),
             gpu,
             // SAFETY: the membership is new, and gets no other. A proxy on its plane is its detour.
             host: unsafe { HostExecutor::new(presence, detour) },
@@ -75,9 +96,11 @@ impl Communicator {
             membership,
             last_choice: Cell::new(None),
             splits: Cell::new(0),
+            subsets: RefCell::default(),
             is_shrunk: Cell::new(false),
             forwardings: Vec::new(),
-        })
+        };
+        Ok((communicator, meeting))
     }
 
     /// This rank's number.
@@ -95,6 +118,37 @@ impl Communicator {
     /// How many hosts there are.
     pub fn hosts(&self) -> usize {
         self.membership.hosts.count()
+    }
+
+    /// Its GPU, if it has one.
+    #[inline]
+    pub fn device(&self) -> Option<&Device> {
+        self.gpu.as_ref().map(GpuExecutor::device)
+    }
+
+    /// How much of that GPU's memory it holds.
+    pub fn device_bytes(&self) -> usize {
+        self.gpu.as_ref().map_or(0, GpuExecutor::device_bytes)
+    }
+
+    /// What it was made with.
+    pub fn settings(&self) -> &Settings {
+        &self.membership.settings
+    }
+
+    /// A number that is the same on all its ranks, and differs between communicators.
+    pub fn hash(&self) -> u64 {
+        self.membership.hash
+    }
+
+    /// Whether all calls on streams have ended, except perhaps for those in graphs that others launch.
+    pub fn is_at_rest(&self) -> bool {
+        self.gpu.as_ref().is_none_or(|gpu| gpu.footing.turns.baton.is_at_rest())
+    }
+
+    /// Whether any such graph exists.
+    pub fn is_in_graphs(&self) -> bool {
+        self.gpu.as_ref().is_some_and(|gpu| gpu.footing.turns.baton.is_in_graphs())
     }
 
     /// What checks this rank's arguments.
@@ -188,7 +242,7 @@ impl Communicator {
                     "the buffers are on a GPU, but this communicator was built without one",
                 )
             })?;
-            let batch = gpu.plan(calls, stream)?;
+            let batch = gpu.plan(calls, stream, &self.registry)?;
             self.last_choice.set(batch.last_choice());
             Work::Gpu(batch)
         } else {

@@ -32,10 +32,24 @@ impl Control {
         }
     }
 
-    /// The communicator's failure, if it has had one.
+    /// The communicator's failure, if it has had one, or else the exit of a rank.
     pub fn check(&self) -> Result<()> {
+        self.ask(|membership| membership.audit().and_then(|()| membership.check_for_exits()))
+    }
+
+    /// As [`Self::check`], but a rank that has exited is no error until it is needed.
+    pub fn check_calls(&self) -> Result<()> {
+        self.ask(Membership::audit)
+    }
+
+    /// Only a failure that has been found already, which takes nanoseconds.
+    pub fn failure(&self) -> Result<()> {
+        self.ask(Membership::check)
+    }
+
+    fn ask(&self, question: impl FnOnce(&Membership) -> Result<()>) -> Result<()> {
         match self.membership.upgrade() {
-            Some(membership) => membership.audit(),
+            Some(membership) => question(&membership),
             None => self.failure.get().cloned().map_or(Ok(()), Err),
         }
     }

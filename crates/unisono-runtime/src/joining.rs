@@ -1,6 +1,7 @@
 //! Sets up a rank: it meets the others, finds those of its host, and agrees with all on the terms.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 use unisono_observe::{Level, Subsystem, Trace, log};
@@ -29,7 +30,8 @@ pub(crate) struct Applicant {
 #[derive(Serialize, Deserialize)]
 struct Introduction {
     process: Process,
-    convener: Rank,
+    /// `None` while it is still looking.
+    convener: Option<Rank>,
     has_gpu: bool,
     /// The values of `Applicant::common`.
     common: Vec<String>,
@@ -44,10 +46,8 @@ impl Applicant {
         let (meeting, invitation) =
             Rendezvous::meet(source, (rank, ranks), network, timeout, self.alarm.clone())?;
 
-        let household = meeting.find_household(&invitation, &network.host_id);
-        let convener = household.as_ref().map(|it| it.convener).map_err(Error::clone);
-        let introductions = self.introduce(&meeting, convener)?;
-        let membership = self.settle(&invitation, household?.file.clone(), introductions);
+        let (file, introductions) = self.find_hosts(&meeting, &invitation)?;
+        let membership = self.settle(&invitation, file, introductions);
         let own =
             membership.as_ref().map(|(membership, contact)| (membership.terms, contact.clone()));
         let (terms, contacts): (Vec<_>, _) =
@@ -78,6 +78,31 @@ impl Applicant {
         Ok((membership, meeting))
     }
 
+    /// This host's memory, and every rank's introduction with the convener of its host.
+    fn find_hosts(
+        &self,
+        meeting: &Rendezvous,
+        invitation: &Invitation,
+    ) -> Result<(Arc<MemoryFile>, Vec<Introduction>)> {
+        let (mut household, started) = (Ok(None), Instant::now());
+        loop {
+            if matches!(household, Ok(None)) {
+                household = if started.elapsed() < self.settings.timeout {
+                    meeting.find_household(invitation, &self.settings.network.host_id)
+                } else {
+                    Err(Error::system("share memory with the ranks of this host", "none answers"))
+                };
+            }
+            let convener = household.as_ref().map(|it| it.as_ref().map(|it| it.convener));
+            let all = self.introduce(meeting, convener.map_err(Error::clone))?;
+            if let (Ok(Some(household)), true) =
+                (&household, all.iter().all(|it| it.convener.is_some()))
+            {
+                return Ok((household.file.clone(), all));
+            }
+        }
+    }
+
     /// Names and values that must be the same everywhere.
     fn common(&self) -> Vec<(String, String)> {
         let mut common =
@@ -86,7 +111,11 @@ impl Applicant {
         common
     }
 
-    fn introduce(&self, meeting: &Rendezvous, convener: Result<Rank>) -> Result<Vec<Introduction>> {
+    fn introduce(
+        &self,
+        meeting: &Rendezvous,
+        convener: Result<Option<Rank>>,
+    ) -> Result<Vec<Introduction>> {
         let (names, common): (Vec<_>, _) = self.common().into_iter().unzip();
         let own = convener.and_then(|convener| {
             Ok(Introduction {
@@ -168,6 +197,7 @@ impl Applicant {
             settings,
             is_thread,
             terms,
+            hash: invitation.hash(),
             is_mixed,
             is_observed: trace.is_some() || unisono_observe::enabled(Subsystem::Call, Level::Debug),
             trace,
@@ -188,5 +218,5 @@ fn capacity(settings: &Settings, hosts: &Hosts, seats: usize, has_device_plane: 
         hierarchies.chain(settings.algorithm).map(|it| it.most_messages(hosts)).fold(2, usize::max);
     // A round stages a tile for each rank, which must be worth a message across the network.
     let area_bytes = if spans_hosts { (hosts.ranks() << 15).clamp(AREA, 16 * AREA) } else { AREA };
-    Capacity { seats, messages, area_bytes, has_device_plane }
+    Capacity { seats, ranks: hosts.ranks(), messages, area_bytes, has_device_plane }
 }

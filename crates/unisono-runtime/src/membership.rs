@@ -22,6 +22,7 @@ pub(crate) struct Membership {
     /// For each seat, whether it is a thread of this process.
     pub(crate) is_thread: Vec<bool>,
     pub(crate) terms: Terms,
+    pub(crate) hash: u64,
     /// Some ranks have a GPU, and some have none.
     pub(crate) is_mixed: bool,
     /// There are more ranks than cores.

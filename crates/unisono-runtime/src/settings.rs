@@ -40,7 +40,8 @@ pub struct Settings {
 }
 
 /// Variables that are read where they are needed, for the whole process.
-const OF_THE_PROCESS: &[&str] = &["UNISONO_CACHE", "UNISONO_LOG", "UNISONO_NVRTC"];
+const OF_THE_PROCESS: &[&str] =
+    &["UNISONO_CACHE", "UNISONO_DEVICE", "UNISONO_LOG", "UNISONO_NVRTC"];
 
 type Setter = fn(&mut Settings, &str) -> Result<()>;
 
@@ -92,12 +93,17 @@ impl Default for Settings {
 impl Settings {
     /// The defaults, changed by the `UNISONO_*` variables that are set and not empty.
     pub fn from_env() -> Result<Self> {
+        Self::default().overridden_by_env()
+    }
+
+    /// These, changed in the same way.
+    pub fn overridden_by_env(self) -> Result<Self> {
         let variables: Vec<_> = SETTERS.iter().map(|(name, _)| variable(name)).collect();
         let variables: Vec<_> = variables.iter().map(String::as_str).collect();
         unisono_observe::warn_of_unknown_variables(
             &[&variables, OF_THE_PROCESS, crate::launch::VARIABLES].concat(),
         );
-        let mut settings = Self::default();
+        let mut settings = self;
         for (name, _) in SETTERS {
             if let Some(value) = std::env::var_os(variable(name)).filter(|value| !value.is_empty())
             {

@@ -1,63 +1,49 @@
-//! Makes communicators out of a communicator: by splitting, shrinking or growing it.
+//! Makes communicators out of a communicator: by splitting or growing it.
 
-use unisono_transport::{Alarm, Cause, Invitation, Source};
-use unisono_types::{Collective, DataType, Error, ErrorKind, Fingerprint, Op, Rank, Result};
+use bytemuck::Pod;
+use unisono_transport::{Alarm, Invitation, Rendezvous, Source};
+use unisono_types::{Collective, DataType, Error, Op, Rank, Result};
 
 use crate::joining::Applicant;
-use crate::{Buffers, Communicator, Region, Request, UniqueId};
+use crate::{Buffers, Communicator, Region, Request, Settings, UniqueId};
 
 impl Communicator {
     /// A communicator of the ranks that give the same `color`, ordered by `key` and then by rank.
-    pub fn split(&self, color: Option<u32>, key: i64) -> Result<Option<Self>> {
-        let wishes = self.all_gather_pairs([color.map_or(-1, i64::from), key])?;
+    pub fn split(&self, color: Option<u32>, key: i64, settings: &Settings) -> Result<Option<Self>> {
+        let wishes = self.exchange([color.map_or(-1, i64::from), key])?;
         let number = self.splits.replace(self.splits.get() + 1);
         let Some(color) = color else { return Ok(None) };
         let mut members: Vec<Rank> =
             (0..self.ranks()).filter(|&rank| wishes[rank][0] == i64::from(color)).collect();
         members.sort_by_key(|&rank| wishes[rank][1]);
-        self.regroup(&format!("split {number} color {color}"), &members, None).map(Some)
+        let (purpose, alarm) = (format!("split {number} color {color}"), self.alarm_for(&members));
+        Ok(Some(self.regroup(&purpose, &members, alarm, settings)?.0))
     }
 
-    /// Ends this communicator, and makes one of the ranks that are left and call this too.
-    pub fn shrink(&self) -> Result<Self> {
-        let (membership, endpoint) = (&self.membership, &self.membership.endpoint);
-        membership.check_process()?;
-        if self.is_shrunk.get() {
-            return Err(Error::invalid_argument(
-                "this communicator has been shrunk already; shrink the one that came of it",
-            ));
+    /// A communicator of all ranks but the `excluded`, who take no part and need not be there. It
+    /// also works after a failure. Nothing keeps the excluded from doing the same.
+    pub fn without(&self, excluded: &[Rank], settings: &Settings) -> Result<Self> {
+        self.membership.check_process()?;
+        let (own, ranks) = (self.rank(), self.ranks());
+        if let Some(wrong) = excluded.iter().find(|&&rank| rank == own || rank >= ranks) {
+            return Err(Error::invalid_argument(format!(
+                "rank {own} cannot exclude rank {wrong}: that must be another of the {ranks} ranks"
+            )));
         }
-        // A rank that has not noticed anything yet is freed by this, and should hear of a death.
-        let (cause, culprit) = membership
-            .find_dead()
-            .map_or((Cause::Shrinking, self.rank()), |dead| (Cause::Died, dead));
-        membership.fail(membership.report(cause, culprit, Fingerprint::default()));
-
-        let mut before = Vec::new();
-        let outcome = (0..).find_map(|epoch| {
-            let members = match endpoint.agree_on_survivors(epoch, membership.settings.timeout) {
-                Ok(members) => members,
-                Err(error) => return Some(Err(error)),
-            };
-            match self.regroup(&format!("shrink {epoch}"), &members, Some(epoch)) {
-                // Another round is of use only for as long as each leaves somebody out.
-                Err(error) if error.kind() == ErrorKind::PeerLost && members != before => {
-                    before = members
-                }
-                outcome => return Some(outcome),
-            }
-            None
-        });
-        endpoint.stop_shrinking();
-        let mut smaller = outcome.expect("the epochs end with an outcome")?;
-        self.is_shrunk.set(true);
-        smaller.forwardings.extend(endpoint.forwarding());
-        Ok(smaller)
+        let members: Vec<Rank> = (0..ranks).filter(|rank| !excluded.contains(rank)).collect();
+        let number = *self
+            .subsets
+            .borrow_mut()
+            .entry(members.clone())
+            .and_modify(|it| *it += 1)
+            .or_default();
+        let alarm = self.membership.endpoint.alarm_for(&members, None);
+        Ok(self.regroup(&format!("subset {number} of {members:?}"), &members, alarm, settings)?.0)
     }
 
     /// A communicator of `ranks` ranks, in which this one's keep their numbers and the further ones
     /// join with `id`.
-    pub fn grow(&self, id: &UniqueId, ranks: usize) -> Result<Self> {
+    pub fn grow(&self, id: &UniqueId, ranks: usize, settings: &Settings) -> Result<Self> {
         self.membership.check()?;
         if ranks < self.ranks() {
             let message =
@@ -65,54 +51,53 @@ impl Communicator {
             return Err(Error::invalid_argument(message));
         }
         let members: Vec<_> = (0..self.ranks()).collect();
-        self.succeed(id.0.clone(), self.rank(), ranks, self.alarm_for(&members, None))
+        Ok(self.succeed(id.0.clone(), (self.rank(), ranks), self.alarm_for(&members), settings)?.0)
     }
 
-    fn regroup(&self, purpose: &str, members: &[Rank], epoch: Option<usize>) -> Result<Self> {
-        let endpoint = &self.membership.endpoint;
+    /// Gives every rank every rank's `own`.
+    pub fn exchange<T: Pod>(&self, own: T) -> Result<Vec<T>> {
+        let mut all = vec![T::zeroed(); self.ranks()];
+        let input = Region::host(std::ptr::from_ref(&own).expose_provenance(), size_of::<T>());
+        let output = Region::host(all.as_mut_ptr().expose_provenance(), size_of_val(&all[..]));
+        let (item, buffers) = (DataType::U8.into(), Buffers::Two(input, output));
+        let request =
+            Request { collective: Collective::AllGather, item, buffers, op: Op::Sum, root: 0 };
+        // SAFETY: both buffers outlive the call, which ends before it returns.
+        unsafe { self.run_request(request) }.map(|()| all)
+    }
+
+    pub(crate) fn regroup(
+        &self,
+        purpose: &str,
+        members: &[Rank],
+        alarm: Alarm,
+        settings: &Settings,
+    ) -> Result<(Self, Rendezvous)> {
+        let invitation = self.membership.endpoint.invite(purpose, members[0]);
         let rank = members.iter().position(|&rank| rank == self.rank()).expect("it is a member");
-        self.succeed(
-            endpoint.invite(purpose, members[0]),
-            rank,
-            members.len(),
-            self.alarm_for(members, epoch),
-        )
+        self.succeed(invitation, (rank, members.len()), alarm, settings)
     }
 
-    /// Except in a shrink, a failure or an abort of this communicator ends the set-up too.
-    fn alarm_for(&self, members: &[Rank], epoch: Option<usize>) -> Alarm {
+    /// Goes off when one of `members` is lost, or this communicator fails or is aborted.
+    fn alarm_for(&self, members: &[Rank]) -> Alarm {
         let (parent, loss) =
-            (self.membership.clone(), self.membership.endpoint.alarm_for(members, epoch));
-        std::sync::Arc::new(move || {
-            parent.check().err().filter(|_| epoch.is_none()).or_else(&*loss)
-        })
+            (self.membership.clone(), self.membership.endpoint.alarm_for(members, None));
+        std::sync::Arc::new(move || parent.check().err().or_else(&*loss))
     }
 
     fn succeed(
         &self,
         invitation: Invitation,
-        rank: Rank,
-        ranks: usize,
+        (rank, ranks): (Rank, usize),
         alarm: Alarm,
-    ) -> Result<Self> {
-        let (settings, gpu) =
-            (self.membership.settings.clone(), self.gpu.as_ref().map(|gpu| gpu.device().clone()));
+        settings: &Settings,
+    ) -> Result<(Self, Rendezvous)> {
+        let (settings, gpu) = (settings.clone(), self.device().cloned());
         let applicant =
             Applicant { rank, ranks, settings, has_gpu: gpu.is_some(), alarm: Some(alarm) };
         let source = Source { read: &mut || Ok(Some(invitation.clone())), place: "" };
-        let mut successor = Self::assemble(applicant, source, gpu)?;
+        let (mut successor, meeting) = Self::assemble(applicant, source, gpu)?;
         successor.forwardings.clone_from(&self.forwardings);
-        Ok(successor)
-    }
-
-    fn all_gather_pairs(&self, own: [i64; 2]) -> Result<Vec<[i64; 2]>> {
-        let mut all = vec![[0; 2]; self.ranks()];
-        let input = Region::host(own.as_ptr().expose_provenance(), size_of_val(&own));
-        let output = Region::host(all.as_mut_ptr().expose_provenance(), size_of_val(&all[..]));
-        let (item, buffers) = (DataType::I64.into(), Buffers::Two(input, output));
-        let request =
-            Request { collective: Collective::AllGather, item, buffers, op: Op::Sum, root: 0 };
-        // SAFETY: both buffers outlive the call, which ends before it returns.
-        unsafe { self.run_request(request) }.map(|()| all)
+        Ok((successor, meeting))
     }
 }

@@ -10,6 +10,7 @@ use crate::gpu::Batch;
 use crate::host::{Completion, HostExecutor, Job};
 use crate::membership::Membership;
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost every GPU call an allocation")]
 pub(crate) enum Work {
     Host(Vec<Job>),
     Gpu(Batch),

@@ -13,7 +13,7 @@ fn every_kernel_compiles_for_the_oldest_and_a_recent_architecture() {
     for architecture in [(9, 0), (7, 5)] {
         let images = compile_all(architecture, Station::DEVICE_LAYOUT)
             .unwrap_or_else(|error| panic!("{error}"));
-        assert_eq!(images.len(), DataType::ALL.len() + 2);
+        assert_eq!(images.len(), DataType::ALL.len() + 3);
         assert!(images.iter().all(|image| image.starts_with(b"\x7fELF")));
     }
 }

@@ -33,6 +33,8 @@ named_enum! {
         Unreachable = "unreachable",
         /// The culprit began to shrink the communicator.
         Shrinking = "shrinking",
+        /// The culprit did not take a put or a signal.
+        Refused = "refused",
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use unisono_types::{Error, Result};
 
 use crate::region::PAGE;
-use crate::{Creator, Mapping, MemoryFile, SharedRegion};
+use crate::{Creator, Mapping, MemoryFile, SharedRegion, lock};
 
 /// Where a buffer is, in the shared file and in its owner's address space.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +18,27 @@ pub struct Extent {
     pub bytes: usize,
     /// Its start for its owner.
     pub address: usize,
+}
+
+impl Extent {
+    /// Marks an offset that is not in the file, but names registered memory.
+    const GUEST: u64 = 1 << 63;
+
+    /// What stands for the offset of the memory that `seat` has registered as `key`.
+    pub fn guest_offset(seat: usize, key: u64) -> u64 {
+        Self::GUEST | (seat as u64) << 48 | key
+    }
+}
+
+/// The kernel would go on taking pages until it had to kill a process.
+pub(crate) fn check_installed(bytes: usize) -> Result<()> {
+    let memory = rustix::system::sysinfo();
+    let installed = (memory.totalram + memory.totalswap) as usize * memory.mem_unit as usize;
+    if bytes > installed {
+        let cause = format!("this machine has {installed}");
+        return Err(Error::system(format!("allocate {bytes} bytes of shared memory"), cause));
+    }
+    Ok(())
 }
 
 /// Zeroed, page-aligned memory that the peers of the communicator that made it can read.
@@ -53,18 +74,12 @@ pub struct Heap(Vec<(Extent, Weak<()>)>);
 impl Heap {
     /// Allocates without involving other ranks.
     pub fn allocate(&mut self, region: &SharedRegion, bytes: usize) -> Result<SharedAllocation> {
-        // The kernel would go on taking pages until it had to kill a process.
-        let memory = rustix::system::sysinfo();
-        let installed = (memory.totalram + memory.totalswap) as usize * memory.mem_unit as usize;
-        if bytes > installed {
-            let cause = format!("this machine has {installed}");
-            return Err(Error::system(format!("allocate {bytes} bytes of shared memory"), cause));
-        }
+        check_installed(bytes)?;
         let bytes = bytes.max(1).next_multiple_of(PAGE);
         let offset = region.claim(bytes);
         let (mapping, alive) = (region.file.map(offset, bytes)?, Arc::new(()));
         let extent = Extent { offset, bytes, address: mapping.start().addr().get() };
-        let entry = (extent, Arc::downgrade(&alive));
+        self.adopt(extent, &alive);
         let allocation = SharedAllocation {
             _alive: alive,
             mapping,
@@ -72,10 +87,14 @@ impl Heap {
             offset,
             creator: Creator::current(),
         };
-        region.file.reserve(offset, bytes)?;
+        region.file.reserve(offset, bytes).map(|()| allocation)
+    }
+
+    /// Counts `extent`, which all peers can map, among its buffers for as long as `alive` is held.
+    pub fn adopt(&mut self, extent: Extent, alive: &Arc<()>) {
         self.0.retain(|(_, alive)| alive.strong_count() > 0);
-        self.0.insert(self.0.partition_point(|(other, _)| other.address < extent.address), entry);
-        Ok(allocation)
+        let place = self.0.partition_point(|(other, _)| other.address < extent.address);
+        self.0.insert(place, (extent, Arc::downgrade(alive)));
     }
 
     /// The live buffer that holds all of this range.
@@ -88,9 +107,18 @@ impl Heap {
     }
 }
 
-/// Read-only mappings of other processes' buffers, made on first use.
+impl SharedRegion {
+    /// Lets [`PeerHeaps`] find a peer's registered memory, for as long as `mapping` is held.
+    pub fn admit_guest(&self, offset: u64, mapping: &Arc<Mapping>) {
+        let mut guests = lock(&self.guests);
+        guests.retain(|_, guest| guest.strong_count() > 0);
+        guests.insert(offset, Arc::downgrade(mapping));
+    }
+}
+
+/// Mappings of other processes' buffers, made on first use.
 #[derive(Default)]
-pub struct PeerHeaps(HashMap<u64, Mapping>);
+pub struct PeerHeaps(HashMap<u64, Arc<Mapping>>);
 
 impl PeerHeaps {
     /// Where the owner's `address`, inside `extent`, is here. Valid until [`Self::trim`].
@@ -102,8 +130,13 @@ impl PeerHeaps {
     ) -> Result<*const u8> {
         let mapping = match self.0.entry(extent.offset) {
             Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) if extent.offset & Extent::GUEST != 0 => {
+                let guest = lock(&region.guests).get(&extent.offset).and_then(Weak::upgrade);
+                let cause = "it was deregistered during the call";
+                new.insert(guest.ok_or_else(|| Error::system("read a peer's buffer", cause))?)
+            }
             Entry::Vacant(new) => {
-                new.insert(region.file.map_read_only(extent.offset, extent.bytes)?)
+                new.insert(Arc::new(region.file.map_read_only(extent.offset, extent.bytes)?))
             }
         };
         Ok(mapping.start().as_ptr().wrapping_add(address - extent.address))

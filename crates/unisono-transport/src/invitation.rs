@@ -102,6 +102,11 @@ impl Invitation {
         hex::encode(&self.secret.name()[..4])
     }
 
+    /// The same as a number, with more digits.
+    pub fn hash(&self) -> u64 {
+        self.secret.name()[..8].iter().fold(0, |hash, &byte| hash << 8 | u64::from(byte))
+    }
+
     /// Whether both lead to the same job.
     pub fn is_same(&self, other: &Self) -> bool {
         self.secret == other.secret

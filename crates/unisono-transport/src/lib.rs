@@ -4,6 +4,7 @@
 mod board;
 mod control;
 mod doorbell;
+mod exportable;
 mod fork;
 mod heap;
 mod invitation;
@@ -30,8 +31,9 @@ mod watchlist;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use board::{Board, Cause, Report};
-pub use control::{Endpoint, Forwarding, Placement};
+pub use control::{Endpoint, Errand, Forwarding, Placement, Recipient};
 pub use doorbell::Doorbell;
+pub use exportable::Exportable;
 pub use fork::{Creator, PerProcess};
 pub use heap::{Extent, Heap, PeerHeaps, SharedAllocation};
 pub use invitation::Invitation;
@@ -41,7 +43,7 @@ pub use monitor::{Monitor, spawn_quietly};
 pub use net::{Contact, Network};
 pub use port::{Condition, Port};
 pub use process::{Process, single_copy_available};
-pub use region::{Capacity, Outbox, SharedRegion, Traffic};
+pub use region::{Capacity, Outbox, SharedRegion, Signals, Traffic};
 pub use rendezvous::{Alarm, Rendezvous, Source};
 pub use station::{CallLog, Plane, Station, StreamWait, Whereabouts};
 pub use waiter::Waiter;

@@ -19,11 +19,21 @@ impl Monitor {
     /// This process's, which starts on first use.
     pub fn get() -> Result<Self> {
         static RUNNING: PerProcess<Mutex<Option<Monitor>>> = PerProcess::new();
-        let mut running = lock(RUNNING.get());
+        Self::start_once(RUNNING.get(), "unisono-monitor")
+    }
+
+    /// A second such thread, for errands, which do move data.
+    pub(crate) fn courier() -> Result<Self> {
+        static RUNNING: PerProcess<Mutex<Option<Monitor>>> = PerProcess::new();
+        Self::start_once(RUNNING.get(), "unisono-courier")
+    }
+
+    fn start_once(running: &Mutex<Option<Self>>, name: &str) -> Result<Self> {
+        let mut running = lock(running);
         let start = || {
             let runtime = Builder::new_current_thread().enable_all().build()?;
             let handle = runtime.handle().clone();
-            spawn_quietly("unisono-monitor", move || runtime.block_on(std::future::pending()))?;
+            spawn_quietly(name, move || runtime.block_on(std::future::pending()))?;
             Ok::<_, std::io::Error>(Self(handle))
         };
         let monitor = running.clone().map_or_else(start, Ok);

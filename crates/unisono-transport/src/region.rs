@@ -3,9 +3,10 @@
 //!
 //! Ranks are known here by their seats.
 
+use std::collections::HashMap;
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex, Weak};
 
 use unisono_types::Result;
 
@@ -30,6 +31,8 @@ pub enum Traffic {
 pub struct Capacity {
     /// The ranks of the host.
     pub seats: usize,
+    /// Those of all hosts.
+    pub ranks: usize,
     /// The most messages that a rank will send to another in one round.
     pub messages: usize,
     /// The size of each staging area for collectives.
@@ -58,15 +61,28 @@ impl Outbox {
     pub const DEPTH: usize = 4;
 }
 
+/// The signals for one rank. They count cyclically.
+#[derive(Clone, Copy)]
+pub struct Signals<'a> {
+    /// How many each rank has raised.
+    pub raised: &'a [AtomicU32],
+    /// How many of those have been waited for.
+    pub taken: &'a [AtomicU32],
+    /// While its GPU waits, one more than the rank that it waits for.
+    pub awaited: &'a AtomicU32,
+}
+
 /// Where each part starts.
 #[derive(Clone, Copy)]
 struct Layout {
     seats: usize,
+    ranks: usize,
     planes: usize,
     mailbox_lines: usize,
     collective_area: usize,
     pair_area: usize,
     arrivals: usize,
+    signals: usize,
     details: usize,
     mailboxes: usize,
     outboxes: usize,
@@ -74,11 +90,14 @@ struct Layout {
 }
 
 impl Layout {
-    fn new(Capacity { seats, messages, area_bytes, has_device_plane }: Capacity) -> Self {
+    fn new(Capacity { seats, ranks, messages, area_bytes, has_device_plane }: Capacity) -> Self {
         let arrivals = size_of::<Header>() + seats * size_of::<Station>();
-        let details = (arrivals + 2 * seats * seats * size_of::<u32>()).next_multiple_of(PAGE);
+        let signals = arrivals + 2 * seats * seats * size_of::<u32>();
+        let details = (signals + seats * (2 * ranks + 1) * size_of::<u32>()).next_multiple_of(PAGE);
         let mut layout = Self {
             seats,
+            ranks,
+            signals,
             planes: 1 + usize::from(has_device_plane),
             // A round may take half, and a message of packets needs three lines to be of any use.
             mailbox_lines: (6 * messages).next_power_of_two().max(256),
@@ -114,6 +133,8 @@ impl Layout {
 /// One rank's mapping of the shared file.
 pub struct SharedRegion {
     pub(crate) file: Arc<MemoryFile>,
+    /// Memory that peers have registered, by the offset in its extent.
+    pub(crate) guests: Mutex<HashMap<u64, Weak<Mapping>>>,
     mapping: Mapping,
     layout: Layout,
 }
@@ -124,7 +145,7 @@ impl SharedRegion {
     pub fn map(file: Arc<MemoryFile>, capacity: Capacity) -> Result<Self> {
         let layout = Layout::new(capacity);
         file.grow_to(layout.end)?;
-        Ok(Self { mapping: file.map(0, layout.end)?, file, layout })
+        Ok(Self { mapping: file.map(0, layout.end)?, file, layout, guests: Mutex::default() })
     }
 
     /// The board.
@@ -141,7 +162,7 @@ impl SharedRegion {
         }
     }
 
-    /// A mapping of the stations and the arrival counters alone, for a GPU to pin. Its first word
+    /// A mapping of the stations and the counters alone, for a GPU to pin. Its first word
     /// is not 0 once the communicator has failed.
     pub fn map_board(&self) -> Result<Mapping> {
         self.file.map(0, self.layout.details)
@@ -164,6 +185,17 @@ impl SharedRegion {
         let offset = self.layout.arrivals + index * size_of::<u32>();
         // SAFETY: the layout puts a row of them there, and they are valid when zeroed.
         unsafe { std::slice::from_raw_parts(self.at(offset).cast().as_ptr(), self.layout.seats) }
+    }
+
+    /// The signals for `seat`.
+    pub fn signals(&self, seat: usize) -> Signals<'_> {
+        let Layout { seats, ranks, signals, .. } = self.layout;
+        assert!(seat < seats);
+        let words = 2 * ranks + 1;
+        let start = self.at(signals + seat * words * size_of::<u32>()).cast().as_ptr();
+        // SAFETY: the layout puts them there, and they are valid when zeroed.
+        let row: &[AtomicU32] = unsafe { std::slice::from_raw_parts(start, words) };
+        Signals { raised: &row[..ranks], taken: &row[ranks..2 * ranks], awaited: &row[2 * ranks] }
     }
 
     /// Lines in each mailbox.
@@ -242,8 +274,13 @@ mod tests {
 
     #[test]
     fn eight_ranks_share_under_13_mib_each() {
-        let capacity =
-            Capacity { seats: 8, messages: 14, area_bytes: 2 << 20, has_device_plane: false };
+        let capacity = Capacity {
+            seats: 8,
+            ranks: 8,
+            messages: 14,
+            area_bytes: 2 << 20,
+            has_device_plane: false,
+        };
         // The executor's private workspace, under 1 MiB, comes on top.
         assert!(Layout::new(capacity).end / 8 < 13 << 20);
     }

@@ -37,6 +37,12 @@ impl Fingerprint {
     /// of after the billions that only a long job would reach.
     pub const BEFORE_FIRST: u32 = u32::MAX - 99;
 
+    /// Stands for any put, signal or wait for one, which have no place in a sequence.
+    pub const SIGNAL: Self = Self {
+        call: 1 | (Collective::SendRecv as u64) << 1 | (Counts::Barrier as u64) << 5,
+        count: 0,
+    };
+
     /// The fingerprint of call number `sequence`.
     #[inline]
     pub fn new(signature: &Signature, sequence: u32) -> Self {
@@ -85,6 +91,9 @@ impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { collective, data_type, count, .. } = self;
         match self.counts {
+            Counts::Barrier if *collective == Collective::SendRecv => {
+                return f.write_str("a one-sided call");
+            }
             Counts::Barrier => return f.write_str("barrier"),
             Counts::Uniform => write!(f, "{collective}(count {count}, {data_type}")?,
             Counts::Variable if *count == 0 => write!(f, "{collective}-v({data_type}")?,
@@ -105,6 +114,7 @@ impl fmt::Display for Signature {
 impl fmt::Display for Fingerprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.signature() {
+            Some(signature) if self.call == Self::SIGNAL.call => signature.fmt(f),
             Some(signature) => {
                 write!(f, "call {}, {signature}", self.sequence().wrapping_sub(Self::BEFORE_FIRST))
             }

@@ -62,6 +62,12 @@ pub struct Scalar {
 }
 
 impl Scalar {
+    /// The element whose bytes are the first of the little-endian `bits`.
+    #[doc(hidden)]
+    pub const fn from_bits(data_type: DataType, bits: u64) -> Self {
+        Self { data_type, bits }
+    }
+
     /// Its type.
     pub const fn data_type(self) -> DataType {
         self.data_type

@@ -97,7 +97,7 @@ if let Some(pair) = comm.split(color, -(rank as i64))? {
 }
 ")]
     pub fn split(&self, color: Option<u32>, key: i64) -> Result<Option<Self>> {
-        Ok(self.inner.split(color, key)?.map(|inner| Self { inner }))
+        Ok(self.inner.split(color, key, self.inner.settings())?.map(|inner| Self { inner }))
     }
 
     /// Goes on without the ranks that are gone: ends this communicator, and makes one of all who
@@ -143,7 +143,7 @@ assert_eq!(survivors, [0, 2]);
     /// # Ok::<(), unisono::Error>(())
     /// ```
     pub fn grow(&self, id: &UniqueId, ranks: usize) -> Result<Self> {
-        Ok(Self { inner: self.inner.grow(id, ranks)? })
+        Ok(Self { inner: self.inner.grow(id, ranks, self.inner.settings())? })
     }
 
     /// Returns the error that has ended this communicator, if there is one. It does not wait.

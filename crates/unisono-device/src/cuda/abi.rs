@@ -31,6 +31,8 @@ constants! {
     CU_STREAM_MEM_OP_WAIT_VALUE_32: c_int = 1;
     CU_EVENT_DEFAULT: c_uint = 0;
     CU_EVENT_DISABLE_TIMING: c_uint = 2;
+    CU_USER_OBJECT_NO_DESTRUCTOR_SYNC: c_uint = 1;
+    CU_GRAPH_USER_OBJECT_MOVE: c_uint = 1;
 
     CU_MEMHOSTALLOC_PORTABLE: c_uint = 1;
     CU_MEMHOSTALLOC_DEVICEMAP: c_uint = 2;

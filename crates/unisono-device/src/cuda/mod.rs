@@ -33,12 +33,14 @@ function_table! {
         fn cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
 
         fn cuCtxGetCurrent(context: *mut Handle);
+        fn cuCtxGetDevice(device: *mut c_int);
         fn cuCtxPushCurrent_v2(context: Handle);
         fn cuCtxPopCurrent_v2(context: *mut Handle);
         fn cuCtxEnablePeerAccess(peer: Handle, flags: c_uint);
 
         fn cuStreamCreate(stream: *mut Handle, flags: c_uint);
         fn cuStreamDestroy_v2(stream: Handle);
+        fn cuStreamGetId(stream: Handle, id: *mut u64);
         fn cuStreamQuery(stream: Handle);
         fn cuStreamSynchronize(stream: Handle);
         fn cuStreamWaitEvent(stream: Handle, event: Handle, flags: c_uint);
@@ -65,6 +67,11 @@ function_table! {
         fn cuGraphLaunch(executable: Handle, stream: Handle);
         fn cuGraphExecDestroy(executable: Handle);
         fn cuGraphDestroy(graph: Handle);
+        fn cuUserObjectCreate(
+            object: *mut Handle, data: *mut c_void, destroy: unsafe extern "C" fn(*mut c_void),
+            references: c_uint, flags: c_uint
+        );
+        fn cuGraphRetainUserObject(graph: Handle, object: Handle, count: c_uint, flags: c_uint);
 
         fn cuMemAlloc_v2(address: *mut u64, bytes: usize);
         fn cuMemFree_v2(address: u64);
@@ -85,6 +92,8 @@ function_table! {
             allocation: *mut u64, bytes: usize, properties: *const AllocationProperties, flags: u64
         );
         fn cuMemRelease(allocation: u64);
+        fn cuMemRetainAllocationHandle(allocation: *mut u64, address: *mut c_void);
+        fn cuMemGetAddressRange_v2(start: *mut u64, bytes: *mut usize, address: u64);
         fn cuMemAddressReserve(address: *mut u64, bytes: usize, alignment: usize, hint: u64, flags: u64);
         fn cuMemAddressFree(address: u64, bytes: usize);
         fn cuMemMap(address: u64, bytes: usize, offset: usize, allocation: u64, flags: u64);

@@ -18,19 +18,19 @@ struct Channels {
 
 struct Setup {
   Channels channels;
-  u64 arena, sequences, failed, stations, log;
+  u64 arena, sequences, failed, stations, log, loans;
   u32 rank, ranks, blocks, ring_cells, timeout, sliced_peers, compares_logs, station_bytes;
 };
 
 struct Call {
-  u64 buffers[2];
+  u64 buffers[2], loan_shifts[2];
   u64 count, piece, tiles, scalar;
   u32 tile, slot_bytes;
   u32 signature, op;
   u32 count_shift, pieces;
   u32 entries, phases;
   u32 flush, variable;
-  u32 lends, padding;
+  u32 lends, is_scalar_address;
 };
 
 struct Part {

@@ -39,6 +39,11 @@ declare_constants! {
     ARENA_STOPPED: usize = 384;
     ARENA_MARKS: usize = 512;
     pub(super) PIECE_BITS: u32 = 10;
+    /// How many registered allocations a rank can lend from at a time.
+    pub LOAN_SLOTS: usize = 1024;
+    /// A message's address with this bit is a slot, and below that an offset in its allocation.
+    LOAN_BIT: u32 = 62;
+    LOAN_SLOT_BIT: u32 = 48;
 
     pub(super) ROLE_NONE: u8 = 0;
     pub(super) ROLE_PHASE: u8 = 1;
@@ -82,6 +87,12 @@ declare_constants! {
     /// The start of [`Arguments`], which is all that a specialised kernel takes.
     pub INVOCATION_BYTES: usize = std::mem::offset_of!(Arguments, spilled_table);
     LINK_STATE_BYTES: usize = size_of::<LinkState>();
+}
+
+/// Turns addresses in the allocation at `start`, which is registered in `slot`, into what peers can
+/// look up in their own [`Setup::loans`].
+pub fn loan_shift(slot: usize, start: u64) -> u64 {
+    (1 << LOAN_BIT | (slot as u64) << LOAN_SLOT_BIT).wrapping_sub(start)
 }
 
 /// One phase, move, operand or message of a Program. Phases come first in a table.
@@ -141,6 +152,8 @@ pub struct Setup {
     pub stations: u64,
     /// Where the kernel logs its calls.
     pub log: u64,
+    /// Where this rank has mapped its peers' registered memory, by slot and then by peer.
+    pub loans: u64,
     /// This rank.
     pub rank: u32,
     /// How many there are.
@@ -165,6 +178,8 @@ pub struct Setup {
 pub struct Call {
     /// The input's address and the output's.
     pub buffers: [u64; 2],
+    /// What is added to an address in each when it is lent: 0, or a [`loan_shift`].
+    pub loan_shifts: [u64; 2],
     /// The length of a segment.
     pub count: u64,
     /// The length of the longest chunk.
@@ -196,8 +211,8 @@ pub struct Call {
     pub variable: u32,
     /// Ranks reach into each other's buffers.
     pub lends: u32,
-    /// Keeps the size a multiple of 8.
-    pub padding: u32,
+    /// `scalar` is where the scalar is.
+    pub is_scalar_address: u32,
 }
 
 /// The part of a call that one launch does.
@@ -252,8 +267,6 @@ pub struct Arguments {
     pub table_offset: u32,
     /// How many transfers the blob starts with.
     pub transfers: u32,
-    /// Keeps the blob aligned.
-    pub padding: u64,
     /// Segments or transfers, then tables.
     pub blob: [u8; BLOB_BYTES],
 }

@@ -76,6 +76,11 @@ INLINE u64 address_of(const Call& call, u32 chunk, const Tile& tile) {
   return (chunk >> 15 ? call.buffers[1] : call.buffers[0]) + tile.start * sizeof(typename T::Bits);
 }
 
+// What a message adds to the address of a chunk that it lends.
+INLINE u64 loan_shift(const Call& call, u32 chunk) {
+  return chunk >> 15 ? call.loan_shifts[1] : call.loan_shifts[0];
+}
+
 // The cells that a message about `tile` takes in its ring.
 template <class T>
 INLINE u32 cells_of(const Tile& tile, u32 site, u32 flags) {
@@ -112,7 +117,13 @@ INLINE bool receive(const Setup& setup, const Message& message, bool has_packets
     return false;
   }
   address = joined(payload_of(header[2]));
-  if (address & IN_ARENA) address = message.peer_arena + (address ^ IN_ARENA);
+  if (address & IN_ARENA) {
+    address = message.peer_arena + (address ^ IN_ARENA);
+  } else if (address >> LOAN_BIT) {
+    const u32 slot = (address >> LOAN_SLOT_BIT) % LOAN_SLOTS;
+    const u64 start = joined(load8(setup.loans + 8 * (slot * setup.ranks + message.peer)));
+    address = start + address % (1ull << LOAN_SLOT_BIT);
+  }
   return true;
 }
 

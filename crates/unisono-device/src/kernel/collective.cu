@@ -48,7 +48,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
   const u32 kept = threadIdx.x - FIRST_KEEPER;
   bool ok = true;
   if (part.ends_call && kept < MAX_RANKS && (call.flush >> kept & 1)) {
-    const u32 sent = state.links[kept].sent_after;
+    // From memory, since the block's last round may have been in an earlier launch.
+    const u32 sent = load4(link_state(setup, kept));
     ok = await_credit(setup, kept, sent - 1, sent);
   }
   end_borrowing(setup, call, ok);

@@ -1,10 +1,11 @@
 //! The kernels that run Programs, all compiled at run time. The table-driven ones, for each element
 //! type and for groups of sends and receives, are loaded before a process's first collective, and
-//! so is the mover.
+//! so are the mover and the one for signals.
 
 pub mod abi;
 mod generate;
 mod mover;
+mod signal;
 mod specialised;
 mod table;
 
@@ -16,6 +17,7 @@ pub use self::generate::Specialty;
 pub use self::mover::{
     MAX_MOVE_BLOCKS, MAX_MOVE_OPERANDS, MoveJob, MoveLauncher, MoveOperand, MoveQueue,
 };
+pub use self::signal::SignalJob;
 pub use self::specialised::{Specialised, compile_specialised};
 pub use self::table::Table;
 use crate::{Device, Kernel, Source, compile, lock};
@@ -64,9 +66,13 @@ impl Kernels {
     fn mover(&self) -> &Kernel {
         &self.0[DataType::ALL.len() + 1]
     }
+
+    fn signal(&self) -> &Kernel {
+        &self.0[DataType::ALL.len() + 2]
+    }
 }
 
-/// The images of the table-driven kernels and the mover, compiled side by side. It needs no GPU.
+/// The images of all [`Kernels`], compiled side by side. It needs no GPU.
 pub fn compile_all(compute_capability: (u32, u32), board: BoardLayout<'_>) -> Result<Vec<Vec<u8>>> {
     let build = |element: Option<DataType>| {
         let (name, text) = match element {
@@ -80,6 +86,7 @@ pub fn compile_all(compute_capability: (u32, u32), board: BoardLayout<'_>) -> Re
         let mut builds: Vec<_> =
             elements.map(|element| scope.spawn(move || build(element))).collect();
         builds.push(scope.spawn(|| mover::compile(compute_capability)));
+        builds.push(scope.spawn(|| signal::compile(compute_capability)));
         let join = |build: std::thread::ScopedJoinHandle<'_, _>| {
             build.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         };

@@ -238,7 +238,8 @@ INLINE bool fold_words(const Setup& setup, const Call& call, const Mover& move, 
         if (first + k >= move.sources) break;
         if (!is_wide) next.set_narrow(0, make_uint4(bits[k].x, bits[k].y, 0, 0));
         if (GENERAL && (from->flags() & SCALED))
-          T::scale(next.values, T::widen(typename T::Bits(call.scalar)));
+          T::scale(next.values,
+                   T::widen(scalar_of<typename T::Bits>(call.scalar, call.is_scalar_address)));
         total.fold(call, k == 0 && first == 0, next);
       }
     }

@@ -68,6 +68,12 @@ INLINE u64 acquire8(u64 at) {
   return value;
 }
 
+// The scalar of a pre-multiplied sum, which is `word` or else what that points to.
+template <class Bits>
+INLINE Bits scalar_of(u64 word, bool is_address) {
+  return is_address ? *(const Bits*)word : Bits(word);
+}
+
 // Two words, each of which is read whole.
 INLINE ulonglong2 load_pair(u64 at) {
   ulonglong2 value;

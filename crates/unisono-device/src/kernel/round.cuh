@@ -72,6 +72,7 @@ INLINE bool begin_round(const Arguments& arguments, const Call& call, Track trac
     if (is_message && tile.exists) duty = entry.role | entry.phase << 8;
     value = entry.role == ROLE_MOVE ? tile.len * sizeof(typename T::Bits)
                                     : address_of<T>(call, entry.extent, tile);
+    if (is_message) value += loan_shift(call, entry.extent);
   }
   __syncthreads();
 

@@ -47,7 +47,7 @@ INLINE bool run_transfer_round(const Arguments& arguments, const Transfer& trans
   const u32 program = transfer.flags & (TRANSFER_RECEIVES | TRANSFER_PACKETS);
   const Entry* table =
       (const Entry*)(arguments.blob + arguments.table_offset) + program * TRANSFER_ENTRIES;
-  Call call = {{transfer.address, transfer.address}, transfer.bytes, transfer.bytes};
+  Call call = {{transfer.address, transfer.address}, {}, transfer.bytes, transfer.bytes};
   call.tile = transfer.tile;
   call.slot_bytes = program == 0 ? transfer.tile : 0;
   call.count_shift = transfer.flags >> TRANSFER_SHIFT;

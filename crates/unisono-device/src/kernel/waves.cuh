@@ -62,7 +62,7 @@ struct Block {
   INLINE Wave wave(u32 peers, u32 site, u32 flags, u32 chunk, u32 slot) {
     u32& end = flags & OUTWARD ? link.sent_after : link.taken_after;
     const Tile own = tile(chunk);
-    const u64 address = site == SITE_CHUNK  ? address_of<T>(call, chunk, own)
+    const u64 address = site == SITE_CHUNK  ? address_of<T>(call, chunk, own) + loan_shift(call, chunk)
                         : site == SITE_SLOT ? IN_ARENA + slot_offset(slot)
                                             : 0;
     const Wave wave = {(peers >> lane & 1) && own.exists, end, address};

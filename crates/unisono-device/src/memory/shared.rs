@@ -1,6 +1,7 @@
 //! GPU memory that other devices and processes can map.
 
 use std::ffi::c_int;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use unisono_types::{Error, Result};
@@ -45,6 +46,26 @@ impl SharedMemory {
         Self::map(device, Allocation { device: device.clone(), handle, bytes })
     }
 
+    /// Opens it to the GPUs of this process that can reach it, as peer access does for [`Memory`].
+    ///
+    /// [`Memory`]: crate::Memory
+    pub fn open_to_peers(&self) -> Result<()> {
+        let device = &self.0.device;
+        let (cuda, own) = (device.enter_relaxed()?, device.location().id);
+        for id in (0..Device::count()? as c_int).filter(|&id| id != own) {
+            let (location, mut can) = (abi::Location { id, ..device.location() }, 0);
+            let access = abi::Access { location, flags: abi::CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
+            // SAFETY: the pointers are valid, and the range is mapped.
+            unsafe {
+                cuda.cuDeviceCanAccessPeer(&mut can, id, own)?;
+                if can != 0 {
+                    cuda.cuMemSetAccess(self.address(), self.bytes(), &access, 1)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Maps exported memory for `device`. `bytes` is the size that its creator asked for or got.
     pub fn import(device: &Device, descriptor: BorrowedFd<'_>, bytes: usize) -> Result<Self> {
         let bytes = round_up(device, bytes)?;
@@ -60,20 +81,24 @@ impl SharedMemory {
 
     /// A descriptor for another process to import.
     pub fn export(&self) -> Result<OwnedFd> {
-        let Allocation { device, handle, .. } = &self.0.allocation;
-        let mut number = -1;
-        // SAFETY: the pointer is valid, and on success it holds a new descriptor that we own.
+        export(&self.0.device, self.0.allocation.handle)
+    }
+
+    /// Exports the allocation that `address` is in, whoever made it, and says where it lies. Only
+    /// memory from the virtual memory API that was made to be shared can be.
+    pub fn export_around(device: &Device, address: u64) -> Result<(OwnedFd, Range<u64>)> {
+        let (mut handle, mut start, mut bytes) = (0, 0, 0);
+        let cuda = device.enter_relaxed()?;
+        // SAFETY: the pointers are valid, and the driver checks the address.
         unsafe {
-            device.enter_relaxed()?.cuMemExportToShareableHandle(
-                &mut number,
-                *handle,
-                DESCRIPTOR,
-                0,
-            )?;
-            // A child process that inherited it would keep the memory allocated.
-            libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC);
-            Ok(OwnedFd::from_raw_fd(number))
+            cuda.cuMemGetAddressRange_v2(&mut start, &mut bytes, address)?;
+            let address = std::ptr::without_provenance_mut(address as usize);
+            cuda.cuMemRetainAllocationHandle(&mut handle, address)?;
         }
+        let file = export(device, handle);
+        // SAFETY: it gives up only the reference just taken, so nothing is freed.
+        unsafe { cuda.cuMemRelease(handle) }?;
+        Ok((file?, start..start + bytes as u64))
     }
 
     /// The device address of its first byte.
@@ -126,6 +151,17 @@ impl Drop for Allocation {
         let handle = self.handle;
         // SAFETY: the handle is ours, and the driver keeps the memory for any mapping that is left.
         release::defer(&self.device, move |cuda| unsafe { cuda.cuMemRelease(handle) }, ());
+    }
+}
+
+fn export(device: &Device, handle: u64) -> Result<OwnedFd> {
+    let mut number = -1;
+    // SAFETY: the pointer is valid, and on success it holds a new descriptor that we own.
+    unsafe {
+        device.enter_relaxed()?.cuMemExportToShareableHandle(&mut number, handle, DESCRIPTOR, 0)?;
+        // A child process that inherited it would keep the memory allocated.
+        libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC);
+        Ok(OwnedFd::from_raw_fd(number))
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use unisono_types::Result;
 
-use super::{Observers, Stream};
+use super::{Observers, Stream, foreign_graph};
 use crate::cuda::abi::{self, Handle};
 use crate::{lock, release};
 
@@ -48,11 +48,18 @@ impl Stream {
         Ok(graph)
     }
 
-    /// During [`capture`](Self::capture), makes the graph hold `resource`. Otherwise does nothing.
-    pub fn keep_alive(&self, resource: Arc<dyn Any + Send + Sync>) {
+    /// During a capture, ours or anyone's, makes the graph hold `resources`. Otherwise does nothing.
+    pub fn keep_alive(
+        &self,
+        resources: impl IntoIterator<Item = Arc<dyn Any + Send + Sync>>,
+    ) -> Result<()> {
         if let Some(captured) = &mut lock(&self.0.ledger).captured {
-            captured.resources.insert(Arc::as_ptr(&resource).addr(), resource);
+            let by_address = resources.into_iter().map(|it| (Arc::as_ptr(&it).addr(), it));
+            captured.resources.extend(by_address);
+        } else if let Some((_, graph)) = self.0.queue.capture()? {
+            foreign_graph::attach(self.device(), graph, Arc::new(Vec::from_iter(resources)))?;
         }
+        Ok(())
     }
 
     fn begin_capture(&self) -> Result<()> {

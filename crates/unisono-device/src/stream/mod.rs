@@ -2,6 +2,7 @@
 
 mod baton;
 mod event;
+mod foreign_graph;
 mod graph;
 mod observers;
 mod queue;
@@ -34,8 +35,17 @@ pub struct Stream(Arc<Shared>);
 
 struct Shared {
     queue: Arc<Queue>,
-    owned: bool,
+    tenure: Tenure,
     ledger: Mutex<Ledger>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Tenure {
+    Owned,
+    /// Someone else's, for as long as we like.
+    Wrapped,
+    /// Someone else's, for one call. Only the batons that have passed it know of its work.
+    Borrowed,
 }
 
 #[derive(Default)]
@@ -52,7 +62,7 @@ impl Stream {
         unsafe {
             device.enter_relaxed()?.cuStreamCreate(&mut handle, abi::CU_STREAM_NON_BLOCKING)
         }?;
-        Ok(Self::new(device, handle, true))
+        Ok(Self::new(device, handle, Tenure::Owned))
     }
 
     /// Wraps a `CUstream` that someone else owns. Observers belong to the wrapper and its clones.
@@ -61,13 +71,24 @@ impl Stream {
     /// `raw` is a stream of `device`'s primary context (null for the default stream), and stays
     /// valid until the last clone has dropped. Any thread may query it until then.
     pub unsafe fn from_raw(device: &Device, raw: *mut c_void) -> Self {
-        Self::new(device, Handle(raw), false)
+        Self::new(device, Handle(raw), Tenure::Wrapped)
     }
 
-    fn new(device: &Device, handle: Handle, owned: bool) -> Self {
+    /// As [`Self::from_raw`], but cheap enough to do for every call, so that the owner is free to
+    /// destroy the stream afterwards. All work on it must go through a [`Baton`].
+    ///
+    /// # Safety
+    /// As for [`Self::from_raw`].
+    pub unsafe fn borrow_raw(device: &Device, raw: *mut c_void) -> Self {
+        Self::new(device, Handle(raw), Tenure::Borrowed)
+    }
+
+    fn new(device: &Device, handle: Handle, tenure: Tenure) -> Self {
         let queue = Arc::new(Queue::new(device, handle));
-        RELEASER.watch(queue.clone());
-        Self(Arc::new(Shared { queue, owned, ledger: Mutex::default() }))
+        if tenure != Tenure::Borrowed {
+            RELEASER.watch(queue.clone());
+        }
+        Self(Arc::new(Shared { queue, tenure, ledger: Mutex::default() }))
     }
 
     /// The `CUstream`.
@@ -140,6 +161,20 @@ impl Stream {
         self.enqueue(|cuda, stream| unsafe { cuda.cuLaunchHostFunc(stream, callback, data) })
     }
 
+    /// Holds later work until that of `other` so far is done.
+    pub fn follow(&self, other: &Self) -> Result<()> {
+        self.wait_for(&other.mark(abi::CU_EVENT_DISABLE_TIMING)?)
+    }
+
+    /// Records someone else's `CUevent`.
+    ///
+    /// # Safety
+    /// `event` is a live event of the stream's context.
+    pub unsafe fn record_raw(&self, event: *mut c_void) -> Result<()> {
+        // SAFETY: the caller's contract.
+        self.enqueue(|cuda, stream| unsafe { cuda.cuEventRecord(Handle(event), stream) })
+    }
+
     /// Marks the end of the work so far. It is an error during a capture.
     pub fn record(&self) -> Result<Event> {
         self.refuse_in_capture("record an event on")?;
@@ -165,6 +200,11 @@ impl Stream {
         let cuda = self.device().enter()?;
         let _admitted = RELEASER.admit();
         Ok(call(&cuda, self.handle())?)
+    }
+
+    fn wait_for(&self, event: &Event) -> Result<()> {
+        // SAFETY: the stream and the event are live.
+        self.enqueue(|cuda, stream| unsafe { cuda.cuStreamWaitEvent(stream, event.handle, 0) })
     }
 
     fn handle(&self) -> Handle {
@@ -208,8 +248,11 @@ impl std::fmt::Debug for Stream {
 
 impl Drop for Shared {
     fn drop(&mut self) {
+        if self.tenure == Tenure::Borrowed {
+            return;
+        }
         self.queue.close();
-        let owned = self.owned.then_some(self.queue.handle);
+        let owned = (self.tenure == Tenure::Owned).then_some(self.queue.handle);
         let ledger = std::mem::take(&mut *lock(&self.ledger));
         release::defer(
             &self.queue.device,

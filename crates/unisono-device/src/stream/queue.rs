@@ -34,10 +34,17 @@ impl Queue {
         Ok(status != abi::CU_STREAM_CAPTURE_STATUS_NONE)
     }
 
-    /// The number of the capture that it is part of.
-    pub(super) fn capture_id(&self) -> Result<Option<u64>, Failure> {
+    /// A number that no other stream of the process will get, unlike its handle.
+    pub(super) fn id(&self) -> Result<u64, Failure> {
+        let mut id = 0;
+        // SAFETY: the stream is open, and the pointer is valid.
+        unsafe { self.device.enter()?.cuStreamGetId(self.handle, &mut id) }.map(|()| id)
+    }
+
+    /// The number and the graph of the capture that it is part of.
+    pub(super) fn capture(&self) -> Result<Option<(u64, Handle)>, Failure> {
         use std::ptr::null_mut;
-        let (mut status, mut id) = (abi::CU_STREAM_CAPTURE_STATUS_NONE, 0);
+        let (mut status, mut id, mut graph) = (abi::CU_STREAM_CAPTURE_STATUS_NONE, 0, Handle::NULL);
         let cuda = self.device.enter()?;
         // SAFETY: the stream is open, and the outputs that are null are optional.
         unsafe {
@@ -45,12 +52,12 @@ impl Queue {
                 self.handle,
                 &mut status,
                 &mut id,
-                null_mut(),
+                &mut graph,
                 null_mut(),
                 null_mut(),
             )
         }?;
-        Ok((status != abi::CU_STREAM_CAPTURE_STATUS_NONE).then_some(id))
+        Ok((status != abi::CU_STREAM_CAPTURE_STATUS_NONE).then_some((id, graph)))
     }
 
     /// Ends our use of the handle.

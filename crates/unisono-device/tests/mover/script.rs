@@ -172,6 +172,7 @@ impl Loaded {
                 }
                 Some(Reduction { data_type, operator, ranks, scalar, completes }) => {
                     MoveJob::Fold {
+                        is_scalar_address: false,
                         data_type,
                         operator,
                         ranks,

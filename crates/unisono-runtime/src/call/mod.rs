@@ -67,6 +67,8 @@ pub struct Call {
     pub data_type: DataType,
     /// `Sum` where nothing is reduced.
     pub op: Op,
+    /// Where the GPU reads the scalar of a pre-multiplied sum when the call runs, instead of in `op`.
+    pub scalar_address: Option<u64>,
     /// 0 where there is no root.
     pub root: Rank,
     /// Elements in one segment; 0 with variable counts.
@@ -94,6 +96,12 @@ impl Call {
             root: self.root,
             count: self.count as u64,
         }
+    }
+
+    /// The bits of the scalar, or its address.
+    #[inline]
+    pub(crate) fn scalar(&self) -> u64 {
+        self.scalar_address.unwrap_or(self.op.scalar_bits())
     }
 
     /// The stream that it is ordered on, if its buffers are on a GPU.

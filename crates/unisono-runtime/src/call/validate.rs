@@ -87,6 +87,12 @@ impl Caller {
         Ok(Call { route: Route::RecvFrom(from), ..context.call(length, input, output, false) })
     }
 
+    /// Checks the peer and the source of a put, a signal or a wait.
+    pub(crate) fn one_sided(self, name: &'static str, peer: Rank, input: &Region) -> Result<()> {
+        let context = self.context(name, Collective::SendRecv, DataType::U8.into());
+        context.member("peer", peer).and_then(|_| context.length("input", input)).map(drop)
+    }
+
     /// A barrier, on the host or ordered on `stream`.
     #[inline]
     pub fn barrier(self, stream: Option<Stream>) -> Call {
@@ -200,6 +206,7 @@ impl Context {
             counts: Counts::Uniform,
             data_type: self.item.data_type,
             op: Op::Sum,
+            scalar_address: None,
             root: 0,
             count: self.item.elements(length),
             segments: None,

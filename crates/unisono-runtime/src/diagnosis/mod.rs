@@ -35,7 +35,7 @@ impl Membership {
     }
 
     /// As [`Self::check`], but it also looks for what no waiting rank has found: an offender in one
-    /// of this rank's latest calls, or a process that has ended.
+    /// of this rank's latest calls.
     pub(crate) fn audit(&self) -> Result<()> {
         self.check()?;
         self.endpoint.inquire_of_all(AUDIT_EVERY);
@@ -43,10 +43,11 @@ impl Membership {
             let mut calls = self.station().log(plane).calls().into_iter().rev();
             calls.find_map(|call| self.find_offender(plane, call))
         };
-        if let Some(report) = Plane::ALL.into_iter().find_map(offender_in) {
-            return Err(self.fail(report));
-        }
-        // It may have made all its calls, so this must not stop the ranks that are finishing theirs.
+        Plane::ALL.into_iter().find_map(offender_in).map_or(Ok(()), |report| Err(self.fail(report)))
+    }
+
+    /// The rank may have made all its calls, so this does not stop those that are finishing theirs.
+    pub(crate) fn check_for_exits(&self) -> Result<()> {
         self.find_dead().map_or(Ok(()), |rank| {
             Err(self.describe(&self.report(Cause::Died, rank, Fingerprint::default())))
         })

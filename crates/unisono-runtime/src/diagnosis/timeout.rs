@@ -127,7 +127,11 @@ fn position(whereabouts: &Whereabouts, names_peer: bool) -> String {
 }
 
 fn name(call: Fingerprint) -> String {
-    if is_collective(call) { call.to_string() } else { format!("their pair's {call}") }
+    if is_collective(call) || call == Fingerprint::SIGNAL {
+        call.to_string()
+    } else {
+        format!("their pair's {call}")
+    }
 }
 
 /// The calls that its position does not name.

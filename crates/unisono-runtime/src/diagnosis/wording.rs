@@ -77,6 +77,10 @@ impl Membership {
                     "could not be reached{needed}{because}; check the network, UNISONO_INTERFACE and UNISONO_PORTS"
                 ),
             ),
+            Cause::Refused => (
+                ErrorKind::PeerLost,
+                format!("did not take a put or a signal of rank {reporter}{because}"),
+            ),
             Cause::Aborted => (
                 ErrorKind::Aborted,
                 "aborted the communicator; shrink it, or make a new one".into(),

@@ -58,6 +58,10 @@ impl Arenas {
         meeting.agree(mapped).map(Self::Host)
     }
 
+    pub(super) fn device_bytes(&self, rank: Rank) -> usize {
+        if let Self::Device(arenas) = self { arenas[rank].bytes() } else { 0 }
+    }
+
     /// Where each rank's arena is for this rank's GPU.
     pub(super) fn addresses(&self) -> Vec<u64> {
         match self {

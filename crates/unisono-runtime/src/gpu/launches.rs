@@ -7,17 +7,19 @@ use unisono_device::kernel::abi::{Arguments, INVOCATION_BYTES, Part, THREADS};
 use unisono_device::{Kernel, Launch, Stream};
 use unisono_types::Result;
 
-use super::planner::{Plan, Planner};
+use super::planner::{Plan, Planner, lends_registered};
 use super::resources::Resources;
 use super::transfers::{self, Wave};
-use crate::{Call, Choice, Route};
+use crate::{Call, Choice, Region, Route};
 
 /// A planned collective.
 struct Job {
     plan: Arc<Plan>,
     specialised: Option<Kernel>,
     buffers: [u64; 2],
+    loan_shifts: [u64; 2],
     scalar: u64,
+    is_scalar_address: bool,
 }
 
 /// The collectives in order, and then all sends and receives.
@@ -28,21 +30,32 @@ pub(super) struct Launches {
 }
 
 impl Launches {
-    /// Also returns how the last call is carried out.
+    /// `lend` gives the shift of a buffer that all peers have mapped. Also returns how the last
+    /// call is carried out.
     pub(super) fn plan(
         resources: &Arc<Resources>,
         planner: &mut Planner,
         calls: &[Call],
+        mut lend: impl FnMut(&Region) -> Option<u64>,
     ) -> Result<(Self, Option<Choice>)> {
         let (mut collectives, mut transfers, mut last_choice) = (SmallVec::new(), Vec::new(), None);
         for call in calls {
             if call.route == Route::Collective {
-                let plan = planner.plan(resources, call)?;
+                let may_lend = lends_registered(resources);
+                let shifts = [&call.input, &call.output].map(|it| may_lend.then(|| lend(it))?);
+                let plan = planner.plan(resources, call, shifts.map(|it| it.is_some()))?;
                 let specialised =
                     plan.heat.as_ref().and_then(|heat| heat.kernel(&resources.device)).cloned();
                 last_choice = Some(Choice { specialised: specialised.is_some(), ..plan.choice });
                 let buffers = [call.input.address as u64, call.output.address as u64];
-                collectives.push(Job { plan, specialised, buffers, scalar: call.op.scalar_bits() });
+                collectives.push(Job {
+                    plan,
+                    specialised,
+                    buffers,
+                    loan_shifts: shifts.map(Option::unwrap_or_default),
+                    scalar: call.scalar(),
+                    is_scalar_address: call.scalar_address.is_some(),
+                });
             } else {
                 let (transfer, choice) = transfers::transfer(resources, call)?;
                 last_choice = Some(choice);
@@ -63,11 +76,13 @@ impl Launches {
     pub(super) unsafe fn launch_step(&self, stream: &Stream, step: usize) -> Result<()> {
         const WHOLE: usize = size_of::<Arguments>();
         let kernels = &self.resources.kernels;
-        if let Some(Job { plan, specialised, buffers, scalar }) = self.collectives.get(step) {
+        if let Some(job @ Job { plan, specialised, .. }) = self.collectives.get(step) {
             let kernel = specialised.as_ref().unwrap_or(kernels.collective(plan.element));
             let size = if specialised.is_some() { INVOCATION_BYTES } else { WHOLE };
             let mut arguments = plan.arguments;
-            (arguments.call.buffers, arguments.call.scalar) = (*buffers, *scalar);
+            let call = &mut arguments.call;
+            (call.buffers, call.loan_shifts) = (job.buffers, job.loan_shifts);
+            (call.scalar, call.is_scalar_address) = (job.scalar, job.is_scalar_address.into());
             return plan.parts.iter().try_for_each(|&part| {
                 arguments.part = part;
                 // SAFETY: the caller's contract.

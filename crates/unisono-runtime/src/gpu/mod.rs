@@ -8,34 +8,53 @@ mod layout;
 mod planner;
 mod proxy;
 mod resources;
+mod signals;
 mod tiling;
 mod transfers;
 mod turns;
 mod watchdog;
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-use unisono_device::{Device, Memory, Observer, Stream};
+use smallvec::{SmallVec, smallvec};
+use unisono_device::kernel::{Kernels, MoveLauncher};
+use unisono_device::{Device, Memory, Stream};
 use unisono_observe::{Trace, log};
 use unisono_transport::Rendezvous;
-use unisono_types::{Error, Fingerprint, Result};
+use unisono_types::{Error, Result};
 
 use self::launches::Launches;
 use self::planner::Planner;
 use self::proxy::{Dispatcher, Order, Proxy};
 use self::resources::Resources;
+use self::signals::Signalling;
 use self::turns::Turns;
 use crate::host::Detour;
 use crate::membership::Presence;
-use crate::{Call, Choice};
+use crate::memory::Registry;
+use crate::{Call, Choice, Region};
 
 pub(crate) struct GpuExecutor {
     device: Device,
     way: Way,
+    pub(crate) footing: Footing,
+    signalling: Signalling,
 }
+
+/// What any work on a stream needs, whichever way calls take.
+pub(crate) struct Footing {
+    pub(crate) turns: Arc<Turns>,
+    kernels: Arc<Kernels>,
+    /// Where the GPU sees the board.
+    board: u64,
+    /// What a graph must keep alive.
+    anchor: Resource,
+}
+
+type Resource = Arc<dyn Any + Send + Sync>;
 
 enum Way {
     Kernels(Arc<Resources>, RefCell<Planner>),
@@ -46,7 +65,8 @@ enum Way {
 pub(crate) struct Batch {
     work: Work,
     stream: Stream,
-    buffers: SmallVec<[Arc<Memory>; 2]>,
+    /// What a graph must keep alive.
+    needs: SmallVec<[Resource; 4]>,
     last_choice: Option<Choice>,
 }
 
@@ -75,7 +95,11 @@ impl GpuExecutor {
             );
             Way::Kernels(Arc::new(resources), RefCell::default())
         };
-        Ok(Self { device, way })
+        let footing = match &way {
+            Way::Kernels(resources, _) => resources.footing(),
+            Way::Proxied(dispatcher) => dispatcher.borrow().footing(),
+        };
+        Ok(Self { device, way, footing, signalling: Signalling::default() })
     }
 
     /// Has the proxy, if there is one, run calls on host buffers too.
@@ -89,29 +113,53 @@ impl GpuExecutor {
         &self.device
     }
 
-    pub(crate) fn plan(&self, calls: &[Call], stream: &Stream) -> Result<Batch> {
+    pub(crate) fn device_bytes(&self) -> usize {
+        match &self.way {
+            Way::Kernels(resources, _) => resources.device_bytes,
+            Way::Proxied(_) => MoveLauncher::DEVICE_BYTES,
+        }
+    }
+
+    /// The table in which kernels look up their peers' registered memory, if they ever read that.
+    pub(crate) fn loans(&self) -> Option<Arc<Memory>> {
+        let Way::Kernels(resources, _) = &self.way else { return None };
+        Some(resources.loans.clone())
+    }
+
+    pub(crate) fn plan(
+        &self,
+        calls: &[Call],
+        stream: &Stream,
+        registry: &Registry,
+    ) -> Result<Batch> {
         if stream.device() != self.device() {
             let (theirs, ours) = (stream.device().ordinal(), self.device().ordinal());
             let message =
                 format!("the buffers are on GPU {theirs}, but the communicator is on GPU {ours}");
             return Err(Error::invalid_argument(message));
         }
+        let mut needs: SmallVec<[Resource; 4]> = smallvec![self.footing.anchor.clone()];
         let (work, last_choice) = match &self.way {
             Way::Kernels(resources, planner) => {
+                let lend = |region: &Region| {
+                    let (shift, registered) = registry.loan_of(region)?;
+                    needs.push(registered as Resource);
+                    Some(shift)
+                };
                 let (launches, choice) =
-                    Launches::plan(resources, &mut planner.borrow_mut(), calls)?;
+                    Launches::plan(resources, &mut planner.borrow_mut(), calls, lend)?;
                 (Work::Kernels(launches), choice)
             }
             Way::Proxied(dispatcher) => {
                 let dispatcher = &mut *dispatcher.borrow_mut();
-                let order = dispatcher.plan(calls)?;
-                let choice = order.last_choice();
-                (Work::Proxied(dispatcher.proxy.clone(), Arc::new(order)), choice)
+                let order = Arc::new(dispatcher.plan(calls)?);
+                needs.push(order.clone());
+                (Work::Proxied(dispatcher.proxy.clone(), order.clone()), order.last_choice())
             }
         };
         let regions = calls.iter().flat_map(|call| [&call.input, &call.output]);
-        let buffers = regions.filter_map(|region| region.device.as_ref()?.owner.clone()).collect();
-        Ok(Batch { work, stream: stream.clone(), buffers, last_choice })
+        needs.extend(regions.filter_map(|it| Some(it.device.as_ref()?.owner.clone()? as Resource)));
+        Ok(Batch { work, stream: stream.clone(), needs, last_choice })
     }
 }
 
@@ -143,13 +191,7 @@ impl Batch {
     /// The buffers must be valid for as long as the stream, or a graph made from it, uses them.
     pub(crate) unsafe fn enqueue_steps(&self, mut steps: Range<usize>) -> Result<()> {
         let (stream, turns) = (&self.stream, self.turns());
-        if steps.start == 0 {
-            stream.keep_alive(match &self.work {
-                Work::Kernels(launches) => launches.resources.clone(),
-                Work::Proxied(proxy, _) => proxy.clone(),
-            });
-            self.buffers.iter().for_each(|buffer| stream.keep_alive(buffer.clone()));
-        }
+        let needs = if steps.start == 0 { &self.needs[..] } else { &[] };
         let traced = turns.membership.trace.as_ref().map(|trace| (trace, Trace::now()));
         // SAFETY: the caller's contract, and the baton keeps the kernels apart.
         let launch = |step| unsafe {
@@ -158,13 +200,11 @@ impl Batch {
                 Work::Proxied(proxy, order) => proxy.launch(stream, order),
             }
         };
-        let outcome = turns.baton.pass(stream, || steps.try_for_each(launch));
-        stream.observe(&(turns.clone() as Arc<dyn Observer>));
+        let outcome = turns.take(stream, needs, || steps.try_for_each(launch));
         if let (Some((trace, start)), Some(choice)) = (traced, self.last_choice) {
             trace.span(0, "launch", format_args!("enqueue on the GPU, by {choice}"), start);
         }
-        // Part of a call may be on its way, so the ranks can no longer be kept in step.
-        outcome.map_err(|error| turns.membership.break_down(Fingerprint::default(), error))
+        outcome
     }
 
     fn turns(&self) -> &Arc<Turns> {

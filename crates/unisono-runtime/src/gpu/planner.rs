@@ -51,12 +51,28 @@ pub(super) struct Planner {
 }
 
 impl Planner {
-    pub(super) fn plan(&mut self, resources: &Resources, call: &Call) -> Result<Arc<Plan>> {
-        let mut make = || Plan::new(resources, &mut self.programs, call);
-        match PlanKey::of(call, 0) {
+    /// `registered` says of the input and the output whether peers can read it where it is.
+    pub(super) fn plan(
+        &mut self,
+        resources: &Resources,
+        call: &Call,
+        registered: [bool; 2],
+    ) -> Result<Arc<Plan>> {
+        let mut make = || Plan::new(resources, &mut self.programs, call, registered);
+        match PlanKey::of(call, u32::from(registered[0]) << 1 | u32::from(registered[1])) {
             Some(key) => self.plans.get_or_make(key, make),
             None => make().map(Arc::new),
         }
+    }
+}
+
+/// Whether registered buffers are worth lending, where others would be staged.
+pub(super) fn lends_registered(resources: &Resources) -> bool {
+    match (resources.fabric, resources.membership.settings.protocol) {
+        (Fabric::DirectGpus, _) | (_, Some(Protocol::Bulk)) => false,
+        // A lender waits for its readers in the kernel, which costs a process a whole turn.
+        (Fabric::TimeSlicedGpu, None) => false,
+        _ => true,
     }
 }
 
@@ -99,18 +115,20 @@ impl Plan {
         resources: &Resources,
         programs: &mut FxHashMap<(Recipe, bool), Compiled>,
         call: &Call,
+        registered: [bool; 2],
     ) -> Result<Self> {
         let (membership, layout) = (&resources.membership, resources.layout);
-        let choice = choose(resources, call, resources.fabric == Fabric::DirectGpus)?;
+        let mut choice = choose(resources, call, resources.fabric == Fabric::DirectGpus)?;
         let mut recipe = Recipe::staged(call, choice.algorithm, membership.rank, &membership.hosts);
         let lends = choice.protocol == Protocol::Direct;
-        recipe.lowering = Lowering {
-            packets: choice.protocol == Protocol::Packets,
-            peers_write: lends,
-            lend_input: lends,
-            lend_output: lends,
-            ..recipe.lowering
-        };
+        let packets = choice.protocol == Protocol::Packets;
+        // That is this rank's own business: tiles are as if it staged, and peers only read.
+        let [lend_input, lend_output] = registered.map(|it| lends || (it && !packets));
+        if lend_input || lend_output {
+            choice.protocol = Protocol::Direct;
+        }
+        recipe.lowering =
+            Lowering { packets, peers_write: lends, lend_input, lend_output, ..recipe.lowering };
         let element = if call.collective.reduces() { call.data_type } else { DataType::U8 };
         let key = (recipe, element.accumulator() != element);
         let compiled = match programs.entry(key) {

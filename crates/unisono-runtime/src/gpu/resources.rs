@@ -13,7 +13,7 @@ use unisono_types::{Error, Fingerprint, Rank, Result};
 use super::arenas::{Arenas, pin};
 use super::layout::{Layout, MOST_CHANNELS};
 use super::turns::Turns;
-use super::watchdog;
+use super::{Footing, watchdog};
 use crate::membership::{Membership, Presence};
 use crate::settings::GpuPath;
 use crate::table::Fabric;
@@ -38,6 +38,9 @@ pub(super) struct Resources {
     /// For collectives, then for pairs.
     setups: [Setup; 2],
     pub(super) turns: Arc<Turns>,
+    /// See [`Setup::loans`].
+    pub(super) loans: Arc<Memory>,
+    pub(super) device_bytes: usize,
     presence: Arc<Presence>,
     /// The board, and tables too large for a launch's arguments.
     pinned: Mutex<Vec<PinnedRange>>,
@@ -84,10 +87,15 @@ impl Resources {
         let addresses = arenas.addresses();
         let region = &membership.region;
         let own_memory = || {
-            Ok((private_memory(&stream, layout, &addresses)?, pin(&device, region.map_board()?)?))
+            let loans = Memory::allocate(&device, abi::LOAN_SLOTS * ranks * size_of::<u64>())?;
+            Ok((
+                private_memory(&stream, layout, &addresses)?,
+                loans,
+                pin(&device, region.map_board()?)?,
+            ))
         };
         let watched = || if is_sliced { watchdog::start(membership) } else { Ok(()) };
-        let (private, board) = meeting.agree(watched().and_then(|()| own_memory()))?;
+        let (private, loans, board) = meeting.agree(watched().and_then(|()| own_memory()))?;
 
         let on_board = |offset: usize| board.address() + offset as u64;
         let stations = membership.board().stations;
@@ -107,6 +115,7 @@ impl Resources {
             } else {
                 addresses[rank]
             },
+            loans: loans.address(),
             rank: rank as u32,
             ranks: ranks as u32,
             blocks: layout.blocks as u32,
@@ -132,11 +141,18 @@ impl Resources {
                 _ => Fabric::StagedGpus,
             },
             turns: Turns::new(membership),
+            device_bytes: arenas.device_bytes(rank) + private.bytes() + loans.bytes(),
+            loans,
             presence: presence.clone(),
             pinned: Mutex::new(vec![board]),
             _arenas: arenas,
             _private: private,
         })
+    }
+
+    pub(super) fn footing(self: &Arc<Self>) -> Footing {
+        let (turns, kernels) = (self.turns.clone(), self.kernels.clone());
+        Footing { turns, kernels, board: self.setups[0].failed, anchor: self.clone() }
     }
 
     pub(super) fn setup(&self, traffic: Traffic) -> &Setup {

@@ -4,20 +4,36 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use unisono_device::{Baton, Observer, Stream};
-use unisono_types::Result;
+use unisono_types::{Fingerprint, Result};
 
+use super::Resource;
 use crate::membership::{Membership, Presence};
 
 const LOOK_EVERY: Duration = Duration::from_millis(2);
 
-pub(super) struct Turns {
+pub(crate) struct Turns {
     pub(super) membership: Arc<Membership>,
-    pub(super) baton: Baton,
+    pub(crate) baton: Baton,
 }
 
 impl Turns {
     pub(super) fn new(membership: &Arc<Membership>) -> Arc<Self> {
-        Arc::new(Self { membership: membership.clone(), baton: Baton::default() })
+        let threads = membership.is_thread.iter().filter(|&&is_thread| is_thread).count();
+        Arc::new(Self { membership: membership.clone(), baton: Baton::new(threads > 1) })
+    }
+
+    /// Has `enqueue` put work on `stream`, after the communicator's earlier work on any stream.
+    pub(super) fn take(
+        self: &Arc<Self>,
+        stream: &Stream,
+        needs: &[Resource],
+        enqueue: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let kept = if needs.is_empty() { Ok(()) } else { stream.keep_alive(needs.iter().cloned()) };
+        let outcome = kept.and_then(|()| self.baton.pass(stream, enqueue));
+        stream.observe(&(self.clone() as Arc<dyn Observer>));
+        // Part of a call may be on its way, so the ranks can no longer be kept in step.
+        outcome.map_err(|error| self.membership.break_down(Fingerprint::default(), error))
     }
 
     /// Keeps the rank present until its calls have ended, without making the caller wait for that.

@@ -303,10 +303,8 @@ fn lane<'a>(
 ) -> &'a mut Lane {
     lanes[lane_index(route)].get_or_insert_with(|| {
         // SAFETY: the only engine makes one for each route, and holds the membership.
-        Box::new(Lane {
-            track: unsafe { Track::new(membership, plane, route) },
-            queue: VecDeque::new(),
-        })
+        let track = unsafe { Track::new(membership, plane, route) };
+        Box::new(Lane { track, queue: VecDeque::new() })
     })
 }
 

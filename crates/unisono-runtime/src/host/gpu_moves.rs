@@ -4,6 +4,7 @@ use unisono_device::kernel::{MoveJob, MoveOperand, MoveQueue};
 
 use super::binding::{BoundMove, Operand, base};
 use super::cursor::Task;
+use super::planner::Arguments;
 
 /// Pinned memory, as the host and the GPU address it.
 #[derive(Clone, Copy)]
@@ -69,8 +70,19 @@ impl Task<'_> {
             let call = self.plan.fingerprint.signature().expect("a plan is for a call");
             let (data_type, operator, completes) =
                 (call.data_type, call.operator, movement.completes);
-            let (ranks, scalar) = (self.membership.ranks(), self.arguments.scalar);
-            MoveJob::Fold { data_type, operator, ranks, scalar, completes, len, sources, targets }
+            let (ranks, &Arguments { scalar, is_scalar_address, .. }) =
+                (self.membership.ranks(), self.arguments);
+            MoveJob::Fold {
+                data_type,
+                operator,
+                ranks,
+                scalar,
+                is_scalar_address,
+                completes,
+                len,
+                sources,
+                targets,
+            }
         };
         // SAFETY: the caller's contract.
         unsafe { gpu.queue.post(&job) }

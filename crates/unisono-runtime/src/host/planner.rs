@@ -56,6 +56,7 @@ pub(crate) struct Arguments {
     /// The allocations that hold them, where they are the library's.
     pub(super) extents: [Option<Extent>; 2],
     pub(super) scalar: u64,
+    pub(super) is_scalar_address: bool,
 }
 
 pub(crate) struct Planner {
@@ -102,7 +103,8 @@ impl Planner {
             is_remote: matches!(call.route, Route::SendTo(peer) | Route::RecvFrom(peer) if !self.hosts.are_together(self.rank, peer)),
             addresses: [call.input.address, call.output.address],
             extents: [extent(&call.input), extent(&call.output)],
-            scalar: call.op.scalar_bits(),
+            scalar: call.scalar(),
+            is_scalar_address: call.scalar_address.is_some(),
         }
     }
 
@@ -207,17 +209,17 @@ impl Plan {
             widest,
             streaming: call.output.bytes >= STREAM_FROM && !rereads,
         };
-        let binding = Binding::new(&program, shape);
+        let (binding, choice) = (Binding::new(&program, shape), Choice { protocol, ..agreed });
         log!(
             Plan,
             Debug,
-            "rank {} has planned {} by {agreed}: tiles of {tile}, depth {depth}",
+            "rank {} has planned {} by {choice}: tiles of {tile}, depth {depth}",
             membership.rank,
             call.signature()
         );
         let simd = settings.simd.unwrap_or_else(Simd::best);
         Ok(Self {
-            choice: Choice { protocol, ..agreed },
+            choice,
             sprints: sprint::suits(&binding) && !membership.is_observed,
             binding,
             fingerprint: Fingerprint::new(&call.signature(), 0),

@@ -36,10 +36,10 @@ impl Task<'_> {
     #[inline(never)]
     pub(super) unsafe fn send_on_port(&mut self, to: &Envelope, len: usize) {
         let (call, bytes) = (Fingerprint { count: to.count, ..self.cursor.call }, len * to.width);
-        // SAFETY: the caller's contract. An empty buffer may be null.
         let payload = if bytes == 0 {
             &[]
         } else {
+            // SAFETY: the caller's contract. Only an empty buffer may be null.
             unsafe { std::slice::from_raw_parts(self.track.address(to.at), bytes) }
         };
         let send = |task: &mut Self| task.track.port_mut(to.link).send(call, payload);
@@ -58,10 +58,10 @@ impl Task<'_> {
     pub(super) unsafe fn receive_on_port(&mut self, from: &Envelope, len: usize) -> Result<bool> {
         let (call, bytes) =
             (Fingerprint { count: from.count, ..self.cursor.call }, len * from.width);
-        // SAFETY: the caller's contract. An empty buffer may be null.
         let payload = if bytes == 0 {
             &mut []
         } else {
+            // SAFETY: the caller's contract. Only an empty buffer may be null.
             unsafe { std::slice::from_raw_parts_mut(self.track.address(from.at), bytes) }
         };
         let (membership, port) = (self.membership, self.track.port_mut(from.link));

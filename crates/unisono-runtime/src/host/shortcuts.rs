@@ -96,6 +96,7 @@ impl Shortcuts {
             addresses,
             extents: [None; 2],
             scalar: summary.scalar,
+            is_scalar_address: false,
         };
         (key[0] == summary.key[0] && key[1] == summary.key[1]).then_some((plan, arguments))
     }

@@ -27,8 +27,10 @@ pub(super) enum Wish {
     #[default]
     NotYet,
     InEpoch(usize),
-    /// It has given up, or is in one already.
+    /// It has given up.
     NoLonger,
+    /// It is in the communicator of this epoch, which all of that one's ranks have so set up.
+    Settled(usize),
 }
 
 /// A rank's part in the agreement. It only ever moves forward, so an old copy is still true.

@@ -18,6 +18,9 @@ pub(super) enum Greeting {
     },
     /// Its `peer` is the visitor. The answer says whether the connection is wanted.
     Port(Line),
+    Errands {
+        from: Rank,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

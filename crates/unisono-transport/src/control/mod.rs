@@ -6,6 +6,7 @@
 
 mod agreement;
 mod census;
+mod errands;
 mod link;
 mod liveness;
 mod message;
@@ -22,6 +23,7 @@ use tokio::sync::{Notify, watch};
 use unisono_types::{Error, Fingerprint, Hosts, Rank, Result};
 
 use self::agreement::Voter;
+pub use self::errands::{Errand, Recipient};
 use self::link::Link;
 use self::message::{Greeting, Message, Status};
 pub use self::shrink::Forwarding;
@@ -60,6 +62,7 @@ struct Inner {
     contacts: OnceLock<Vec<Contact>>,
     state: Mutex<State>,
     lines: Mutex<HashMap<Line, switchboard::Slot>>,
+    errands: errands::Desk,
     /// Follows each change in what is known of a peer.
     changed: Notify,
     has_left: watch::Sender<bool>,
@@ -134,6 +137,7 @@ impl Endpoint {
             contacts: OnceLock::new(),
             state: Mutex::new(State { door: Some(Arc::new(door)), ..State::default() }),
             lines: Mutex::default(),
+            errands: errands::Desk::default(),
             changed: Notify::new(),
             has_left: watch::Sender::new(false),
             resident,
@@ -176,6 +180,7 @@ impl Endpoint {
         *lock(&self.0.resident) = Resident::Gone(farewell);
         self.0.has_left.send_replace(true);
         lock(&self.0.lines).clear();
+        self.0.errands.close();
         drop(door);
     }
 
@@ -206,14 +211,19 @@ impl Endpoint {
                 self.serve_link(from, wire, false).await;
             }
             Ok(Ok(Greeting::Port(line))) if line.is_valid(ranks) => self.accept_line(line, wire),
+            Ok(Ok(Greeting::Errands { from })) if from < ranks => self.accept_errands(from, wire),
             _ => {}
         }
     }
 
     /// Runs `task` on the monitor until it ends or the rank leaves.
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.spawn_on(&self.0.monitor, task);
+    }
+
+    fn spawn_on(&self, thread: &Monitor, task: impl Future<Output = ()> + Send + 'static) {
         let mut has_left = self.0.has_left.subscribe();
-        self.0.monitor.spawn(async move {
+        thread.spawn(async move {
             tokio::select! {
                 biased;
                 _ = has_left.wait_for(|&has_left| has_left) => {}

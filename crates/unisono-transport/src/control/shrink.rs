@@ -45,8 +45,8 @@ struct RollCall {
 
 impl Endpoint {
     /// The ranks that go on in `epoch`, which include this one. A rank that lives but does not call
-    /// this within `timeout` is left out.
-    pub fn agree_on_survivors(&self, epoch: usize, timeout: Duration) -> Result<Vec<Rank>> {
+    /// this within `timeout` is left out. `None` if a rank has settled in the epoch before.
+    pub fn agree_on_survivors(&self, epoch: usize, timeout: Duration) -> Result<Option<Vec<Rank>>> {
         let ranks = self.hosts().ranks();
         let mut state = self.state();
         state.voter.wish = Wish::InEpoch(epoch);
@@ -68,6 +68,7 @@ impl Endpoint {
             .0
             .monitor
             .run(async move { endpoint.until(|state| roll_call.step(state)).await })?;
+        let Some(verdict) = verdict else { return Ok(None) };
         let survivors = all_but(&verdict, ranks);
         log!(Failure, Info, "rank {} has learnt that ranks {verdict:?} are out", self.rank());
         if verdict.contains(&self.rank()) {
@@ -79,7 +80,7 @@ impl Endpoint {
             );
             return Err(Error::new(ErrorKind::Excluded, message).blaming(self.rank()));
         }
-        Ok(survivors)
+        Ok(Some(survivors))
     }
 
     /// The rank's door, for a communicator that takes this one's place.
@@ -87,10 +88,10 @@ impl Endpoint {
         self.state().door.clone().map(Forwarding)
     }
 
-    /// Ends this rank's part in shrinking, however it went.
-    pub fn stop_shrinking(&self) {
+    /// Ends this rank's part in shrinking, with the epoch in which it has `settled`, if any.
+    pub fn stop_shrinking(&self, settled: Option<usize>) {
         let mut state = self.state();
-        state.voter.wish = Wish::NoLonger;
+        state.voter.wish = settled.map_or(Wish::NoLonger, Wish::Settled);
         self.tell_all(&state);
     }
 
@@ -105,8 +106,11 @@ impl Endpoint {
                 endpoint.connect(&mut state, rank);
                 let peer = state.peer(rank);
                 let wish = peer.status.as_ref().map(|status| status.voter.wish);
-                let has_moved_on =
-                    matches!(wish, Some(Wish::InEpoch(theirs)) if Some(theirs) > epoch);
+                let has_moved_on = match wish {
+                    Some(Wish::InEpoch(theirs)) => Some(theirs) > epoch,
+                    Some(Wish::Settled(theirs)) => Some(theirs) < epoch,
+                    _ => false,
+                };
                 has_moved_on || peer.is_silent || peer.departure.is_some()
             })?;
             let message =
@@ -117,7 +121,12 @@ impl Endpoint {
 }
 
 impl RollCall {
-    fn step(&mut self, state: &mut State) -> Option<Result<Verdict>> {
+    fn step(&mut self, state: &mut State) -> Option<Result<Option<Verdict>>> {
+        let settled = self.epoch.checked_sub(1).map(Wish::Settled);
+        let mut statuses = state.peers.values().filter_map(|peer| peer.status.as_ref());
+        if statuses.any(|status| Some(status.voter.wish) == settled) {
+            return Some(Ok(None));
+        }
         if state.voter.epoch() == self.epoch
             && self.leads(state)
             && let Err(error) = self.lead(state)
@@ -126,7 +135,7 @@ impl RollCall {
         }
         let verdict = state.voter.decided.get(self.epoch)?.clone();
         self.endpoint.tell_all(state);
-        Some(Ok(verdict))
+        Some(Ok(Some(verdict)))
     }
 
     /// Whether all lower ranks are absent. While they are slow to answer, it asks further ones too,
@@ -218,12 +227,8 @@ impl RollCall {
             if blame == Some(Cause::Timeout) { liveness.min(self.timeout) } else { self.timeout };
         match peer.status.as_ref().map_or(Wish::NotYet, |status| status.voter.wish) {
             _ if peer.departure.is_some() => Standing::Absent,
-            wish if is_silent || wish == Wish::NoLonger => {
-                if waited > SECOND_CHANCE {
-                    Standing::Absent
-                } else {
-                    Standing::Awaited
-                }
+            wish if is_silent || matches!(wish, Wish::NoLonger | Wish::Settled(_)) => {
+                if waited > SECOND_CHANCE { Standing::Absent } else { Standing::Awaited }
             }
             Wish::InEpoch(epoch) if epoch >= self.epoch => Standing::Willing,
             _ if waited > patience => Standing::Absent,

@@ -111,20 +111,25 @@ impl Endpoint {
         }
     }
 
-    /// `None` if the peer's own connection is to be used.
-    async fn connect_line(&self, line: Line) -> Result<Option<Socket>, String> {
+    /// Keeps trying for the liveness timeout, unless the rank is known not to be there.
+    pub(super) async fn reach_patiently(&self, rank: Rank) -> Result<Wire, String> {
         const PAUSE: Duration = Duration::from_millis(50);
         // By the sum of the tries, since the clock also runs while this process is stopped.
         let (mut tries, mut left) = (self.tries(), self.0.network.liveness);
-        let wire = loop {
+        loop {
             let (limit, started) = (tries.next().unwrap_or_default(), std::time::Instant::now());
-            match self.reach(line.peer, limit).await {
-                Ok(wire) => break wire,
+            match self.reach(rank, limit).await {
+                Ok(wire) => return Ok(wire),
                 Err(it) if it.is_absent || left.is_zero() => return Err(it.to_string()),
                 Err(_) => left = left.saturating_sub(started.elapsed().min(limit) + PAUSE),
             }
             tokio::time::sleep(PAUSE).await;
-        };
+        }
+    }
+
+    /// `None` if the peer's own connection is to be used.
+    async fn connect_line(&self, line: Line) -> Result<Option<Socket>, String> {
+        let wire = self.reach_patiently(line.peer).await?;
         let ask = async {
             wire.say(&Greeting::Port(Line { peer: self.rank(), ..line })).await?;
             wire.hear::<bool>().await

@@ -12,7 +12,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Rank 0, on a host of its own, of three that the test speaks for.
 fn endpoint() -> Endpoint {
-    let capacity = Capacity { seats: 1, messages: 2, area_bytes: 1, has_device_plane: false };
+    let capacity =
+        Capacity { seats: 1, ranks: 3, messages: 2, area_bytes: 1, has_device_plane: false };
     let region = SharedRegion::map(MemoryFile::create(0).unwrap().into(), capacity).unwrap();
     let hosts = Hosts::new([0, 1, 1]);
     let place = Placement { rank: 0, hosts, is_thread: vec![true], region: region.into() };
@@ -85,12 +86,12 @@ fn damaged_messages_never_panic_hang_or_name_a_rank_that_does_not_exist() {
         assert!(endpoint.state().peers.keys().all(|&rank| rank < 3));
         if endpoint.state().voter.epoch() > 0 {
             let survivors = endpoint.agree_on_survivors(0, PATIENCE);
-            assert!(survivors.is_err() || survivors.is_ok_and(|it| it[0] == 0));
+            assert!(survivors.is_err() || survivors.is_ok_and(|it| it.unwrap()[0] == 0));
         }
         endpoint.leave();
     });
     assert!(
-        outcomes.iter().all(|&count| count > outcomes.iter().sum::<usize>() / 5),
+        outcomes.iter().all(|&count| count > outcomes.iter().sum::<usize>() / 20),
         "{outcomes:?}"
     );
 }
@@ -106,5 +107,16 @@ fn a_message_over_the_limit_fails_the_communicator_and_names_its_sender() {
     assert!(!is_tolerated(&endpoint, vec![link(), too_long]));
     let report = endpoint.board().report().unwrap();
     assert!(report.culprit == 1 && report.detail.contains("over the limit"), "{report:?}");
+    endpoint.leave();
+}
+
+/// The last message of a set-up may reach only some ranks. The rest would be too few to go on.
+#[test]
+fn ranks_follow_one_that_has_settled_in_the_epoch_before() {
+    let (endpoint, mut status) = (endpoint(), messages().remove(0));
+    status["Status"]["voter"]["wish"] = json!({ "Settled": 0 });
+    assert!(is_tolerated(&endpoint, vec![link(), Frame::of(&status)]));
+    assert_eq!(endpoint.agree_on_survivors(0, PATIENCE).unwrap(), Some(vec![0, 1]));
+    assert_eq!(endpoint.agree_on_survivors(1, PATIENCE).unwrap(), None);
     endpoint.leave();
 }

@@ -126,7 +126,8 @@ impl FromStr for Interfaces {
 pub(crate) fn is_own(address: IpAddr) -> bool {
     // Listing takes milliseconds on a host with many containers, and every dial asks.
     const FRESH_FOR: Duration = Duration::from_secs(5);
-    static LISTED: PerProcess<Mutex<Option<(Instant, Vec<IpAddr>)>>> = PerProcess::new();
+    type Listing = (Instant, Vec<IpAddr>);
+    static LISTED: PerProcess<Mutex<Option<Listing>>> = PerProcess::new();
     let list = || if_addrs::get_if_addrs().into_iter().flatten().map(|it| it.ip()).collect();
     let mut listed = lock(LISTED.get());
     listed.take_if(|(when, _)| when.elapsed() > FRESH_FOR);

@@ -55,7 +55,7 @@ pub(crate) struct Wire {
 }
 
 impl Wire {
-    pub(super) fn new(socket: Socket) -> io::Result<Self> {
+    pub(crate) fn new(socket: Socket) -> io::Result<Self> {
         Ok(Self { io: socket.register()?, version: 0 })
     }
 
@@ -104,7 +104,7 @@ impl Wire {
         Ok(frame)
     }
 
-    pub(super) async fn write_all(
+    pub(crate) async fn write_all(
         &self,
         mut bytes: &[u8],
         mut files: &[OwnedFd],
@@ -125,7 +125,7 @@ impl Wire {
         Ok(())
     }
 
-    pub(super) async fn read_exact(
+    pub(crate) async fn read_exact(
         &self,
         mut room: &mut [u8],
         files: &mut Vec<OwnedFd>,

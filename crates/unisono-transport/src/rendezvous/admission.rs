@@ -133,8 +133,12 @@ fn absent(missing: &BTreeSet<Rank>, timeout: Duration, remark: &str) -> Error {
     let mut names: Vec<_> =
         missing.iter().take(LISTED).map(|rank| format!("rank {rank}")).collect();
     names.extend((missing.len() > LISTED).then(|| format!("and {} more", missing.len() - LISTED)));
+    let hindrance = match rustix::event::eventfd(0, rustix::event::EventfdFlags::CLOEXEC) {
+        Ok(_) => String::new(),
+        Err(cause) => format!(", and rank 0 can take no more connections ({cause})"),
+    };
     let message = format!(
-        "{} did not join within {timeout:?}{remark}; see its output, start every rank with the same id \
+        "{} did not join within {timeout:?}{remark}{hindrance}; see its output, start every rank with the same id \
          and UNISONO_SECRET, or raise UNISONO_TIMEOUT",
         names.join(", ")
     );

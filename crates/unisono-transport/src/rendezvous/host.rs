@@ -6,13 +6,17 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::Instant;
 use unisono_types::{Error, Rank, Result};
 
 use super::Rendezvous;
-use crate::net::{Door, Frame, GREETING_LIMIT, Wire, dial_locally};
+use crate::net::{Door, Frame, GREETING_LIMIT, Wire, dial_locally, is_hang_up};
 use crate::{Invitation, MemoryFile};
+
+const LONGEST_VISIT: Duration = Duration::from_secs(2);
+const BETWEEN_VISITS: Duration = Duration::from_millis(1);
 
 /// A rank's host. It must be kept until all ranks have found theirs.
 pub struct Household {
@@ -24,8 +28,13 @@ pub struct Household {
 }
 
 impl Rendezvous {
-    /// Ranks that differ in `host_id` never find each other.
-    pub fn find_household(&self, invitation: &Invitation, host_id: &str) -> Result<Household> {
+    /// Ranks that differ in `host_id` never find each other. `None` if the convener does not
+    /// answer. It may be starting, stopped or dead, and only an exchange can tell which rank it is.
+    pub fn find_household(
+        &self,
+        invitation: &Invitation,
+        host_id: &str,
+    ) -> Result<Option<Household>> {
         let secret = invitation.secret.derive(&format!("host {host_id}"));
         let failed = |cause| Error::system("share memory with the ranks of this host", cause);
         let file = Arc::new(MemoryFile::create(0)?);
@@ -37,7 +46,9 @@ impl Rendezvous {
             tokio::spawn(async move { wire.send(&welcome).await });
         };
         match Door::open(&self.monitor, secret.clone(), receive) {
-            Ok(door) => return Ok(Household { convener: self.rank, file, _door: Some(door) }),
+            Ok(door) => {
+                return Ok(Some(Household { convener: self.rank, file, _door: Some(door) }));
+            }
             Err(cause) if cause.kind() == io::ErrorKind::AddrInUse => {}
             Err(cause) => return Err(failed(cause)),
         }
@@ -45,26 +56,21 @@ impl Rendezvous {
         let patience = self.patience.clone();
         let outcome = self.monitor.run(async move {
             let visit = async {
-                // The convener binds its address a moment before it listens.
-                for retries in 0.. {
-                    match dial_locally(&secret, patience.timeout).await {
-                        Ok(wire) => return wire.receive(GREETING_LIMIT).await,
-                        Err(unreached) if retries == 100 => {
-                            return Err(io::Error::other(unreached.to_string()));
-                        }
-                        Err(_) => tokio::time::sleep(std::time::Duration::from_millis(5)).await,
-                    }
-                }
-                unreachable!("the retries are bounded")
+                let wire = dial_locally(&secret, patience.timeout).await.ok()?;
+                Some(wire.receive(GREETING_LIMIT).await)
             };
-            patience.until(Instant::now() + patience.timeout, visit).await
+            patience.until(Instant::now() + LONGEST_VISIT.min(patience.timeout / 4), visit).await
         });
-        let mut frame = outcome?.unwrap_or(Err(io::ErrorKind::TimedOut.into())).map_err(failed)?;
+        let mut frame = match outcome?.flatten() {
+            Some(Ok(frame)) => frame,
+            Some(Err(cause)) if !is_hang_up(&cause) => return Err(failed(cause)),
+            _ => {
+                std::thread::sleep(BETWEEN_VISITS);
+                return Ok(None);
+            }
+        };
         let file = frame.files.pop().ok_or_else(|| failed(io::Error::other("no file came")))?;
-        Ok(Household {
-            convener: frame.parse().map_err(failed)?,
-            file: Arc::new(file.into()),
-            _door: None,
-        })
+        let convener = frame.parse().map_err(failed)?;
+        Ok(Some(Household { convener, file: Arc::new(file.into()), _door: None }))
     }
 }

@@ -57,7 +57,8 @@ fn only_ranks_with_one_host_id_share_a_file() {
     let invitation = Invitation::local().unwrap();
     let conveners = on_each_rank(5, |rank| {
         let meeting = meet(&invitation, rank, 5, TIMEOUT).unwrap();
-        let household = meeting.find_household(&invitation, ["a", "b"][rank % 2]).unwrap();
+        let find = |_| meeting.find_household(&invitation, ["a", "b"][rank % 2]).unwrap();
+        let household = (0..100).find_map(find).unwrap();
         meeting.exchange(Ok(household.convener)).unwrap()
     });
     let hosts = unisono_types::Hosts::new(&conveners[0]);
@@ -119,4 +120,17 @@ fn a_rank_of_another_wire_version_is_named() {
     let error = admission::judge(&claim, WIRE_VERSION + 1, 2, &mut [1].into()).unwrap_err();
     assert_eq!((error.kind(), error.rank()), (ErrorKind::Mismatch, Some(1)));
     assert!(error.to_string().contains("version 2 of the wire protocol"), "{error}");
+}
+
+#[test]
+fn a_convener_that_is_stopped_or_dead_is_left_to_the_next_exchange() {
+    let invitation = Invitation::local().unwrap();
+    let meeting = meet(&invitation, 0, 1, Duration::from_millis(200)).unwrap();
+    let (secret, visitors) = (invitation.secret.derive("host "), std::sync::Mutex::new(Vec::new()));
+    let keep_waiting = move |wire| crate::lock(&visitors).push(wire);
+    let stopped = crate::net::Door::open(&meeting.monitor, secret.clone(), keep_waiting).unwrap();
+    assert!(meeting.find_household(&invitation, "").unwrap().is_none());
+    drop(stopped);
+    let _dying = crate::net::Door::open(&meeting.monitor, secret, drop).unwrap();
+    assert!(meeting.find_household(&invitation, "").unwrap().is_none());
 }

@@ -113,9 +113,8 @@ impl<T: Pod> DeviceBuffer<T> {
         if self.address.abs_diff(source.address) < self.bytes() {
             return Err(Error::invalid_argument("copy_from: `source` overlaps the buffer"));
         }
-        for owner in self.owner.iter().chain(&source.owner) {
-            self.stream.0.keep_alive(owner.clone());
-        }
+        let owners = self.owner.iter().chain(&source.owner);
+        self.stream.0.keep_alive(owners.map(|owner| owner.clone() as _))?;
         // SAFETY: both have this many bytes, and are not freed before the stream has passed this
         // point, or while a graph holds them.
         unsafe { self.stream.0.copy(self.address as u64, source.address as u64, self.bytes()) }

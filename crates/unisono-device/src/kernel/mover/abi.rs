@@ -60,7 +60,8 @@ pub(super) struct Header {
     pub len: u64,
     /// What the result is divided by: 1 unless it completes an average.
     pub divisor: u64,
-    /// The lower and upper half of the scalar of a pre-multiplied sum.
+    /// The lower and upper half of the scalar of a pre-multiplied sum. Bit 32 of the upper is set
+    /// if they make its address.
     pub scalar: [u64; 2],
 }
 

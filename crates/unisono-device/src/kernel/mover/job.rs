@@ -37,6 +37,8 @@ pub enum MoveJob<'a> {
         ranks: usize,
         /// The bits of the scalar of a pre-multiplied sum.
         scalar: u64,
+        /// Whether `scalar` is instead where those bits are.
+        is_scalar_address: bool,
         /// Whether this fold completes an average.
         completes: bool,
         /// Elements in each operand.
@@ -63,7 +65,17 @@ impl MoveJob<'_> {
                 };
                 (header, *targets.first()?, 1)
             }
-            Self::Fold { data_type, operator, ranks, scalar, completes, len, sources, targets } => {
+            Self::Fold {
+                data_type,
+                operator,
+                ranks,
+                scalar,
+                is_scalar_address,
+                completes,
+                len,
+                sources,
+                targets,
+            } => {
                 assert!(
                     operator.accepts(data_type),
                     "operator `{operator}` cannot take {data_type}"
@@ -80,7 +92,10 @@ impl MoveJob<'_> {
                     skew: 0,
                     len: len as u64,
                     divisor: if completes && operator == Operator::Avg { ranks as u64 } else { 1 },
-                    scalar: [scalar & u64::from(u32::MAX), scalar >> 32],
+                    scalar: [
+                        scalar & u64::from(u32::MAX),
+                        u64::from(is_scalar_address) << 32 | scalar >> 32,
+                    ],
                 };
                 let leader = targets.first()?;
                 (header, leader.address, width(leader.wide))

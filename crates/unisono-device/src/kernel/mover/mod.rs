@@ -33,6 +33,9 @@ pub struct MoveLauncher {
 }
 
 impl MoveLauncher {
+    /// How much device memory it holds.
+    pub const DEVICE_BYTES: usize = abi::CREW_BYTES;
+
     /// Enqueues a kernel that announces `request`, which is not 0, and then serves the queue until
     /// it is finished or the communicator fails. It makes progress once any one block is resident.
     ///
@@ -56,7 +59,7 @@ impl MoveLauncher {
         // Without overlap, the announcement also says that the stream's earlier work is done.
         let launch =
             Launch { blocks, threads: THREADS as u32, shared_bytes: 0, overlap_previous: false };
-        stream.keep_alive(self.shared.clone());
+        stream.keep_alive([self.shared.clone() as _])?;
         // SAFETY: no memory is freed while a stream is busy, and the caller vouches for the rest.
         unsafe { self.kernels.mover().launch(stream, &launch, bytemuck::bytes_of(&arguments)) }
     }

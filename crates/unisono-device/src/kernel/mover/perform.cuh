@@ -39,8 +39,10 @@ struct Fold {
         next[2] = __uint_as_float(bits.z), next[3] = __uint_as_float(bits.w);
       }
     }
-    if (source.is_scaled())
-      T::scale(next, T::widen(typename T::Bits(header.scalar[1] << 32 | header.scalar[0])));
+    if (source.is_scaled()) {
+      const u64 scalar = header.scalar[1] << 32 | header.scalar[0];
+      T::scale(next, T::widen(scalar_of<typename T::Bits>(scalar, header.scalar[1] >> 32)));
+    }
     if (!is_first) return T::combine(Operator(header.op), total, next);
 #pragma unroll
     for (u32 i = 0; i < T::PER_VECTOR; ++i) total[i] = next[i];

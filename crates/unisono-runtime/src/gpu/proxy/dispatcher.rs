@@ -10,6 +10,7 @@ use unisono_types::{Error, Result};
 
 use super::{Order, Proxy};
 use crate::Call;
+use crate::gpu::Footing;
 use crate::gpu::arenas::pin;
 use crate::gpu::turns::Turns;
 use crate::host::{Engine, GpuMoves, Job, Pinned, Planner};
@@ -23,6 +24,7 @@ const BYTES_PER_BLOCK: usize = 32 << 10;
 pub(in crate::gpu) struct Dispatcher {
     pub(in crate::gpu) proxy: Arc<Proxy>,
     device: Device,
+    kernels: Arc<Kernels>,
     planner: Planner,
     /// By lane. Orders keep the smaller ones that they were planned with.
     landings: FxHashMap<usize, Arc<PinnedMemory>>,
@@ -46,18 +48,23 @@ impl Dispatcher {
             expected: 0.into(),
             on_host: Default::default(),
             enqueued: Default::default(),
-            captured: Default::default(),
             turns: Turns::new(membership),
-            _pinned: [board, outboxes],
+            pinned: [board, outboxes],
             presence: presence.clone(),
         };
         let planner = Planner::new(membership, true);
         Ok(Self {
             proxy: Arc::new(proxy),
             device: device.clone(),
+            kernels,
             planner,
             landings: FxHashMap::default(),
         })
+    }
+
+    pub(in crate::gpu) fn footing(&self) -> Footing {
+        let (turns, board) = (self.proxy.turns.clone(), self.proxy.pinned[0].address());
+        Footing { turns, kernels: self.kernels.clone(), board, anchor: self.proxy.clone() }
     }
 
     pub(in crate::gpu) fn plan(&mut self, calls: &[Call]) -> Result<Order> {

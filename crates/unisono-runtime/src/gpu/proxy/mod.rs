@@ -45,11 +45,11 @@ pub(super) struct Proxy {
     expected: AtomicUsize,
     /// Calls on host buffers that the service has not picked up.
     on_host: Mutex<Vec<Batch>>,
-    /// Those that kernels may point to: the ones that run once, and the ones in graphs.
+    /// Those that kernels may point to, apart from the ones that graphs hold.
     enqueued: Mutex<VecDeque<Arc<Order>>>,
-    captured: Mutex<Vec<Arc<Order>>>,
     pub(super) turns: Arc<Turns>,
-    _pinned: [PinnedRange; 2],
+    /// The board, and the outboxes.
+    pinned: [PinnedRange; 2],
     presence: Arc<Presence>,
 }
 
@@ -62,14 +62,13 @@ impl Order {
 impl Proxy {
     /// # Safety
     /// The kernel must not overlap another of this proxy, and a graph that it is captured in must
-    /// not run after the proxy has gone.
+    /// hold the proxy and the order.
     pub(super) unsafe fn launch(
         self: &Arc<Self>,
         stream: &Stream,
         order: &Arc<Order>,
     ) -> Result<()> {
         if stream.is_capturing()? {
-            lock(&self.captured).push(order.clone());
             // The graph may be another library's, whose replays nothing else would tell of.
             stream.call_on_host(Self::expect_replay, Arc::as_ptr(self).expose_provenance())?;
         } else {

@@ -63,8 +63,9 @@ impl Duty for Service {
             None => order.iter_mut().for_each(|(_, left)| *left -= 1),
         });
         if let Some((address, _)) = order.take_if(|(_, left)| *left == 0) {
-            engine.gpu().into_iter().for_each(|gpu| gpu.queue.finish());
+            // First, since a graph may let go of the order as soon as its kernel has ended.
             order_at(address).is_served.store(true, Release);
+            engine.gpu().into_iter().for_each(|gpu| gpu.queue.finish());
             *served += 1;
         }
         moved || *served > 0 || proxy.presence.0.board().has_failed()

@@ -50,7 +50,8 @@ fn several_hosts_meet_where_the_launcher_points() {
     for (parts, expected) in [
         (&[TORCHRUN][..], Meeting::Store("head:29500".into())),
         (&[TORCHRUN, no_store], at("head:29501")),
-        (&[TORCHRUN, no_store, "MASTER_ADDR=::1"], at("[::1]:29501")),
+        (&[TORCHRUN, no_store, "MASTER_ADDR=fd00::1"], at("[fd00::1]:29501")),
+        (&[TORCHRUN, no_store, "MASTER_ADDR=localhost"], at("0.0.0.0:29501")),
         (&["RANK=0 WORLD_SIZE=2 MASTER_ADDR=[::1] MASTER_PORT=80"], at("[::1]:81")),
         (&[SRUN], at("n08:20709")),
         (&[SRUN, "SLURM_STEP_RESV_PORTS=12000,12006-12007"], at("n08:12007")),
