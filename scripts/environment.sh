@@ -9,6 +9,16 @@ install_python_packages() {
     .venv/bin/python -m pip install --quiet --disable-pip-version-check "$@"
 }
 
+# Installs those of these Debian packages that are missing.
+install_debian_packages() {
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$@" 2>&1 | sort -u) == installed ]] && return
+    local as_root=()
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --no-install-recommends "$@" >/dev/null
+}
+
 # Prints the path of a file of the CUDA wheels in .venv, and fails if it is not there.
 cuda_wheel_file() {
     compgen -G "$PWD/.venv/lib/python3*/site-packages/nvidia/cu13/$1" | head -n 1 | grep .
@@ -22,6 +32,14 @@ provide_nvrtc() {
         install_python_packages 'nvidia-cuda-nvrtc==13.*' 'nvidia-cuda-runtime==13.*' || return
     fi
     UNISONO_NVRTC=$(cuda_wheel_file lib/libnvrtc.so.13) && export UNISONO_NVRTC
+}
+
+# Installs NCCL's header and library, and what that header includes, for the C library's tests.
+provide_nccl() {
+    cuda_wheel_file include/nv/target >/dev/null && cuda_wheel_file ../nccl/include/nccl.h >/dev/null && return
+    echo "Installing NCCL's and CUDA's headers in .venv" >&2
+    install_python_packages nvidia-nccl-cu13==2.32.7 'nvidia-cuda-cccl==13.*' \
+        'nvidia-cuda-crt==13.*' 'nvidia-cuda-runtime==13.*'
 }
 
 # Runs cargo on the loom models, in a folder of their own so that the usual build stays fresh.

@@ -1,0 +1,137 @@
+//! Work on a communicator that is no call on its buffers, and that may wait for other ranks. It runs
+//! in the background if the communicator is non-blocking, and beside the others of its group.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::thread::Builder;
+
+use unisono_types::Error;
+
+use crate::group;
+use crate::handle::{Handle, Profile};
+use crate::status::{Failure, Outcome, contain};
+
+pub(crate) struct Chore {
+    /// Whose it is. That one's chores run in order, and it says whether they are waited for.
+    owner: Arc<Profile>,
+    newborn: Option<Newborn>,
+    work: Box<dyn FnOnce() -> Outcome + Send>,
+}
+
+/// The communicator that a chore makes.
+struct Newborn {
+    handle: Handle,
+    profile: Arc<Profile>,
+    /// The address of the caller's variable, which is cleared if a chore that is waited for fails.
+    variable: usize,
+}
+
+/// Counts a chore as under way on a communicator.
+struct Busy(Arc<Profile>);
+
+impl Chore {
+    pub(crate) fn new(
+        owner: Arc<Profile>,
+        work: impl FnOnce() -> Outcome + Send + 'static,
+    ) -> Self {
+        Self { owner, newborn: None, work: Box::new(work) }
+    }
+
+    /// Hands `handle`, which the chore is to fill, to the caller.
+    ///
+    /// # Safety
+    /// `variable` must be valid until the caller's function, or its group, has ended.
+    pub(crate) unsafe fn bearing(mut self, handle: Handle, variable: *mut Handle) -> Outcome<Self> {
+        // SAFETY: the caller's contract.
+        unsafe { variable.write(handle) };
+        let (profile, variable) = (handle.profile()?, variable.expose_provenance());
+        self.newborn = Some(Newborn { handle, profile, variable });
+        Ok(self)
+    }
+
+    /// Runs it, unless that is left to the end of a group.
+    pub(crate) fn submit(self) -> Outcome {
+        if group::is_open() {
+            group::add_chore(self);
+            return Ok(());
+        }
+        run_all(vec![self])
+    }
+
+    /// Takes back what the caller was handed, on the caller's behalf.
+    pub(crate) fn cancel(self) {
+        self.newborn.into_iter().for_each(Newborn::disown);
+    }
+
+    fn run(self) -> Outcome {
+        let outcome = contain(self.work);
+        match (&outcome, self.newborn) {
+            (Ok(()), _) => {}
+            (Err(_), newborn) if self.owner.options.is_blocking => {
+                newborn.into_iter().for_each(Newborn::disown)
+            }
+            (Err(failure), newborn) => {
+                let profiles = newborn.map(|it| it.profile).into_iter().chain([self.owner]);
+                profiles.for_each(|profile| _ = profile.failure.set(failure.clone()));
+            }
+        }
+        outcome
+    }
+}
+
+impl Newborn {
+    fn disown(self) {
+        let _ = self.handle.close();
+        // SAFETY: the contract of `Chore::bearing`; the caller is still waiting.
+        unsafe {
+            std::ptr::with_exposed_provenance_mut::<Handle>(self.variable).write(Handle::NULL)
+        };
+    }
+}
+
+impl Busy {
+    fn new(profile: &Arc<Profile>) -> Self {
+        profile.chores.fetch_add(1, Relaxed);
+        Self(profile.clone())
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        // Pairs with the load in `Profile::is_in_progress`.
+        self.0.chores.fetch_sub(1, Release);
+    }
+}
+
+/// Runs each communicator's chores beside the others', since they may wait for each other.
+pub(crate) fn run_all(chores: Vec<Chore>) -> Outcome {
+    let mut queues: Vec<Vec<Chore>> = Vec::new();
+    for chore in chores {
+        match queues.iter_mut().find(|queue| Arc::ptr_eq(&queue[0].owner, &chore.owner)) {
+            Some(queue) => queue.push(chore),
+            None => queues.push(vec![chore]),
+        }
+    }
+    let (is_alone, mut awaited, mut outcome) = (queues.len() == 1, Vec::new(), Ok(()));
+    for queue in queues {
+        let is_blocking = queue[0].owner.options.is_blocking;
+        let newborns = queue.iter().filter_map(|chore| Some(&chore.newborn.as_ref()?.profile));
+        let busy: Vec<_> = newborns.chain([&queue[0].owner]).map(Busy::new).collect();
+        let run = move || {
+            let _busy = busy;
+            queue.into_iter().map(Chore::run).fold(Ok(()), Outcome::and)
+        };
+        if is_blocking && is_alone {
+            return run();
+        }
+        match Builder::new().name("unisono-chore".into()).spawn(run) {
+            Ok(thread) if is_blocking => awaited.push(thread),
+            Ok(_) => outcome = outcome.and(Err(Failure::in_progress())),
+            Err(cause) => outcome = Err(Error::system("start a thread", cause).into()),
+        }
+    }
+    let join = |thread: std::thread::JoinHandle<Outcome>| {
+        thread.join().expect("chores contain their panics")
+    };
+    awaited.into_iter().map(join).fold(Ok(()), Outcome::and).and(outcome)
+}

@@ -1,0 +1,224 @@
+//! NCCL's environment variables, as our settings. Our own take precedence.
+
+use std::ffi::c_int;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+use unisono_device::Device;
+use unisono_observe::{log, set_log_filter};
+use unisono_runtime::{Settings, UniqueId};
+
+use crate::abi::VERSION;
+use crate::status::{Failure, Outcome};
+
+/// NCCL's names, each with our nearest, where one is nearer than the automatic choice.
+type Nearest = &'static [(&'static str, Option<&'static str>)];
+
+const ALGORITHMS: Nearest = &[
+    ("ring", Some("ring")),
+    ("tree", Some("tree")),
+    ("pat", Some("halving-doubling")),
+    ("collnet", None),
+    ("collnetchain", None),
+    ("collnetdirect", None),
+    ("nvls", None),
+    ("nvlstree", None),
+];
+const PROTOCOLS: Nearest =
+    &[("ll", Some("packets")), ("ll128", Some("packets")), ("simple", Some("bulk"))];
+
+/// Ours, each with those of NCCL's that it covers.
+const SUBSYSTEMS: &[(&str, &[&str])] = &[
+    ("init", &["init", "bootstrap", "destroy", "shm"]),
+    ("settings", &["env"]),
+    ("net", &["net", "proxy"]),
+    ("plan", &["graph", "tuning", "reg"]),
+    ("call", &["coll", "p2p", "call"]),
+    ("gpu", &["init", "alloc", "nvls"]),
+    ("failure", &["init", "ras"]),
+];
+
+/// `UNREAD`, or whether errors are logged.
+static LOGS_ERRORS: AtomicU8 = AtomicU8::new(UNREAD);
+const UNREAD: u8 = 2;
+
+fn variable(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
+    (!value.is_empty()).then_some(value)
+}
+
+/// Whether every error is logged, besides being returned.
+pub(crate) fn logs_errors() -> bool {
+    if LOGS_ERRORS.load(Relaxed) == UNREAD {
+        set_up_logging();
+    }
+    LOGS_ERRORS.load(Relaxed) == 1
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ncclResetDebugInit() {
+    set_up_logging();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ncclResetDebugInitInternal() {
+    set_up_logging();
+}
+
+fn set_up_logging() {
+    use std::io::Write;
+    let (ours, level) =
+        (variable("UNISONO_LOG"), variable("NCCL_DEBUG").unwrap_or_default().to_lowercase());
+    let logs_errors = ours.is_some() || ["warn", "info", "trace"].contains(&&*level);
+    let is_first = LOGS_ERRORS.swap(logs_errors.into(), Relaxed) == UNREAD;
+    if is_first && ["version", "warn", "info", "trace"].contains(&&*level) {
+        let [major, minor, patch] = [VERSION / 10000, VERSION / 100 % 100, VERSION % 100];
+        let line =
+            format!("NCCL version {major}.{minor}.{patch}+unisono{}\n", env!("CARGO_PKG_VERSION"));
+        let _ = std::io::stderr().write_all(line.as_bytes());
+    }
+    if ours.is_none() {
+        let _ = set_log_filter(&log_filter(&level, variable("NCCL_DEBUG_SUBSYS").as_deref()));
+    }
+}
+
+fn log_filter(level: &str, subsystems: Option<&str>) -> String {
+    let list = subsystems.unwrap_or("init,bootstrap,env").to_lowercase();
+    let (names, excludes) = list.strip_prefix('^').map_or((&*list, false), |rest| (rest, true));
+    let is_named =
+        |theirs: &&str| names.split(',').any(|name| [*theirs, "all"].contains(&name.trim()));
+    let wanted = SUBSYSTEMS.iter().filter(|(_, theirs)| theirs.iter().any(is_named) != excludes);
+    let part = |&(ours, _): &(&str, _)| match (level, ours) {
+        // NCCL tells of single calls and plans at this level, and we only at the next.
+        ("trace", _) | ("info", "call" | "plan") => Some(format!("{ours}=debug")),
+        ("info", _) => Some(format!("{ours}=info")),
+        _ => None,
+    };
+    wanted.filter_map(part).collect::<Vec<_>>().join(",")
+}
+
+/// The settings of a communicator whose configuration allows `max_blocks`.
+pub(crate) fn settings(max_blocks: Option<c_int>) -> Outcome<Settings> {
+    logs_errors();
+    let blocks = [number("NCCL_MAX_CTAS")?, number("NCCL_MAX_NCHANNELS")?].into_iter().flatten();
+    let blocks = blocks.filter(|&blocks| blocks > 0).min().or(max_blocks);
+    let choice =
+        |name, nearest| variable(name).map(|text| choose(name, &text, nearest)).transpose();
+    let mut settings = Settings::default();
+    for (theirs, ours, value) in [
+        ("NCCL_SOCKET_IFNAME", "interface", variable("NCCL_SOCKET_IFNAME")),
+        ("NCCL_HOSTID", "host_id", variable("NCCL_HOSTID")),
+        ("NCCL_MAX_CTAS", "gpu_blocks", blocks.map(|blocks| blocks.to_string())),
+        ("NCCL_ALGO", "algorithm", choice("NCCL_ALGO", ALGORITHMS)?.map(Into::into)),
+        ("NCCL_PROTO", "protocol", choice("NCCL_PROTO", PROTOCOLS)?.map(Into::into)),
+    ] {
+        if let Some(value) = value {
+            settings.set(ours, &value).map_err(|cause| {
+                Failure::usage(format_args!("{theirs}, which stands for {cause}"))
+            })?;
+            log!(Settings, Info, "{theirs} sets {ours} to {value}");
+        }
+    }
+    Ok(settings.overridden_by_env()?)
+}
+
+/// Our one choice for a list such as `ring,tree`, `^ll128` or `ring;allreduce:tree`. We have one for
+/// all collectives, so that of all-reduce wins.
+fn choose(name: &str, text: &str, nearest: Nearest) -> Outcome<&'static str> {
+    let (mut general, mut for_all_reduce) = ("auto", None);
+    for entry in text.to_lowercase().split(';').filter(|entry| !entry.trim().is_empty()) {
+        let (function, list) = entry.split_once(':').unwrap_or(("", entry));
+        let (list, excludes) =
+            list.trim().strip_prefix('^').map_or((list, false), |rest| (rest, true));
+        let named: Vec<_> = list.split(',').map(str::trim).collect();
+        if let Some(unknown) =
+            named.iter().find(|&name| nearest.iter().all(|(known, _)| known != name))
+        {
+            let known: Vec<_> = nearest.iter().map(|&(known, _)| known).collect();
+            return Err(Failure::usage(format_args!(
+                "{name} has `{unknown}`; choose from {}",
+                known.join(", ")
+            )));
+        }
+        let mut allowed =
+            nearest.iter().filter(|(known, _)| named.contains(known) != excludes).map(|it| it.1);
+        let first = allowed.next().flatten();
+        let only = first.filter(|_| allowed.all(|other| other == first)).unwrap_or("auto");
+        match function.trim() {
+            "" => general = only,
+            "allreduce" => for_all_reduce = Some(only),
+            _ => {}
+        }
+    }
+    Ok(for_all_reduce.unwrap_or(general))
+}
+
+fn number(name: &str) -> Outcome<Option<c_int>> {
+    let parse = |text: String| {
+        text.parse()
+            .map_err(|_| Failure::usage(format_args!("{name} is `{text}`, which is not a number")))
+    };
+    variable(name).map(parse).transpose()
+}
+
+pub(crate) fn is_blocking() -> Outcome<Option<bool>> {
+    Ok(number("NCCL_COMM_BLOCKING")?.map(|blocking| blocking != 0))
+}
+
+/// A fresh id, unless `NCCL_COMM_ID` says where rank 0 is to listen.
+pub(crate) fn unique_id() -> Outcome<UniqueId> {
+    match variable("NCCL_COMM_ID") {
+        Some(address) => UniqueId::at(&address)
+            .map_err(|cause| Failure::argument(format_args!("NCCL_COMM_ID: {cause}"))),
+        None => Ok(UniqueId::with_settings(&settings(None)?)?),
+    }
+}
+
+/// Whether communicators and memory are on GPUs unless the call says otherwise.
+pub(crate) fn prefers_gpus() -> Outcome<bool> {
+    logs_errors();
+    match variable("UNISONO_DEVICE").map(|text| text.to_lowercase()).as_deref() {
+        Some("cpu") => Ok(false),
+        Some("gpu") => Ok(true),
+        None | Some("auto") => {
+            let count = Device::count()
+                .inspect_err(|cause| log!(Gpu, Info, "taking host pointers: {cause}"));
+            Ok(count.is_ok_and(|count| count > 0))
+        }
+        Some(other) => Err(Failure::usage(format_args!(
+            "UNISONO_DEVICE is `{other}`; choose from auto, cpu, gpu"
+        ))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_forces_a_choice_only_if_it_leaves_one() {
+        for (text, nearest, expected) in [
+            ("Ring", ALGORITHMS, "ring"),
+            ("ring, tree", ALGORITHMS, "auto"),
+            ("^NVLS", ALGORITHMS, "auto"),
+            ("NVLS", ALGORITHMS, "auto"),
+            ("allreduce:tree;ring;broadcast:pat", ALGORITHMS, "tree"),
+            ("broadcast:ring", ALGORITHMS, "auto"),
+            ("LL,LL128", PROTOCOLS, "packets"),
+            ("^LL128", PROTOCOLS, "auto"),
+            ("^LL,LL128", PROTOCOLS, "bulk"),
+        ] {
+            assert_eq!(choose("X", text, nearest).unwrap(), expected, "{text}");
+        }
+        let message = choose("NCCL_ALGO", "rung", ALGORITHMS).unwrap_err().to_string();
+        assert!(message.contains("NCCL_ALGO has `rung`; choose from ring"), "{message}");
+    }
+
+    #[test]
+    fn subsystems_filter_the_information() {
+        assert_eq!(log_filter("warn", Some("ALL")), "");
+        assert_eq!(log_filter("info", None), "init=info,settings=info,gpu=info,failure=info");
+        assert_eq!(log_filter("info", Some("NET,COLL")), "net=info,call=debug");
+        assert_eq!(log_filter("trace", Some("^init,env,coll,graph")), "net=debug");
+    }
+}

@@ -1,0 +1,126 @@
+//! Making communicators from nothing.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use unisono_device::Device;
+use unisono_runtime::{Communicator, UniqueId};
+use unisono_types::{Error, ErrorKind};
+
+use crate::abi::{self, RawId};
+use crate::chore::Chore;
+use crate::config::{CommConfig, Options};
+use crate::handle::{self, Handle, Profile};
+use crate::status::{Failure, Outcome};
+use crate::{environment, export};
+
+/// `UNISONO_CPU` and `UNISONO_DEFAULT_DEVICE`
+const CPU: c_int = -1;
+pub(crate) const DEFAULT_DEVICE: c_int = -2;
+
+export! {
+    fn ncclGetUniqueId(id: *mut RawId) {
+        abi::present("uniqueId", id)?;
+        abi::write("uniqueId", id, RawId(environment::unique_id()?.to_bytes()))
+    }
+
+    fn ncclCommInitRank(comm: *mut Handle, ranks: c_int, id: RawId, rank: c_int) {
+        join(comm, ranks, &id, rank, DEFAULT_DEVICE, std::ptr::null())
+    }
+
+    fn ncclCommInitRankConfig(comm: *mut Handle, ranks: c_int, id: RawId, rank: c_int, config: *const CommConfig) {
+        join(comm, ranks, &id, rank, DEFAULT_DEVICE, config)
+    }
+
+    fn ncclCommInitRankScalable(comm: *mut Handle, ranks: c_int, rank: c_int, count: c_int, ids: *const RawId, config: *const CommConfig) {
+        abi::write("newcomm", comm, Handle::NULL)?;
+        if !(1..=ranks).contains(&count) {
+            return Err(Failure::argument(format_args!("`nId` is {count}, but it takes 1 to {ranks} ids")));
+        }
+        // All ranks have the same list, and one id serves any number of them.
+        join(comm, ranks, &abi::read("commIds", ids)?, rank, DEFAULT_DEVICE, config)
+    }
+
+    fn unisonoCommInitRank(comm: *mut Handle, ranks: c_int, id: RawId, rank: c_int, device: c_int, config: *const CommConfig) {
+        join(comm, ranks, &id, rank, device, config)
+    }
+
+    fn unisonoCommInitFromEnv(comm: *mut Handle, device: c_int, config: *const CommConfig) {
+        abi::write("comm", comm, Handle::NULL)?;
+        bear(comm, Options::read(config)?, gpu(device)?, |it| Communicator::from_env(it.options.settings.clone(), it.gpu.clone()))
+    }
+
+    fn ncclCommInitAll(comms: *mut Handle, count: c_int, devices: *const c_int) {
+        abi::present("comms", comms)?;
+        let (count, prefers_gpus) = (abi::natural("ndev", count)?, environment::prefers_gpus()?);
+        let listed = abi::slice("devlist", devices, count).ok();
+        let open = |rank: usize| {
+            let number = listed.map_or(Ok(rank), |list| abi::natural("devlist", list[rank]))?;
+            Ok(prefers_gpus.then(|| Device::open(number)).transpose()?)
+        };
+        let gpus: Vec<_> = (0..count).map(open).collect::<Outcome<_>>()?;
+        let options = Options::read(std::ptr::null())?;
+        for (rank, comm) in Communicator::local(options.settings.clone(), gpus)?.into_iter().enumerate() {
+            let handle = Handle::open(options.clone(), comm.device().cloned())?;
+            handle.fill(comm)?;
+            comms.add(rank).write(handle);
+        }
+        Ok(())
+    }
+}
+
+/// The GPU that a `device` argument stands for, if any.
+pub(crate) fn gpu(device: c_int) -> Outcome<Option<Device>> {
+    match device {
+        CPU => Ok(None),
+        DEFAULT_DEVICE => Ok(environment::prefers_gpus()?.then(Device::current).transpose()?),
+        _ => Ok(Some(Device::open(abi::natural("device", device)?)?)),
+    }
+}
+
+pub(crate) unsafe fn join(
+    comm: *mut Handle,
+    ranks: c_int,
+    id: &RawId,
+    rank: c_int,
+    device: c_int,
+    config: *const CommConfig,
+) -> Outcome {
+    // SAFETY: the caller's pointers are valid.
+    unsafe {
+        abi::write("comm", comm, Handle::NULL)?;
+        if !(0..ranks).contains(&rank) {
+            return Err(Failure::argument(format_args!(
+                "there is no rank {rank} among {ranks} ranks"
+            )));
+        }
+        let (id, place): (UniqueId, _) = (id.parse()?, (rank as usize, ranks as usize));
+        bear(comm, Options::read(config)?, gpu(device)?, move |profile| {
+            let watched = profile.clone();
+            let aborted = || Error::new(ErrorKind::Aborted, handle::aborted().to_string());
+            let alarm = Arc::new(move || watched.is_closed.load(Relaxed).then(aborted));
+            Communicator::join_unless(
+                alarm,
+                &id,
+                place,
+                profile.options.settings.clone(),
+                profile.gpu.clone(),
+            )
+        })
+    }
+}
+
+/// Hands out a handle at once, and has `make` fill it.
+unsafe fn bear(
+    comm: *mut Handle,
+    options: Options,
+    gpu: Option<Device>,
+    make: impl FnOnce(&Arc<Profile>) -> Result<Communicator, Error> + Send + 'static,
+) -> Outcome {
+    let handle = Handle::open(options, gpu)?;
+    let profile = handle.profile()?;
+    let chore = Chore::new(profile.clone(), move || handle.fill(make(&profile)?));
+    // SAFETY: the caller's pointer is valid until the end of its group.
+    unsafe { chore.bearing(handle, comm) }?.submit()
+}

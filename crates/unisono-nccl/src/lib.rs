@@ -1,0 +1,46 @@
+//! `libunisono_nccl.so`: NCCL's C interface, and the `unisono*` functions that it lacks.
+//!
+//! The headers in `include/` describe each function. Handles are numbers that are looked up, so a
+//! stale one is an error. Other pointers must be null or valid, as in any C interface.
+
+#![allow(non_snake_case, reason = "the names are NCCL's")]
+
+mod abi;
+mod chore;
+mod collectives;
+mod config;
+mod ending;
+mod environment;
+mod group;
+mod handle;
+mod joining;
+mod memory;
+mod one_sided;
+mod operators;
+mod queries;
+mod rank;
+mod status;
+mod succession;
+mod unsupported;
+mod variable;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Exports functions whose bodies give an [`Outcome`](status::Outcome), and may use the caller's
+/// pointers. Neither an error nor a panic gets past them except as a result code.
+macro_rules! export {
+    ($(fn $name:ident($($argument:ident: $type:ty),* $(,)?) $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        #[allow(unused_unsafe, clippy::macro_metavars_in_unsafe)]
+        unsafe extern "C" fn $name($($argument: $type),*) -> $crate::status::Code {
+            // SAFETY: the caller's pointers are as the header demands.
+            $crate::status::report(stringify!($name), || unsafe { $body })
+        }
+    )*};
+}
+use export;
+
+/// What our locks guard is whole between any two statements, so a panic spoils none.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

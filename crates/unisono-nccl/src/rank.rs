@@ -1,0 +1,85 @@
+//! A communicator, and what the C interface keeps beside it.
+
+use std::collections::HashMap;
+use std::ffi::{c_int, c_void};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use unisono_device::Stream;
+use unisono_runtime::{Communicator, DeviceRegion, Region, Registration, Window};
+
+use crate::abi::RawStream;
+use crate::handle::Handle;
+use crate::operators::PreMulSum;
+use crate::status::{Failure, Outcome};
+
+pub(crate) struct Rank {
+    pub(crate) handle: Handle,
+    pub(crate) phase: Phase,
+    pub(crate) operators: HashMap<c_int, PreMulSum>,
+    pub(crate) registrations: HashMap<Token, Registration>,
+    pub(crate) windows: HashMap<Token, Arc<Window>>,
+    pub(crate) comm: Communicator,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Open,
+    Revoked,
+    Finalized,
+}
+
+/// The handle of a registration or a window. No two in a process are the same.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub(crate) struct Token(usize);
+
+impl Token {
+    pub(crate) const NULL: Self = Self(0);
+
+    pub(crate) fn new() -> Self {
+        static LATEST: AtomicUsize = AtomicUsize::new(0);
+        Self(LATEST.fetch_add(1, Relaxed) + 1)
+    }
+}
+
+impl Rank {
+    pub(crate) fn new(handle: Handle, comm: Communicator) -> Self {
+        let (operators, registrations, windows) = Default::default();
+        Self { handle, phase: Phase::Open, operators, registrations, windows, comm }
+    }
+
+    #[inline(always)]
+    pub(crate) fn check_open(&self) -> Outcome {
+        match self.phase {
+            Phase::Open => Ok(()),
+            Phase::Revoked => Err(Failure::usage(
+                "the communicator has been revoked; split, shrink or destroy it",
+            )),
+            Phase::Finalized => {
+                Err(Failure::usage("the communicator has been finalized; destroy it"))
+            }
+        }
+    }
+
+    /// The caller's stream, unless the rank takes host pointers.
+    #[inline(always)]
+    pub(crate) unsafe fn stream(&self, raw: RawStream) -> Option<Stream> {
+        // SAFETY: the caller's stream is valid until its call, or its group, has been enqueued.
+        self.comm.device().map(|gpu| unsafe { Stream::borrow_raw(gpu, raw) })
+    }
+
+    pub(crate) fn window(&self, token: Token) -> Outcome<&Arc<Window>> {
+        let unknown =
+            || Failure::argument("the window is null, deregistered, or another communicator's");
+        self.windows.get(&token).ok_or_else(unknown)
+    }
+}
+
+/// A caller's buffer, which is on a GPU if there is a stream.
+#[inline(always)]
+pub(crate) fn region(start: *const c_void, bytes: usize, stream: &Option<Stream>) -> Region {
+    let device = stream.clone().map(|stream| DeviceRegion { stream, owner: None });
+    Region { address: start.expose_provenance(), bytes, device }
+}
