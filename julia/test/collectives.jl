@@ -66,7 +66,8 @@ end
         @test_refused DimensionMismatch "add up to 4" Allgatherv!([1, 2], five, [2, 1, 1], comm)
         @test_refused DimensionMismatch "`sendbuf` has 1 elements" Allgatherv!([1], five, counts, comm)
         @test_refused DimensionMismatch "rank 0 needs 6" Allgatherv!([1, 2], five, counts, comm; offsets)
-        @test_refused DimensionMismatch "one of its counts" Allgatherv!([1], five, [typemax(Int), typemax(Int), 7], comm)
+        wrapping_to_five = [typemax(Int), typemax(Int), 7]
+        @test_refused DimensionMismatch "one of its counts" Allgatherv!([1], five, wrapping_to_five, comm)
         @test_refused ArgumentError "one is -1" Allgatherv!([1, 2], five, [2, 4, -1], comm)
     end
 end

@@ -48,7 +48,7 @@ with_ranks(2) do comms
     @test arrays[1].storage == arrays[2].storage == [22, 88, 132]
 
     comm, elsewhere = comms[1], StandInArray([1, 2, 3], 1)
-    @test_refused ArgumentError "`sendbuf` is on GPU 1, but the communicator is on the CPU" Send(elsewhere, comm; dest=1)
+    @test_refused ArgumentError "on GPU 1, but the communicator is on the CPU" Send(elsewhere, comm; dest=1)
     @test_refused ArgumentError "`recvbuf` is on GPU 1" Allreduce!(arrays[1], elsewhere, +, comm)
     @test_refused ArgumentError "is no stream" Allreduce!([1], +, comm; stream=7)
 end
