@@ -84,6 +84,11 @@ impl Device {
         crate::release::RELEASER.retire(|| (), resource);
     }
 
+    /// For a thread that peers wait for: a release can block behind a kernel that waits for them.
+    pub fn leave_releases_to_other_threads() {
+        crate::release::abstain();
+    }
+
     /// Its number in this process.
     pub fn ordinal(&self) -> usize {
         self.0.ordinal

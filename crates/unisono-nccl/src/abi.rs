@@ -31,7 +31,9 @@ pub(crate) struct Stamp {
 
 impl RawId {
     pub(crate) fn parse(&self) -> Outcome<UniqueId> {
-        Ok(UniqueId::from_bytes(&self.0)?)
+        // Programs that rely on `NCCL_COMM_ID` often leave the id blank.
+        let agreed = if self.0 == [0; 128] { crate::environment::agreed_id()? } else { None };
+        Ok(agreed.map_or_else(|| UniqueId::from_bytes(&self.0), Ok)?)
     }
 }
 

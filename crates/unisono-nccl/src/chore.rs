@@ -7,14 +7,18 @@ use std::thread::Builder;
 
 use unisono_types::Error;
 
-use crate::group;
 use crate::handle::{Handle, Profile};
+use crate::rank::Token;
 use crate::status::{Failure, Outcome, contain};
+use crate::{group, lock};
 
 pub(crate) struct Chore {
     /// Whose it is. That one's chores run in order, and it says whether they are waited for.
     owner: Arc<Profile>,
+    was_revoked: bool,
     newborn: Option<Newborn>,
+    /// As [`Newborn::variable`], for the window that it opens.
+    window: Option<usize>,
     work: Box<dyn FnOnce() -> Outcome + Send>,
 }
 
@@ -34,7 +38,8 @@ impl Chore {
         owner: Arc<Profile>,
         work: impl FnOnce() -> Outcome + Send + 'static,
     ) -> Self {
-        Self { owner, newborn: None, work: Box::new(work) }
+        let was_revoked = owner.is_revoked.load(Relaxed);
+        Self { owner, was_revoked, newborn: None, window: None, work: Box::new(work) }
     }
 
     /// Hands `handle`, which the chore is to fill, to the caller.
@@ -49,6 +54,16 @@ impl Chore {
         Ok(self)
     }
 
+    /// Hands the `token` of the window that it is to open to the caller.
+    ///
+    /// # Safety
+    /// As for [`Self::bearing`].
+    pub(crate) unsafe fn opening(self, token: Token, variable: *mut Token) -> Self {
+        // SAFETY: the caller's contract.
+        unsafe { variable.write(token) };
+        Self { window: Some(variable.expose_provenance()), ..self }
+    }
+
     /// Runs it, unless that is left to the end of a group.
     pub(crate) fn submit(self) -> Outcome {
         if group::is_open() {
@@ -60,33 +75,39 @@ impl Chore {
 
     /// Takes back what the caller was handed, on the caller's behalf.
     pub(crate) fn cancel(self) {
+        self.window.into_iter().for_each(clear);
         self.newborn.into_iter().for_each(Newborn::disown);
     }
 
     fn run(self) -> Outcome {
-        let outcome = contain(self.work);
-        match (&outcome, self.newborn) {
-            (Ok(()), _) => {}
-            (Err(_), newborn) if self.owner.options.is_blocking => {
-                newborn.into_iter().for_each(Newborn::disown)
-            }
-            (Err(failure), newborn) => {
-                let profiles = newborn.map(|it| it.profile).into_iter().chain([self.owner]);
-                profiles.for_each(|profile| _ = profile.failure.set(failure.clone()));
-            }
+        let Err(failure) = contain(self.work) else { return Ok(()) };
+        if self.owner.options.is_blocking {
+            self.newborn.into_iter().for_each(Newborn::disown);
+            self.window.into_iter().for_each(clear);
+            return Err(failure);
         }
-        outcome
+        // What the user has cut short is no failure of the owner's.
+        let newborn = self.newborn.map(|it| it.profile);
+        let is_abandoned = newborn.as_ref().is_some_and(|it| it.is_closed.load(Relaxed))
+            || self.was_revoked != self.owner.is_revoked.load(Relaxed);
+        for profile in newborn.into_iter().chain((!is_abandoned).then_some(self.owner)) {
+            lock(&profile.failure).get_or_insert(failure.clone());
+        }
+        Err(failure)
     }
 }
 
 impl Newborn {
     fn disown(self) {
         let _ = self.handle.close();
-        // SAFETY: the contract of `Chore::bearing`; the caller is still waiting.
-        unsafe {
-            std::ptr::with_exposed_provenance_mut::<Handle>(self.variable).write(Handle::NULL)
-        };
+        clear(self.variable);
     }
+}
+
+/// Makes a handle in one of the caller's variables null.
+fn clear(variable: usize) {
+    // SAFETY: the contract of `Chore::bearing` or `Chore::opening`; the caller is still waiting.
+    unsafe { std::ptr::with_exposed_provenance_mut::<usize>(variable).write(0) };
 }
 
 impl Busy {
@@ -115,6 +136,7 @@ pub(crate) fn run_all(chores: Vec<Chore>) -> Outcome {
     let (is_alone, mut awaited, mut outcome) = (queues.len() == 1, Vec::new(), Ok(()));
     for queue in queues {
         let is_blocking = queue[0].owner.options.is_blocking;
+        lock(&queue[0].owner.failure).take();
         let newborns = queue.iter().filter_map(|chore| Some(&chore.newborn.as_ref()?.profile));
         let busy: Vec<_> = newborns.chain([&queue[0].owner]).map(Busy::new).collect();
         let run = move || {

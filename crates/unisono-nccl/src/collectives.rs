@@ -67,6 +67,7 @@ export! {
         group::submit(rank, call.into())
     }
 
+    #[twin(false)]
     fn unisonoBarrier(comm: Handle, stream: RawStream) {
         let rank = comm.hold()?;
         let call = rank.comm.caller().barrier(rank.stream(stream));

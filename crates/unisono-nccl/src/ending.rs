@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use unisono_runtime::Communicator;
 
 use crate::chore::Chore;
-use crate::handle::Handle;
+use crate::handle::{Handle, Held};
 use crate::rank::Phase;
 use crate::status::{Failure, Outcome};
 use crate::{export, group};
@@ -21,7 +21,7 @@ export! {
         if comm == Handle::NULL {
             return Ok(());
         }
-        check_unended(comm)?;
+        comm.hold()?.check_open().map_err(Failure::argument)?;
         let finalize = move || {
             let mut rank = comm.await_turn()?;
             rank.phase = Phase::Finalized;
@@ -39,13 +39,9 @@ export! {
             return Err(Failure::argument(format_args!("{flags} is no flag of ncclCommRevoke")));
         }
         let profile = comm.profile()?;
-        let control = &profile.facts()?.control;
         // Another thread may be in the very call that this is to end.
-        if comm.try_hold().is_some() {
-            check_unended(comm)?;
-        }
-        profile.is_revoked.store(true, Relaxed);
-        control.abort();
+        comm.try_hold().map_or(Ok(()), |rank| rank.check_open()).map_err(Failure::argument)?;
+        profile.revoke()?;
         let quiesce = move || {
             let mut rank = comm.await_turn()?;
             rank.phase = Phase::Revoked;
@@ -60,7 +56,7 @@ export! {
             return Ok(());
         }
         let profile = comm.profile()?;
-        if profile.failure.get().is_none() {
+        if crate::lock(&profile.failure).is_none() {
             profile.facts()?;
         }
         // Nobody could ask a destroyed communicator whether it is done, so this always waits.
@@ -76,11 +72,16 @@ export! {
             return Ok(());
         }
         let profile = comm.close()?;
-        // Programs also end this way when all is well, and peers may be finishing their last call.
-        if comm.try_hold().is_none_or(|rank| !rank.comm.is_at_rest() || rank.comm.is_in_graphs()) {
-            profile.control().into_iter().for_each(|control| control.abort());
+        if let Some(rank) = comm.try_hold().map(Held::take) {
+            // Programs also end this way when all is well, and peers may be finishing their last call.
+            if !rank.comm.is_at_rest() || rank.comm.is_in_graphs() || profile.chores.load(Relaxed) > 0 {
+                rank.comm.control().abort();
+            }
+            await_rest(&rank.comm);
+            return Ok(());
         }
-        // A chore that waits for other ranks may have the communicator for long yet.
+        profile.control().into_iter().for_each(|control| control.abort());
+        // The call that has the rank ends now, but may have to wait for the rest of its group.
         let (done, ended) = mpsc::channel::<()>();
         let disposal = std::thread::Builder::new().name("unisono-leave".into()).spawn(move || {
             dispose(comm);
@@ -122,9 +123,4 @@ fn dispose(comm: Handle) {
     if let Some(rank) = comm.take_rank() {
         await_rest(&rank.comm);
     }
-}
-
-fn check_unended(comm: Handle) -> Outcome {
-    comm.profile()?.facts()?;
-    comm.hold()?.check_open().map_err(Failure::argument)
 }

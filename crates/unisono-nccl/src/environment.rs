@@ -65,6 +65,8 @@ extern "C" fn ncclResetDebugInitInternal() {
     set_up_logging();
 }
 
+crate::twin!(ncclResetDebugInit() -> ());
+
 fn set_up_logging() {
     use std::io::Write;
     let (ours, level) =
@@ -155,7 +157,8 @@ fn choose(name: &str, text: &str, nearest: Nearest) -> Outcome<&'static str> {
 
 fn number(name: &str) -> Outcome<Option<c_int>> {
     let parse = |text: String| {
-        text.parse()
+        text.strip_prefix("0x")
+            .map_or(text.parse(), |digits| c_int::from_str_radix(digits, 16))
             .map_err(|_| Failure::usage(format_args!("{name} is `{text}`, which is not a number")))
     };
     variable(name).map(parse).transpose()
@@ -165,13 +168,15 @@ pub(crate) fn is_blocking() -> Outcome<Option<bool>> {
     Ok(number("NCCL_COMM_BLOCKING")?.map(|blocking| blocking != 0))
 }
 
-/// A fresh id, unless `NCCL_COMM_ID` says where rank 0 is to listen.
+/// A fresh id, unless one is agreed on.
 pub(crate) fn unique_id() -> Outcome<UniqueId> {
-    match variable("NCCL_COMM_ID") {
-        Some(address) => UniqueId::at(&address)
-            .map_err(|cause| Failure::argument(format_args!("NCCL_COMM_ID: {cause}"))),
-        None => Ok(UniqueId::with_settings(&settings(None)?)?),
-    }
+    agreed_id()?.map_or_else(|| Ok(UniqueId::with_settings(&settings(None)?)?), Ok)
+}
+
+/// That of the address at which `NCCL_COMM_ID` has rank 0 listen.
+pub(crate) fn agreed_id() -> Outcome<Option<UniqueId>> {
+    let id = variable("NCCL_COMM_ID").map(|address| UniqueId::at(&address)).transpose();
+    id.map_err(|cause| Failure::argument(format_args!("NCCL_COMM_ID: {cause}")))
 }
 
 /// Whether communicators and memory are on GPUs unless the call says otherwise.

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 
 use unisono_device::Stream;
 use unisono_runtime::{Call, OneSided, Prepared};
@@ -15,7 +16,8 @@ use crate::{ending, export};
 thread_local! {
     /// Apart from the rest, so that a call outside a group looks at one word.
     static DEPTH: Cell<usize> = const { Cell::new(0) };
-    static OPEN: RefCell<Group> = RefCell::default();
+    /// With no destructor, which would run before a program's own handlers for its exit.
+    static OPEN: ManuallyDrop<RefCell<Group>> = ManuallyDrop::default();
 }
 
 #[derive(Default)]
@@ -75,16 +77,16 @@ pub(crate) fn is_open() -> bool {
 
 pub(crate) fn spoil(failure: &Failure) {
     if is_open() {
-        OPEN.with_borrow_mut(|group| _ = group.failure.get_or_insert(failure.clone()));
+        with_open(|group| _ = group.failure.get_or_insert(failure.clone()));
     }
 }
 
 pub(crate) fn add_chore(chore: Chore) {
-    OPEN.with_borrow_mut(|group| group.chores.push(chore));
+    with_open(|group| group.chores.push(chore));
 }
 
 pub(crate) fn destroy_at_end(comm: Handle) {
-    OPEN.with_borrow_mut(|group| group.doomed.push(comm));
+    with_open(|group| group.doomed.push(comm));
 }
 
 /// Issues `entry`, unless that is left to the end of a group.
@@ -94,7 +96,7 @@ pub(crate) fn destroy_at_end(comm: Handle) {
 pub(crate) unsafe fn submit(rank: Held, entry: Entry) -> Outcome {
     rank.check_open()?;
     if is_open() {
-        OPEN.with_borrow_mut(|group| group.share_of(rank.handle).add(entry));
+        with_open(|group| group.share_of(rank.handle).add(entry));
         return Ok(());
     }
     let mut share = Share::new(rank.handle);
@@ -103,12 +105,16 @@ pub(crate) unsafe fn submit(rank: Held, entry: Entry) -> Outcome {
     unsafe { issue(&[(&rank, &share)]) }
 }
 
+fn with_open<T>(change: impl FnOnce(&mut Group) -> T) -> T {
+    OPEN.with(|group| change(&mut group.borrow_mut()))
+}
+
 /// Returns the group if this was its outermost end.
 fn leave() -> Outcome<Option<Group>> {
     let unbalanced =
         || Failure::usage("there is no group to end: this thread has not called ncclGroupStart");
     DEPTH.set(DEPTH.get().checked_sub(1).ok_or_else(unbalanced)?);
-    Ok((!is_open()).then(|| OPEN.take()))
+    Ok((!is_open()).then(|| with_open(std::mem::take)))
 }
 
 impl Group {
@@ -132,11 +138,13 @@ impl Group {
             .failure
             .as_ref()
             .map_or_else(|| unsafe { self.issue_shares() }, |it| Err(refusal(it)));
-        if outcome.is_err() {
-            self.chores.into_iter().for_each(Chore::cancel);
-            return outcome;
-        }
-        let outcome = chore::run_all(self.chores);
+        let outcome = match outcome {
+            Ok(()) => chore::run_all(self.chores),
+            Err(failure) => {
+                self.chores.into_iter().for_each(Chore::cancel);
+                Err(failure)
+            }
+        };
         self.doomed.into_iter().try_for_each(ending::destroy).and(outcome)
     }
 

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, TryLockError};
 use std::time::{Duration, Instant};
 
 use unisono_device::Device;
-use unisono_runtime::{Caller, Communicator, Control};
+use unisono_runtime::{Alarm, Caller, Communicator, Control};
+use unisono_types::{Error, ErrorKind};
 
 use crate::config::Options;
 use crate::lock;
@@ -38,8 +39,8 @@ pub(crate) struct Profile {
     facts: OnceLock<Facts>,
     /// Chores that are under way.
     pub(crate) chores: AtomicUsize,
-    /// That of a chore which nobody has waited for.
-    pub(crate) failure: OnceLock<Failure>,
+    /// That of the latest chores, if nobody has waited for them.
+    pub(crate) failure: Mutex<Option<Failure>>,
     pub(crate) is_revoked: AtomicBool,
     pub(crate) is_closed: AtomicBool,
     is_failure_told: AtomicBool,
@@ -88,7 +89,7 @@ impl Handle {
             hash: comm.hash(),
             device_bytes: comm.device_bytes(),
         });
-        *lock(&slot.rank) = Some(Rank::new(self, comm));
+        *lock(&slot.rank) = Some(Rank::new(self, profile.clone(), comm));
         Ok(())
     }
 
@@ -113,7 +114,9 @@ impl Handle {
     /// The rank, for a call of the user's.
     #[inline(always)]
     pub(crate) fn hold(self) -> Outcome<Held> {
-        self.try_hold().map_or_else(|| self.profile()?.facts().and_then(|_| self.await_turn()), Ok)
+        // A chore that is under way may not have taken the rank yet, and must not be overtaken.
+        let free = self.try_hold().filter(|rank| !rank.profile.is_in_progress());
+        free.map_or_else(|| self.profile()?.facts().and_then(|_| self.await_turn()), Ok)
     }
 
     /// `None` also while another thread has it.
@@ -150,7 +153,7 @@ impl Handle {
     }
 }
 
-pub(crate) fn aborted() -> Failure {
+fn aborted() -> Failure {
     Failure::new(Code::RemoteError, "the communicator was aborted before all ranks had joined")
 }
 
@@ -162,7 +165,7 @@ impl Profile {
             gpu,
             facts: OnceLock::new(),
             chores: 0.into(),
-            failure: OnceLock::new(),
+            failure: Mutex::default(),
             is_revoked: false.into(),
             is_closed: false.into(),
             is_failure_told: false.into(),
@@ -172,7 +175,7 @@ impl Profile {
 
     /// An error unless the communicator is ready for the user's next call.
     pub(crate) fn facts(&self) -> Outcome<&Facts> {
-        match (self.facts.get(), self.failure.get()) {
+        match (self.facts.get(), &*lock(&self.failure)) {
             (Some(facts), _) if !self.is_in_progress() => Ok(facts),
             (None, Some(failure)) => Err(failure.clone()),
             _ => Err(Failure::argument(
@@ -182,15 +185,34 @@ impl Profile {
         }
     }
 
+    pub(crate) fn facts_even_in_progress(&self) -> Outcome<&Facts> {
+        self.facts.get().map_or_else(|| self.facts(), Ok)
+    }
+
     pub(crate) fn control(&self) -> Option<&Control> {
         self.facts.get().map(|facts| &facts.control)
+    }
+
+    /// Ends its calls and chores on all ranks, which is then no error of this rank's.
+    pub(crate) fn revoke(&self) -> Outcome {
+        let control = &self.facts_even_in_progress()?.control;
+        self.is_revoked.store(true, Relaxed);
+        control.abort();
+        Ok(())
+    }
+
+    /// Goes off when its handle is closed.
+    pub(crate) fn alarm(self: &Arc<Self>) -> Alarm {
+        let (watched, error) =
+            (self.clone(), || Error::new(ErrorKind::Aborted, aborted().to_string()));
+        Arc::new(move || watched.is_closed.load(Relaxed).then(error))
     }
 
     /// What `ncclCommGetAsyncError` gives.
     pub(crate) fn state(&self) -> Outcome {
         // First, since a chore leaves its failure before it ends.
         let is_in_progress = self.is_in_progress();
-        if let Some(failure) = self.failure.get() {
+        if let Some(failure) = &*lock(&self.failure) {
             return Err(failure.clone());
         }
         let Some(control) = self.control().filter(|_| !is_in_progress) else {
@@ -214,8 +236,16 @@ impl Profile {
     }
 
     /// Whether it is up to its owner to poll. Other threads' calls wait for a blocking one's chores.
+    #[inline(always)]
     fn is_in_progress(&self) -> bool {
         !self.options.is_blocking && self.chores.load(std::sync::atomic::Ordering::Acquire) > 0
+    }
+}
+
+impl Held {
+    /// Empties the slot, so that no call can begin any more.
+    pub(crate) fn take(mut self) -> Rank {
+        self.0.take().expect("it was there when it was locked")
     }
 }
 

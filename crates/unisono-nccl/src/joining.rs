@@ -2,16 +2,15 @@
 
 use std::ffi::c_int;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use unisono_device::Device;
 use unisono_runtime::{Communicator, UniqueId};
-use unisono_types::{Error, ErrorKind};
+use unisono_types::Error;
 
 use crate::abi::{self, RawId};
 use crate::chore::Chore;
 use crate::config::{CommConfig, Options};
-use crate::handle::{self, Handle, Profile};
+use crate::handle::{Handle, Profile};
 use crate::status::{Failure, Outcome};
 use crate::{environment, export};
 
@@ -42,10 +41,12 @@ export! {
         join(comm, ranks, &abi::read("commIds", ids)?, rank, DEFAULT_DEVICE, config)
     }
 
+    #[twin(false)]
     fn unisonoCommInitRank(comm: *mut Handle, ranks: c_int, id: RawId, rank: c_int, device: c_int, config: *const CommConfig) {
         join(comm, ranks, &id, rank, device, config)
     }
 
+    #[twin(false)]
     fn unisonoCommInitFromEnv(comm: *mut Handle, device: c_int, config: *const CommConfig) {
         abi::write("comm", comm, Handle::NULL)?;
         bear(comm, Options::read(config)?, gpu(device)?, |it| Communicator::from_env(it.options.settings.clone(), it.gpu.clone()))
@@ -97,12 +98,9 @@ pub(crate) unsafe fn join(
         }
         let (id, place): (UniqueId, _) = (id.parse()?, (rank as usize, ranks as usize));
         bear(comm, Options::read(config)?, gpu(device)?, move |profile| {
-            let watched = profile.clone();
-            let aborted = || Error::new(ErrorKind::Aborted, handle::aborted().to_string());
-            let alarm = Arc::new(move || watched.is_closed.load(Relaxed).then(aborted));
             Communicator::join_unless(
-                alarm,
-                &id,
+                profile.alarm(),
+                &mut || Ok(Some(id.clone())),
                 place,
                 profile.options.settings.clone(),
                 profile.gpu.clone(),

@@ -18,6 +18,7 @@ export! {
         allocate(start, bytes, DEFAULT_DEVICE)
     }
 
+    #[twin(false)]
     fn unisonoMemAlloc(start: *mut *mut c_void, bytes: usize, device: c_int) {
         allocate(start, bytes, device)
     }
@@ -52,14 +53,13 @@ export! {
             return Err(Failure::argument(format_args!("{bytes} bytes at {start:p} with the flags {flags:#x} are no window")));
         }
         let (address, token) = (start.expose_provenance(), Token::new());
-        window.write(token);
         let register = move || {
             let mut rank = comm.await_turn()?;
             let window = rank.comm.register_window(address, bytes)?;
             rank.windows.insert(token, window.into());
             Ok(())
         };
-        Chore::new(comm.profile()?, register).submit()
+        Chore::new(comm.profile()?, register).opening(token, window).submit()
     }
 
     fn ncclCommWindowDeregister(comm: Handle, window: Token) {

@@ -7,6 +7,18 @@ use crate::export;
 use crate::handle::{Handle, Profile};
 use crate::status::{Code, Failure};
 
+/// A wrong question does not spoil the group that it is asked in.
+pub(crate) const NAMES: &[&str] = &[
+    "ncclGetVersion",
+    "unisonoGetVersion",
+    "ncclCommCount",
+    "ncclCommUserRank",
+    "ncclCommCuDevice",
+    "ncclCommGetAsyncError",
+    "ncclCommMemStats",
+    "ncclCommQueryProperties",
+];
+
 /// `ncclCommProperties_t`, as far as any field is not zero.
 #[derive(Default)]
 #[repr(C)]
@@ -33,6 +45,7 @@ export! {
         abi::write("version", version, VERSION)
     }
 
+    #[twin(false)]
     fn unisonoGetVersion(version: *mut *const c_char) {
         abi::write("version", version, concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast())
     }

@@ -10,12 +10,13 @@ use unisono_device::Stream;
 use unisono_runtime::{Communicator, DeviceRegion, Region, Registration, Window};
 
 use crate::abi::RawStream;
-use crate::handle::Handle;
+use crate::handle::{Handle, Profile};
 use crate::operators::PreMulSum;
 use crate::status::{Failure, Outcome};
 
 pub(crate) struct Rank {
     pub(crate) handle: Handle,
+    pub(crate) profile: Arc<Profile>,
     pub(crate) phase: Phase,
     pub(crate) operators: HashMap<c_int, PreMulSum>,
     pub(crate) registrations: HashMap<Token, Registration>,
@@ -45,9 +46,9 @@ impl Token {
 }
 
 impl Rank {
-    pub(crate) fn new(handle: Handle, comm: Communicator) -> Self {
+    pub(crate) fn new(handle: Handle, profile: Arc<Profile>, comm: Communicator) -> Self {
         let (operators, registrations, windows) = Default::default();
-        Self { handle, phase: Phase::Open, operators, registrations, windows, comm }
+        Self { handle, profile, phase: Phase::Open, operators, registrations, windows, comm }
     }
 
     #[inline(always)]

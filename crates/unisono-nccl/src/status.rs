@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fmt::Display;
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
@@ -10,7 +11,7 @@ use unisono_observe::log;
 use unisono_types::{Error, ErrorKind};
 
 use crate::handle::Handle;
-use crate::{environment, group, lock};
+use crate::{environment, group, lock, queries, twin};
 
 /// `ncclResult_t`
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,10 +35,11 @@ pub(crate) struct Failure(Arc<(Code, String)>);
 pub(crate) type Outcome<T = ()> = Result<T, Failure>;
 
 static LATEST_OF_ALL: Mutex<Option<CString>> = Mutex::new(None);
+// With no destructors, which would run before a program's own handlers for its exit.
 thread_local! {
-    static LATEST: RefCell<Option<CString>> = const { RefCell::new(None) };
+    static LATEST: ManuallyDrop<RefCell<Option<CString>>> = const { ManuallyDrop::new(RefCell::new(None)) };
     /// What `ncclGetLastError` has last returned, which must stay valid.
-    static SHOWN: RefCell<CString> = RefCell::default();
+    static SHOWN: ManuallyDrop<RefCell<Option<CString>>> = const { ManuallyDrop::new(RefCell::new(None)) };
 }
 
 impl Failure {
@@ -66,8 +68,8 @@ impl Failure {
     pub(crate) fn record(&self, function: &str) {
         let message = format!("{function}: {}", self.0.1).replace('\0', " ");
         let text = CString::new(message.as_str()).ok();
-        let before = LATEST.try_with(|latest| latest.replace(text.clone()));
-        if before.as_ref() != Ok(&text) && environment::logs_errors() {
+        let before = LATEST.with(|latest| latest.replace(text.clone()));
+        if before != text && environment::logs_errors() {
             log!(Failure, Warn, "{message}");
         }
         *lock(&LATEST_OF_ALL) = text;
@@ -118,9 +120,15 @@ pub(crate) fn contain<T>(body: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
 
 #[cold]
 fn fail(function: &str, failure: Failure) -> Code {
-    if failure.code() != Code::InProgress {
+    let note = || {
         failure.record(function);
-        group::spoil(&failure);
+        if !queries::NAMES.contains(&function) {
+            group::spoil(&failure);
+        }
+        Ok(())
+    };
+    if failure.code() != Code::InProgress {
+        let _ = contain(note);
     }
     failure.code()
 }
@@ -147,13 +155,17 @@ extern "C" fn ncclGetLastError(comm: Handle) -> *const c_char {
         if let Some(failure) = comm.profile().ok().and_then(|it| it.untold_failure()) {
             failure.record("the communicator has failed");
         }
-        let latest = LATEST.with_borrow(Clone::clone).or_else(|| lock(&LATEST_OF_ALL).clone());
-        Ok(SHOWN.with_borrow_mut(|shown| {
-            if let Some(latest) = latest.filter(|latest| latest != shown) {
+        let latest = LATEST.with(|it| it.borrow().clone()).or_else(|| lock(&LATEST_OF_ALL).clone());
+        Ok(SHOWN.with(|shown| {
+            let mut shown = shown.borrow_mut();
+            if *shown != latest {
                 *shown = latest;
             }
-            shown.as_ptr()
+            shown.as_deref().unwrap_or_default().as_ptr()
         }))
     };
     contain(show).unwrap_or(c"".as_ptr())
 }
+
+twin!(ncclGetErrorString(code: c_int) -> *const c_char);
+twin!(ncclGetLastError(comm: Handle) -> *const c_char);

@@ -55,6 +55,7 @@ macro_rules! warn {
             });
             $blank
         }
+        crate::twin!($name() -> $type);
     )*};
 }
 

@@ -16,6 +16,7 @@ use crate::{export, group};
 type List = *const usize;
 
 export! {
+    #[twin(false)]
     fn unisonoAllGatherv(
         input: Buffer, output: Buffer, counts: List, offsets: List, data_type: c_int, comm: Handle, stream: RawStream,
     ) {
@@ -27,6 +28,7 @@ export! {
         group::submit(rank, call.into())
     }
 
+    #[twin(false)]
     fn unisonoReduceScatterv(
         input: Buffer, counts: List, offsets: List, output: Buffer, data_type: c_int, op: c_int, comm: Handle, stream: RawStream,
     ) {
@@ -40,6 +42,7 @@ export! {
         group::submit(rank, call.into())
     }
 
+    #[twin(false)]
     fn unisonoAlltoAllv(
         input: Buffer, input_counts: List, input_offsets: List, output: Buffer, output_counts: List, output_offsets: List,
         data_type: c_int, comm: Handle, stream: RawStream,

@@ -45,17 +45,18 @@ impl Communicator {
         Self::join_posted(&mut || Ok(Some(id.clone())), "", rank, ranks, settings, gpu)
     }
 
-    /// As [`Self::join`], but it gives up when `alarm` goes off.
+    /// As [`Self::join`], but it reads the id from `source` for each try, since what is posted there
+    /// may be left over from an earlier job, and it gives up when `alarm` goes off.
     pub fn join_unless(
         alarm: Alarm,
-        id: &UniqueId,
+        source: &mut dyn FnMut() -> Result<Option<UniqueId>>,
         (rank, ranks): (Rank, usize),
         settings: Settings,
         gpu: Option<Device>,
     ) -> Result<Self> {
         let applicant =
             Applicant { rank, ranks, settings, has_gpu: gpu.is_some(), alarm: Some(alarm) };
-        let source = Source { read: &mut || Ok(Some(id.0.clone())), place: "" };
+        let source = Source { read: &mut || Ok(source()?.map(|id| id.0)), place: "the store" };
         Ok(Self::assemble(applicant, source, gpu)?.0)
     }
 
@@ -227,6 +228,14 @@ impl Communicator {
         Ok(())
     }
 
+    pub(crate) fn plan_on_host(&self, call: &Call) -> Result<Job> {
+        let mut planner = self.planner.borrow_mut();
+        let arguments = planner.arguments(call);
+        let plan = planner.plan(&self.membership, call, &arguments)?;
+        self.last_choice.set(Some(plan.choice));
+        Ok(Job { plan, arguments, landing: None })
+    }
+
     /// Checks and plans calls that are to make progress together, but sends nothing.
     pub fn prepare(&self, calls: &[Call]) -> Result<Prepared<'_>> {
         self.membership.check()?;
@@ -246,14 +255,7 @@ impl Communicator {
             self.last_choice.set(batch.last_choice());
             Work::Gpu(batch)
         } else {
-            let mut planner = self.planner.borrow_mut();
-            let job = |call| {
-                let arguments = planner.arguments(call);
-                let plan = planner.plan(&self.membership, call, &arguments)?;
-                self.last_choice.set(Some(plan.choice));
-                Ok(Job { plan, arguments, landing: None })
-            };
-            Work::Host(calls.iter().map(job).collect::<Result<_>>()?)
+            Work::Host(calls.iter().map(|call| self.plan_on_host(call)).collect::<Result<_>>()?)
         };
         Ok(Prepared { communicator: self, work })
     }

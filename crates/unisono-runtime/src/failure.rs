@@ -1,6 +1,7 @@
 //! Fails a communicator, and tells of its failure.
 
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
 
 use unisono_observe::log;
 use unisono_transport::{Cause, Creator, Report};
@@ -52,6 +53,33 @@ impl Control {
             Some(membership) => question(&membership),
             None => self.failure.get().cloned().map_or(Ok(()), Err),
         }
+    }
+}
+
+/// When one communicator of a group fails, the calls of the others get a moment to end, and then
+/// fail too. Their peers may have had the same error, and so never make them.
+#[derive(Default)]
+pub(crate) struct SharedFate(Option<(Error, Instant)>);
+
+impl SharedFate {
+    const MOMENT: Duration = Duration::from_secs(1);
+
+    pub(crate) fn share<'a>(
+        &mut self,
+        failure: Option<&Error>,
+        unfinished: impl Iterator<Item = &'a Membership>,
+    ) {
+        let Some(failure) = failure else { return };
+        let (cause, since) = self.0.get_or_insert_with(|| (failure.clone(), Instant::now()));
+        if since.elapsed() > Self::MOMENT {
+            let message = format!("its group gave up because another communicator failed: {cause}");
+            let error = Error::new(cause.kind(), message);
+            unfinished.for_each(|it| _ = it.break_down(Fingerprint::default(), error.clone()));
+        }
+    }
+
+    pub(crate) fn cause(self) -> Option<Error> {
+        self.0.map(|(cause, _)| cause)
     }
 }
 

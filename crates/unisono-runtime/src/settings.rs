@@ -41,7 +41,7 @@ pub struct Settings {
 
 /// Variables that are read where they are needed, for the whole process.
 const OF_THE_PROCESS: &[&str] =
-    &["UNISONO_CACHE", "UNISONO_DEVICE", "UNISONO_LOG", "UNISONO_NVRTC"];
+    &["UNISONO_CACHE", "UNISONO_DEVICE", "UNISONO_LIBRARY", "UNISONO_LOG", "UNISONO_NVRTC"];
 
 type Setter = fn(&mut Settings, &str) -> Result<()>;
 

@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 use unisono_transport::{Alarm, Invitation, Rendezvous, Source};
-use unisono_types::{Collective, DataType, Error, Op, Rank, Result};
+use unisono_types::{Collective, DataType, Error, ErrorKind, Op, Rank, Result};
 
 use crate::joining::Applicant;
 use crate::{Buffers, Communicator, Region, Request, Settings, UniqueId};
@@ -21,8 +21,9 @@ impl Communicator {
     }
 
     /// A communicator of all ranks but the `excluded`, who take no part and need not be there. It
-    /// also works after a failure. Nothing keeps the excluded from doing the same.
-    pub fn without(&self, excluded: &[Rank], settings: &Settings) -> Result<Self> {
+    /// also works after a failure. It gives up when `alarm` goes off. Nothing keeps the
+    /// excluded from doing the same.
+    pub fn without(&self, excluded: &[Rank], settings: &Settings, alarm: Alarm) -> Result<Self> {
         self.membership.check_process()?;
         let (own, ranks) = (self.rank(), self.ranks());
         if let Some(wrong) = excluded.iter().find(|&&rank| rank == own || rank >= ranks) {
@@ -37,8 +38,18 @@ impl Communicator {
             .entry(members.clone())
             .and_modify(|it| *it += 1)
             .or_default();
-        let alarm = self.membership.endpoint.alarm_for(&members, None);
-        Ok(self.regroup(&format!("subset {number} of {members:?}"), &members, alarm, settings)?.0)
+        let loss = self.membership.endpoint.alarm_for(&members, None);
+        let alarm = std::sync::Arc::new(move || alarm().or_else(&*loss));
+        match self.regroup(&format!("subset {number} of {members:?}"), &members, alarm, settings) {
+            Ok((smaller, _)) => Ok(smaller),
+            Err(error) if error.kind() == ErrorKind::Timeout => {
+                let message = format!(
+                    "all ranks but {excluded:?} must call this with that same list; among those, {error}"
+                );
+                Err(Error::new(ErrorKind::Timeout, message))
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// A communicator of `ranks` ranks, in which this one's keep their numbers and the further ones

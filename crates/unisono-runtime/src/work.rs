@@ -1,11 +1,14 @@
 //! Calls that are planned, and calls that are under way.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use unisono_device::Event;
+use unisono_transport::Waiter;
 use unisono_types::{Error, Result};
 
 use crate::Communicator;
+use crate::failure::SharedFate;
 use crate::gpu::Batch;
 use crate::host::{Completion, HostExecutor, Job};
 use crate::membership::Membership;
@@ -38,7 +41,8 @@ impl Prepared<'_> {
     }
 
     /// As [`Self::run`], for the calls of several communicators that depend on each other. One
-    /// failure does not hold back the rest, since those already issued wait for them.
+    /// failure does not hold back the rest, since those already issued wait for them, but see
+    /// [`SharedFate`].
     ///
     /// # Safety
     /// As for [`Self::run`], and no two may be of the same communicator.
@@ -64,9 +68,23 @@ impl Prepared<'_> {
             // SAFETY: the caller's contract.
             return outcome.and(unsafe { HostExecutor::run_together(on_host) });
         }
+        let memberships: Vec<_> =
+            on_host.iter().map(|(executor, _)| executor.membership()).collect();
         // SAFETY: all that start are waited for below.
         let started: Vec<_> =
             on_host.into_iter().map(|(executor, jobs)| unsafe { executor.start(jobs) }).collect();
+        let mut fate = SharedFate::default();
+        let is_running = |index: &usize| started[*index].as_ref().is_ok_and(|it| !it.is_done());
+        while let Some(Ok(running)) = (0..started.len()).find(is_running).map(|it| &started[it]) {
+            running.wait_for(Waiter::NAP);
+            let failure = memberships.iter().find_map(|it| it.check().err());
+            fate.share(
+                failure.as_ref(),
+                (0..started.len()).filter(is_running).map(|it| memberships[it]),
+            );
+        }
+        // The cause first, and not what has followed from it.
+        let outcome = fate.cause().map_or(outcome, Err);
         started.into_iter().map(|completion| completion?.wait()).fold(outcome, Result::and)
     }
 
@@ -79,7 +97,7 @@ impl Prepared<'_> {
             Work::Host(jobs) => {
                 // SAFETY: the caller's contract.
                 let completion = unsafe { self.communicator.host.start(jobs)? };
-                return Ok(Ticket(State::Host(completion)));
+                return Ok(Ticket::of(completion));
             }
             Work::Gpu(batch) => batch,
         };
@@ -106,6 +124,25 @@ enum State {
 }
 
 impl Ticket {
+    pub(crate) fn of(completion: Arc<Completion>) -> Self {
+        Self(State::Host(completion))
+    }
+
+    /// Returns whether it is done, as soon as it is or after about `limit`.
+    pub fn wait_for(&self, limit: Duration) -> bool {
+        if let State::Host(completion) = &self.0 {
+            return completion.wait_for(limit);
+        }
+        let started = Instant::now();
+        while !self.is_done() && started.elapsed() < limit {
+            match started.elapsed() {
+                brief if brief < Duration::from_millis(1) => std::thread::yield_now(),
+                waited => std::thread::sleep(waited / 16),
+            }
+        }
+        self.is_done()
+    }
+
     /// Whether [`Self::wait`] would return at once.
     pub fn is_done(&self) -> bool {
         match &self.0 {

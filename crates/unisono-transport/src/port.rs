@@ -134,6 +134,14 @@ impl Port {
         Ok(is_complete)
     }
 
+    /// Whether the next message has begun to arrive. None may be half read.
+    pub fn has_message(&mut self) -> bool {
+        let first = &mut self.streams[0];
+        first.connect(&self.endpoint, false);
+        let waiting = first.state.socket().map(rustix::io::ioctl_fionread);
+        waiting.is_some_and(|bytes| bytes.is_ok_and(|bytes| bytes > 0))
+    }
+
     /// Changes whenever a wait for this port makes progress.
     pub fn moved(&self) -> usize {
         self.moved

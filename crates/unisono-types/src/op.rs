@@ -99,6 +99,21 @@ named_enum! {
 }
 
 impl Operator {
+    /// The [`Op`], which has `scalar` if it is a pre-multiplied sum.
+    pub const fn with(self, scalar: Scalar) -> Op {
+        match self {
+            Self::Sum => Op::Sum,
+            Self::Prod => Op::Prod,
+            Self::Max => Op::Max,
+            Self::Min => Op::Min,
+            Self::Avg => Op::Avg,
+            Self::PreMulSum => Op::PreMulSum(scalar),
+            Self::BitAnd => Op::BitAnd,
+            Self::BitOr => Op::BitOr,
+            Self::BitXor => Op::BitXor,
+        }
+    }
+
     /// Whether it is defined for `data_type`: the bitwise ones take integers only.
     pub const fn accepts(self, data_type: DataType) -> bool {
         !(matches!(self, Self::BitAnd | Self::BitOr | Self::BitXor) && data_type.is_float())

@@ -4,7 +4,7 @@ mod policy;
 
 use std::time::{Duration, Instant};
 
-pub(crate) use policy::{Activity, Watched};
+pub(crate) use policy::{Activity, Watched, abstain};
 
 use crate::Device;
 use crate::cuda::{Driver, abi};

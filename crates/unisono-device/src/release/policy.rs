@@ -5,10 +5,20 @@
 //! every known stream is idle, behind a gate that keeps new work out. The same rule protects memory
 //! that a peer's kernel may still touch after a failed call.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, TryLockError};
 
 use crate::lock;
+
+thread_local! {
+    static ABSTAINS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Keeps this thread from ever running releases.
+pub(crate) fn abstain() {
+    ABSTAINS.set(true);
+}
 
 /// What a stream is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +90,7 @@ impl Releaser {
 
     /// Runs the queued releases if this is a quiet moment. It never waits for one.
     pub(crate) fn collect(&self) {
-        while self.has_unfinished() {
+        while self.has_unfinished() && !ABSTAINS.get() {
             let dependents = self.release_queued();
             if dependents.is_empty() {
                 break;

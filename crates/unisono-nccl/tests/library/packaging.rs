@@ -20,7 +20,10 @@ fn words(text: &str) -> BTreeSet<&str> {
 #[test]
 fn every_function_of_nccl_is_exported() {
     let Some(nvidia) = nvidia() else { return };
-    assert_eq!(exports(&library(), "nccl"), exports(&nvidia.join("nccl/lib/libnccl.so.2"), "nccl"));
+    let theirs = nvidia.join("nccl/lib/libnccl.so.2");
+    assert_eq!(exports(&library(), "nccl"), exports(&theirs, "nccl"));
+    let twins = &exports(&theirs, "pnccl") - &exports(&library(), "pnccl");
+    assert!(twins.is_empty(), "{twins:?}");
 }
 
 #[test]

@@ -83,7 +83,7 @@ impl Membership {
             ),
             Cause::Aborted => (
                 ErrorKind::Aborted,
-                "aborted the communicator; shrink it, or make a new one".into(),
+                "aborted the communicator, or revoked it; shrink it, or make a new one".into(),
             ),
             Cause::Shrinking => (
                 ErrorKind::Aborted,

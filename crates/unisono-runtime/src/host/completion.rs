@@ -2,9 +2,10 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
-use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Condvar, Mutex, OnceLock};
+use std::time::Duration;
 
-use unisono_transport::Creator;
+use unisono_transport::{Creator, Waiter, lock};
 use unisono_types::{Error, Result};
 
 use crate::failure::check_process;
@@ -21,7 +22,7 @@ pub(crate) struct Completion {
 }
 
 impl Completion {
-    pub(super) fn new(calls: usize) -> Self {
+    pub(crate) fn new(calls: usize) -> Self {
         Self {
             creator: Creator::current(),
             remaining: calls.into(),
@@ -46,13 +47,22 @@ impl Completion {
         self.remaining.load(Acquire) == 0 || !self.creator.is_current()
     }
 
+    /// Returns whether it is done, as soon as it is or after `limit`.
+    pub(crate) fn wait_for(&self, limit: Duration) -> bool {
+        (0..YIELDS).take_while(|_| !self.is_done()).for_each(|_| std::thread::yield_now());
+        if !self.is_done() {
+            drop(self.ended.wait_timeout_while(lock(&self.sleepers), limit, |()| !self.is_done()));
+        }
+        self.is_done()
+    }
+
     /// It needs no deadline of its own: each of the calls has one.
     pub(crate) fn wait(&self) -> Result<()> {
         // A forked child has no thread that would end the calls.
         check_process(self.creator)?;
-        (0..YIELDS).take_while(|_| !self.is_done()).for_each(|_| std::thread::yield_now());
-        let guard = self.sleepers.lock().unwrap_or_else(PoisonError::into_inner);
-        drop(self.ended.wait_while(guard, |()| !self.is_done()));
+        while !self.wait_for(Waiter::NAP) {
+            crate::interruption::allow();
+        }
         self.error.get().cloned().map_or(Ok(()), Err)
     }
 }

@@ -179,6 +179,7 @@ impl Task<'_> {
     /// Ends a long wait for `peer` with an error, if it is in vain or has lasted too long.
     #[cold]
     pub(super) fn check_stall(&mut self, peer: Rank) -> Result<()> {
+        crate::interruption::allow();
         let Cursor { call, done, next, awaited, stall, .. } = self.cursor;
         let port = if let Some(Awaited::Port(index)) = *awaited {
             Some(self.track.port(index))

@@ -16,6 +16,7 @@ use super::planner::{Arguments, Plan};
 use super::sprint;
 use super::track::Track;
 use crate::Route;
+use crate::failure::SharedFate;
 use crate::membership::Membership;
 
 /// A planned call.
@@ -185,9 +186,12 @@ impl Engine {
             return Ok(());
         };
         let (mut waiter, mut first_error) = (owner.waiter(plane), None);
-        let mut finished =
-            |_, outcome: Result<()>| first_error = first_error.take().or(outcome.err());
+        let mut fate = SharedFate::default();
         while engines.iter().any(|engine| engine.is_busy()) {
+            let busy = engines.iter().filter(|engine| engine.is_busy());
+            fate.share(first_error.as_ref(), busy.map(|engine| &*engine.membership));
+            let mut finished =
+                |_, outcome: Result<()>| first_error = first_error.take().or(outcome.err());
             let is_long = waiter.is_long();
             if engines
                 .iter_mut()
@@ -230,6 +234,16 @@ impl Engine {
     pub(crate) fn watch(&self, list: &mut Watchlist) {
         for lane in self.busy.iter().filter_map(|&index| self.lanes[index].as_ref()) {
             lane.queue[0].cursor.watch(&lane.track, &lane.queue[0].job.plan, list);
+        }
+    }
+
+    /// Whether a send of `peer`'s has begun to arrive. No receive from it may be queued.
+    pub(crate) fn has_message_from(&mut self, peer: Rank) -> bool {
+        let membership = &*self.membership;
+        let track = &mut lane(&mut self.lanes, membership, self.plane, Route::RecvFrom(peer)).track;
+        match track.links.first() {
+            Some(link) => link.receiver.peek(0).is_some(),
+            None => track.open_port(membership, 0).has_message(),
         }
     }
 

@@ -31,7 +31,7 @@ pub(crate) use self::gpu_moves::{GpuMoves, Pinned};
 pub(crate) use self::planner::Planner;
 use self::planner::{Arguments, Plan};
 pub(crate) use self::shortcuts::{Shortcuts, Summary};
-use crate::membership::Presence;
+use crate::membership::{Membership, Presence};
 use crate::pool::Worker;
 
 /// Calls, and what is to be told of the end of each.
@@ -137,6 +137,17 @@ impl HostExecutor {
             worker.wake();
         }
         Ok(completion)
+    }
+
+    pub(crate) fn membership(&self) -> &Membership {
+        &self.presence.0
+    }
+
+    /// The engine, for an owner that drives it alone.
+    pub(crate) fn engine(&mut self) -> &mut Engine {
+        assert!(self.is_idle());
+        // SAFETY: the engine is ours while nothing is unfinished.
+        unsafe { &mut *self.shared.engine.get() }
     }
 
     #[inline]

@@ -59,6 +59,7 @@ impl Recipient for Registry {
         file: Option<OwnedFd>,
         payload: &[u8],
     ) -> Result<(), String> {
+        Device::leave_releases_to_other_threads();
         let outcome = match errand {
             Errand::Map { key, bytes, slot } => {
                 let file = file.ok_or("no file came with the request")?;

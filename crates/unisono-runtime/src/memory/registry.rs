@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
 
 use unisono_device::kernel::abi::{LOAN_SLOTS, loan_shift};
 use unisono_device::{Device, SharedMemory};
@@ -16,6 +17,9 @@ use super::guests::Guests;
 use crate::gpu::GpuExecutor;
 use crate::membership::Membership;
 use crate::{Communicator, Region};
+
+/// Staging does the job too, so a peer that is stopped is not worth a long wait.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Registry {
     pub(super) membership: Arc<Membership>,
@@ -133,8 +137,10 @@ impl Registered {
             return Err("it spans several allocations".into());
         }
         let (membership, bytes) = (self.registry.membership.clone(), exported.len());
-        let (errand, timeout) =
-            (Errand::Map { key: self.key, bytes, slot: self.slot }, membership.settings.timeout);
+        let (errand, deadline) = (
+            Errand::Map { key: self.key, bytes, slot: self.slot },
+            Instant::now() + PATIENCE.min(membership.settings.timeout),
+        );
         self.exported = exported;
         let mut outcome = if self.slot == Some(LOAN_SLOTS) {
             Err("too many buffers are registered".into())
@@ -143,15 +149,18 @@ impl Registered {
         };
         for &peer in membership.neighbours().iter().filter(|&&peer| peer != membership.rank) {
             let file = file.try_clone().map_err(|cause| cause.to_string())?;
+            let timeout = deadline.saturating_duration_since(Instant::now());
             match membership.endpoint.send_errand(
                 peer,
                 (errand, Some(file), Vec::new()),
                 false,
                 timeout,
             ) {
-                Ok(()) => self.mapped_by.push(peer),
+                Ok(()) => {}
                 Err(reason) => outcome = Err(format!("rank {peer} cannot map it: {reason}")),
             }
+            // Also if it was late, since it may yet do so.
+            self.mapped_by.push(peer);
         }
         outcome
     }

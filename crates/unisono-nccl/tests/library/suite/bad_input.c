@@ -44,7 +44,7 @@ CASE(null_stale_and_wild_handles) {
 CASE(wrong_arguments) {
   float *buffer = floats(self, 64);
   ncclComm_t child;
-  ncclUniqueId foreign = {{0}};
+  ncclUniqueId foreign = {{1}}, blank = {{0}};
   ncclRedOp_t op;
   uint64_t value;
   REFUSED(ncclAllReduce(NULL, buffer, 8, ncclFloat, ncclSum, ON));
@@ -71,6 +71,12 @@ CASE(wrong_arguments) {
   }
   REFUSED(ncclAllReduce(buffer, buffer, 8, ncclFloat, ncclNumOps, ON));
   REFUSED(ncclCommInitRank(&child, RANKS, foreign, 0));
+  if (getenv("NCCL_COMM_ID")) {
+    OK(ncclCommInitRank(&child, RANKS, blank, self->rank));
+    OK(ncclCommDestroy(child));
+  } else {
+    REFUSED(ncclCommInitRank(&child, RANKS, blank, 0));
+  }
   REFUSED(ncclCommInitRank(NULL, 1, self->ids[0], 0));
   REFUSED(ncclCommInitAll(&child, -1, NULL));
   REFUSED(ncclCommInitRankScalable(&child, 1, 0, 1, NULL, NULL));

@@ -1,0 +1,162 @@
+//! One rank's communicator. Threads take turns at it.
+
+use std::sync::{Arc, Mutex};
+
+use pyo3::prelude::*;
+use unisono_device::Stream;
+use unisono_runtime::{Communicator, Control, Prepared, UniqueId};
+use unisono_types::{Error, Result};
+
+use crate::call::RawCall;
+use crate::error::raise;
+use crate::ticket::Ticket;
+use crate::{lock, waiting};
+
+#[pyclass(frozen, module = "unisono._native")]
+pub(crate) struct Comm {
+    /// Empty once it is closed. It is never locked by a thread that holds the interpreter.
+    shared: Arc<Mutex<Option<Communicator>>>,
+    control: Control,
+    #[pyo3(get)]
+    rank: usize,
+    #[pyo3(get)]
+    ranks: usize,
+    #[pyo3(get)]
+    hosts: usize,
+    #[pyo3(get)]
+    device: Option<usize>,
+}
+
+#[pymethods]
+impl Comm {
+    fn run(&self, py: Python<'_>, call: RawCall, stream: Option<usize>) -> PyResult<()> {
+        // SAFETY: the package keeps the buffers alive until the call has ended.
+        self.with(py, |comm| unsafe {
+            let stream = stream_of(comm, stream)?;
+            match call.request(&stream)? {
+                Some(request) => comm.run_request(request),
+                None => comm.run(&call.check(comm.caller(), &stream)?),
+            }
+        })
+    }
+
+    fn run_all(&self, py: Python<'_>, calls: Vec<RawCall>, stream: Option<usize>) -> PyResult<()> {
+        // SAFETY: as in `run`.
+        self.with(py, |comm| unsafe { prepare(comm, &calls, stream)?.run() })
+    }
+
+    fn start(
+        &self,
+        py: Python<'_>,
+        calls: Vec<RawCall>,
+        stream: Option<usize>,
+        owners: Py<PyAny>,
+    ) -> PyResult<Ticket> {
+        // SAFETY: the ticket keeps the buffers' owners until the calls have ended.
+        let ticket = self.with(py, |comm| unsafe { prepare(comm, &calls, stream)?.start() })?;
+        Ok(Ticket::new(ticket, None, owners))
+    }
+
+    fn order(&self, py: Python<'_>, earlier: usize, later: usize) -> PyResult<()> {
+        self.with(py, |comm| match [earlier, later].map(|it| stream_of(comm, Some(it))) {
+            [Ok(Some(earlier)), Ok(Some(later))] => later.follow(&earlier),
+            [earlier, later] => earlier.and(later).map(drop),
+        })
+    }
+
+    fn split(&self, py: Python<'_>, color: Option<u32>, key: i64) -> PyResult<Option<Self>> {
+        Ok(self.aside(py, move |comm| comm.split(color, key, comm.settings()))?.map(Self::from))
+    }
+
+    fn shrink(&self, py: Python<'_>) -> PyResult<Self> {
+        self.aside(py, Communicator::shrink).map(Self::from)
+    }
+
+    fn grow(&self, py: Python<'_>, id: &[u8], ranks: usize) -> PyResult<Self> {
+        let id = UniqueId::from_bytes(id).map_err(raise)?;
+        self.aside(py, move |comm| comm.grow(&id, ranks, comm.settings())).map(Self::from)
+    }
+
+    fn abort(&self) {
+        self.control.abort();
+    }
+
+    fn check(&self, thoroughly: bool) -> PyResult<()> {
+        if thoroughly { self.control.check() } else { self.control.failure() }.map_err(raise)
+    }
+
+    fn last_algorithm(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        self.with(py, |comm| Ok(comm.last_choice().map(|choice| choice.to_string())))
+    }
+
+    fn close(&self, py: Python<'_>) {
+        py.detach(|| drop(lock(&self.shared).take()));
+    }
+}
+
+impl Comm {
+    pub(crate) fn surrender(&self, py: Python<'_>) -> Result<Communicator> {
+        py.detach(|| lock(&self.shared).take().ok_or_else(closed))
+    }
+
+    fn with<T: Send>(
+        &self,
+        py: Python<'_>,
+        call: impl FnOnce(&Communicator) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        waiting::abortably(py, &self.control, || {
+            call(lock(&self.shared).as_ref().ok_or_else(closed)?)
+        })
+    }
+
+    fn aside<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&Communicator) -> Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        let shared = self.shared.clone();
+        waiting::aside(
+            py,
+            move || work(lock(&shared).as_ref().ok_or_else(closed)?),
+            || self.abort(),
+        )
+    }
+}
+
+impl From<Communicator> for Comm {
+    fn from(comm: Communicator) -> Self {
+        Self {
+            control: comm.control(),
+            rank: comm.rank(),
+            ranks: comm.ranks(),
+            hosts: comm.hosts(),
+            device: comm.device().map(|gpu| gpu.ordinal()),
+            shared: Arc::new(Some(comm).into()),
+        }
+    }
+}
+
+pub(crate) fn closed() -> Error {
+    Error::invalid_argument("the communicator has been closed")
+}
+
+fn prepare<'a>(
+    comm: &'a Communicator,
+    calls: &[RawCall],
+    stream: Option<usize>,
+) -> Result<Prepared<'a>> {
+    let stream = stream_of(comm, stream)?;
+    let calls: Vec<_> =
+        calls.iter().map(|call| call.check(comm.caller(), &stream)).collect::<Result<_>>()?;
+    comm.prepare(&calls)
+}
+
+fn stream_of(comm: &Communicator, raw: Option<usize>) -> Result<Option<Stream>> {
+    let borrow = |raw| {
+        let without = "the buffers are on a GPU, but this communicator was made without a device";
+        let gpu = comm.device().ok_or_else(|| Error::invalid_argument(without))?;
+        // SAFETY: the caller's stream is valid for the length of the call.
+        Ok(unsafe { Stream::borrow_raw(gpu, std::ptr::with_exposed_provenance_mut(raw)) })
+    };
+    raw.map(borrow).transpose()
+}

@@ -1,0 +1,89 @@
+//! Making communicators.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use pyo3::prelude::*;
+use unisono_device::Device;
+use unisono_runtime::{Communicator, Settings, UniqueId};
+use unisono_types::{Error, ErrorKind, Result};
+
+use crate::comm::Comm;
+use crate::error::raise;
+use crate::waiting::aside;
+
+type Pairs = Vec<(String, String)>;
+
+/// The settings of a communicator that is yet to be made.
+#[pyclass(frozen, module = "unisono._native")]
+pub(crate) struct Setup(Settings);
+
+#[pymethods]
+impl Setup {
+    #[new]
+    fn new(defaults: Pairs, overrides: Pairs) -> PyResult<Self> {
+        let apply = |mut settings: Settings, pairs: Pairs| {
+            pairs.iter().try_for_each(|(name, value)| settings.set(name, value)).map(|()| settings)
+        };
+        let settings = apply(Settings::default(), defaults).and_then(Settings::overridden_by_env);
+        settings.and_then(|settings| apply(settings, overrides)).map(Self).map_err(raise)
+    }
+
+    fn new_id(&self) -> PyResult<[u8; 128]> {
+        UniqueId::with_settings(&self.0).map(|id| id.to_bytes()).map_err(raise)
+    }
+
+    fn join(
+        &self,
+        py: Python<'_>,
+        read_id: Py<PyAny>,
+        rank: usize,
+        ranks: usize,
+        device: Option<usize>,
+    ) -> PyResult<Comm> {
+        let (settings, is_interrupted) = (self.0.clone(), Arc::new(AtomicBool::new(false)));
+        let flag = is_interrupted.clone();
+        let alarm = Arc::new(move || flag.load(Relaxed).then(interrupted));
+        let join = move || {
+            Communicator::join_unless(
+                alarm,
+                &mut || read(&read_id),
+                (rank, ranks),
+                settings,
+                open(device)?,
+            )
+        };
+        aside(py, join, || is_interrupted.store(true, Relaxed)).map(Comm::from)
+    }
+
+    fn join_launch(&self, py: Python<'_>, device: Option<usize>) -> PyResult<Comm> {
+        let settings = self.0.clone();
+        aside(py, move || Communicator::from_env(settings, open(device)?), || ()).map(Comm::from)
+    }
+
+    fn local(&self, py: Python<'_>, devices: Vec<Option<usize>>) -> PyResult<Vec<Comm>> {
+        let settings = self.0.clone();
+        let make = move || {
+            Communicator::local(settings, devices.into_iter().map(open).collect::<Result<_>>()?)
+        };
+        Ok(aside(py, make, || ())?.into_iter().map(Comm::from).collect())
+    }
+}
+
+fn open(device: Option<usize>) -> Result<Option<Device>> {
+    device.map(Device::open).transpose()
+}
+
+fn read(read_id: &Py<PyAny>) -> Result<Option<UniqueId>> {
+    // After an interruption, the interpreter may be shutting down.
+    let bytes = Python::try_attach(|py| {
+        let bytes = read_id.call0(py).and_then(|id| id.extract::<Option<Vec<u8>>>(py));
+        bytes.map_err(|cause| Error::system("get the job's id", cause))
+    });
+    bytes.ok_or_else(interrupted)??.map(|bytes| UniqueId::from_bytes(&bytes)).transpose()
+}
+
+fn interrupted() -> Error {
+    Error::new(ErrorKind::Aborted, "it was interrupted")
+}
