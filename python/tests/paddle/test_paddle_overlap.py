@@ -24,8 +24,9 @@ def test_calls_return_at_once_and_finish_unattended():
         dist.all_reduce(data, sync_op=False),
     ]
     if rank != LATE:
-        # The late rank cannot have started, and computing goes on meanwhile.
-        check(tensor(0) * 2, values(0) * 2)
+        # The late rank cannot have started. Computing goes on, and in other memory than the calls'.
+        shapes = [(3,), SHAPE, (RANKS, *SHAPE)] * 4
+        check([tensor(0, shape) * 2 for shape in shapes], [values(0, each) * 2 for each in shapes])
         assert not any(task.is_completed() for task in tasks)
         dist.barrier(side)
     deadline = time.monotonic() + 20

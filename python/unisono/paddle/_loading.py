@@ -33,10 +33,12 @@ def import_paddle_with_plugin() -> ctypes.CDLL:
     os.environ[f"FLAGS_selected_{DEVICE}s"] = "0"
     os.environ["CUSTOM_DEVICE_ROOT"] = str(plugin.parent)
     try:
-        importlib.import_module("paddle")
+        paddle = importlib.import_module("paddle")
     finally:
         # Child processes get the device only if they ask for it.
         del os.environ["CUSTOM_DEVICE_ROOT"]
+    # Paddle's pool would hand out memory that a call still uses, and so make its new owner wait.
+    paddle.set_flags({"FLAGS_use_system_allocator": True})
     return library
 
 

@@ -17,9 +17,15 @@ C_Status allocate(C_Device, void** data, size_t bytes) {
   return posix_memalign(data, alignment, bytes) == 0 ? C_SUCCESS : C_FAILED;
 }
 
+// Paddle frees the temporaries of an asynchronous call while that is in flight.
 C_Status deallocate(C_Device, void* data, size_t bytes) {
-  Scheduler::instance().drain({writes(data, bytes)});
-  std::free(data);
+  Scheduler& scheduler = Scheduler::instance();
+  Accesses accesses{writes(data, bytes)};
+  if (scheduler.last_conflict(accesses)) {
+    scheduler.issue(std::make_shared<Job>(accesses, [=] { std::free(data); }));
+  } else {
+    std::free(data);
+  }
   return C_SUCCESS;
 }
 
@@ -70,6 +76,11 @@ void add_memory_hooks(C_DeviceInterface& hooks) {
   hooks.device_memory_stats = measure;
   hooks.device_min_chunk_size = [](C_Device, size_t* bytes) {
     *bytes = alignment;
+    return C_SUCCESS;
+  };
+  // Keeps Paddle from pooling memory, together with the flag that _loading.py sets.
+  hooks.device_max_chunk_size = [](C_Device, size_t* bytes) {
+    *bytes = 0;
     return C_SUCCESS;
   };
 }

@@ -1,8 +1,8 @@
 // Runs work in the background, in an order that looks as if each job ran when it was issued.
 //
-// Paddle frees and reuses the temporaries of an asynchronous call while the call is in flight, so
-// the order of streams is not enough. Every job declares what it touches, and waits for the earlier
-// jobs that touch the same.
+// Paddle copies and frees the buffers of a call without regard to its stream, so the order of
+// streams is not enough. Every job declares what it touches, and waits for the earlier jobs that
+// touch the same.
 
 #pragma once
 
