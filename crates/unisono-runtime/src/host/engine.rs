@@ -99,7 +99,7 @@ impl Engine {
             plane,
             lanes,
             busy: Vec::new(),
-            workspace: Workspace::new(gpu),
+            workspace: Workspace::new(&membership, gpu),
             last_check: Instant::now(),
             membership,
         }

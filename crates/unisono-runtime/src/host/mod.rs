@@ -5,6 +5,7 @@ mod background;
 mod binder;
 mod binding;
 mod completion;
+mod crew;
 mod cursor;
 mod engine;
 mod gpu_moves;

@@ -7,19 +7,26 @@ use unisono_transport::{Cause, PeerHeaps};
 use unisono_types::{Error, Rank, Result};
 
 use super::binding::{BoundMove, CACHE_LINE, Operand, Written};
+use super::crew::Crew;
 use super::cursor::Task;
 use super::gpu_moves::GpuMoves;
+use super::planner::Plan;
 use super::staging;
 use super::track::Owner;
+use crate::membership::Membership;
 
 /// Room for the strips of a fold's sources that have to be fetched. Small enough for the cache.
 const FETCH_BYTES: usize = 256 << 10;
+/// A thread's part of a move is at least this long.
+const SHORTEST_PART: usize = 64 << 10;
+const LARGEST_CREW: usize = 4;
 
 /// Memory that moves reuse, so that they allocate only while it grows.
 #[derive(Default)]
 pub(super) struct Workspace {
     /// Performs the moves instead, if the buffers are on a GPU.
     pub(super) gpu: Option<GpuMoves>,
+    crew: Option<Crew>,
     sources: Vec<Source>,
     targets: Vec<Target>,
     fetched: Lines,
@@ -27,13 +34,26 @@ pub(super) struct Workspace {
 }
 
 impl Workspace {
-    pub(super) fn new(gpu: Option<GpuMoves>) -> Self {
-        Self { gpu, ..Self::default() }
+    pub(super) fn new(membership: &Membership, gpu: Option<GpuMoves>) -> Self {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let size = membership.is_mixed.then(|| cores() / membership.neighbours().len());
+        let crew = size.filter(|&size| size > 1).map(|size| Crew::new(size.min(LARGEST_CREW)));
+        Self { gpu, crew, ..Self::default() }
     }
 }
 
 // SAFETY: the pointers in it mean nothing between moves.
 unsafe impl Send for Workspace {}
+
+/// One thread's share of a move.
+struct Part {
+    sources: Vec<Source>,
+    targets: Vec<Target>,
+    len: usize,
+}
+
+// SAFETY: only one thread follows its pointers.
+unsafe impl Sync for Part {}
 
 /// Bytes that start on a cache line.
 #[derive(Default)]
@@ -78,6 +98,12 @@ impl Task<'_> {
             if movement.sources.iter().any(|source| track.bases[source.at.base].1 != Owner::Ours) {
                 return self.perform_on_loan(movement, len);
             }
+            if self.workspace.crew.is_some()
+                && len * self.plan.binding.widths[0] >= 2 * SHORTEST_PART
+            {
+                self.perform_together(movement, len);
+                return Ok(());
+            }
             if let ([source], [target], true) =
                 (&movement.sources[..], &movement.targets[..], movement.is_copy)
             {
@@ -92,6 +118,29 @@ impl Task<'_> {
             self.write(movement, &movement.targets, 0, len);
         }
         Ok(())
+    }
+
+    unsafe fn perform_together(&mut self, movement: &BoundMove, len: usize) {
+        let mut crew = self.workspace.crew.take().expect("the rank has a crew");
+        let shortest = SHORTEST_PART / self.plan.binding.widths[0];
+        let step = len.div_ceil(crew.size()).max(shortest).next_multiple_of(CACHE_LINE);
+        let part = |first: usize| {
+            let address =
+                |it: &Operand| self.track.address(it.at).wrapping_add(first * self.width(it));
+            Part {
+                sources: movement.sources.iter().map(|it| source(it, address(it))).collect(),
+                targets: movement.targets.iter().map(|it| self.target(it, first)).collect(),
+                len: step.min(len - first),
+            }
+        };
+        let parts: Vec<_> = (0..len).step_by(step).map(part).collect();
+        let (plan, scalar) = (self.plan, self.arguments.scalar);
+        crew.share(parts.len(), &|index| {
+            let Part { sources, targets, len } = &parts[index];
+            // SAFETY: the caller's contract, and the parts are disjoint.
+            unsafe { apply(plan, movement, sources, targets, *len, scalar) }
+        });
+        self.workspace.crew = Some(crew);
     }
 
     /// Performs a move that reads peers' buffers, and discards it if they have taken them back.
@@ -167,20 +216,9 @@ impl Task<'_> {
             let target = self.target(target, first);
             self.workspace.targets.push(target);
         }
-        let (Workspace { sources, targets, .. }, plan) = (&*self.workspace, self.plan);
-        // SAFETY: operands coincide or are disjoint, and lowering drops copies onto the source.
-        unsafe {
-            if movement.is_copy {
-                unisono_compute::copy(
-                    plan.simd,
-                    sources[0].address,
-                    targets,
-                    len * self.width(&movement.sources[0]),
-                );
-            } else {
-                plan.reducer.fold(sources, targets, len, self.arguments.scalar, movement.completes);
-            }
-        }
+        let Workspace { sources, targets, .. } = &*self.workspace;
+        // SAFETY: the caller's contract.
+        unsafe { apply(self.plan, movement, sources, targets, len, self.arguments.scalar) }
     }
 
     #[inline(always)]
@@ -216,6 +254,26 @@ impl Task<'_> {
         let action =
             format!("read rank {peer}'s buffer in {call} (UNISONO_SINGLE_COPY=off avoids that)");
         membership.break_down(call, Error::system(action, cause).blaming(peer))
+    }
+}
+
+#[inline(always)]
+unsafe fn apply(
+    plan: &Plan,
+    movement: &BoundMove,
+    sources: &[Source],
+    targets: &[Target],
+    len: usize,
+    scalar: u64,
+) {
+    // SAFETY: operands coincide or are disjoint, and lowering drops copies onto the source.
+    unsafe {
+        if movement.is_copy {
+            let bytes = len * plan.binding.widths[usize::from(sources[0].wide)];
+            unisono_compute::copy(plan.simd, sources[0].address, targets, bytes);
+        } else {
+            plan.reducer.fold(sources, targets, len, scalar, movement.completes);
+        }
     }
 }
 
