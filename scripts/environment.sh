@@ -9,6 +9,19 @@ install_python_packages() {
     .venv/bin/python -m pip install --quiet --disable-pip-version-check "$@"
 }
 
+# Installs Python packages in an environment of their own, .venv/NAME: install_in NAME PACKAGE...
+install_in() {
+    [[ -x .venv/$1/bin/pip ]] || python3 -m venv ".venv/$1"
+    ".venv/$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
+}
+
+# Apart from the rest, since it brings its own versions of NVIDIA's packages.
+provide_pytorch() {
+    echo "Making sure of PyTorch in .venv/pytorch, which takes about 6 GB" >&2
+    install_in pytorch torch numpy ml_dtypes transformers expecttest pytest
+    export PATH=$PATH:$PWD/.venv/pytorch/bin
+}
+
 # Installs those of these Debian packages that are missing.
 install_debian_packages() {
     [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$@" 2>&1 | sort -u) == installed ]] && return

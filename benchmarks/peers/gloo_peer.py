@@ -5,8 +5,8 @@ import sys
 import time
 from statistics import median
 
-import torch  # type: ignore[import-not-found, unused-ignore]
-import torch.distributed as dist  # type: ignore[import-not-found, unused-ignore]
+import torch
+import torch.distributed as dist
 
 BATCHES = 5
 PERIOD = 4093

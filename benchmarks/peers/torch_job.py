@@ -1,4 +1,4 @@
-"""Trains with DDP and FSDP2 over PyTorch's `nccl` backend, and times it. Started by pytorch.py."""
+"""Trains with DDP and FSDP2 over the `nccl` backend, and times it. Started by preloaded.py."""
 
 import ctypes
 import json
@@ -8,9 +8,9 @@ from collections.abc import Callable
 from statistics import median
 from typing import Any
 
-import torch  # type: ignore[import-not-found, unused-ignore]
-import torch.distributed as dist  # type: ignore[import-not-found, unused-ignore]
-from torch.distributed.fsdp import fully_shard  # type: ignore[import-not-found, unused-ignore]
+import torch
+import torch.distributed as dist
+from torch.distributed.fsdp import fully_shard
 
 STEPS, WIDTH, WORDS = 20, 256, 512
 BATCHES, CALLS = 5, 50

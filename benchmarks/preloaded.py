@@ -29,7 +29,7 @@ def main() -> None:
     add("--nccl", type=Path, required=True, help="libnccl.so.2, of version 2.30 or later")
     add("--library", type=Path, default=harness.ROOT / "target/release/libunisono_nccl.so")
     add("--timeout", type=float, default=300, help="seconds for a run (default: 300)")
-    add("--output", type=Path, default=harness.BUILD / "pytorch.json")
+    add("--output", type=Path, default=harness.BUILD / "preloaded.json")
     arguments = parser.parse_args()
 
     ours, theirs = (run_job(it, arguments.timeout) for it in (arguments.library, arguments.nccl))

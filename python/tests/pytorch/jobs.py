@@ -1,0 +1,34 @@
+"""Runs a function on the ranks of a process group."""
+
+import os
+import tempfile
+from datetime import timedelta
+
+import pytest
+from ranks import need, on_ranks
+
+torch = need("torch")
+import torch.distributed as dist  # noqa: E402
+
+import unisono.torch  # noqa: E402, F401
+
+needs_gpu = pytest.mark.skipif(torch.cuda.device_count() == 0, reason="it needs a GPU")
+
+
+def job(body, ranks=3, layout="cpu", seconds=30):
+    """Calls `body(rank, device)`. In `mixed` rank 0 has no GPU, and in `hosts` it is apart."""
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(rank):
+            torch.set_num_threads(1)
+            has_gpu = layout == "cuda" or (layout == "mixed" and rank > 0)
+            os.environ["UNISONO_DEVICE"] = "auto" if has_gpu else "cpu"
+            os.environ["UNISONO_HOST_ID"] = "apart" if layout == "hosts" and rank == 0 else ""
+            where = {"init_method": f"file://{folder}/store", "rank": rank, "world_size": ranks}
+            dist.init_process_group("unisono", timeout=timedelta(seconds=seconds), **where)
+            result = body(rank, torch.device("cuda:0" if has_gpu else "cpu"))
+            if dist.is_initialized():
+                dist.destroy_process_group()
+            return result
+
+        return on_ranks(ranks, run)

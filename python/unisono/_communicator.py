@@ -1,0 +1,246 @@
+"""One rank's handle on its job, and the ways of issuing calls."""
+
+from __future__ import annotations
+
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from unisono._buffers import Buffer
+from unisono._calls import Calls
+from unisono._error import Error
+from unisono._native import Setup
+
+if TYPE_CHECKING:
+    from unisono._native import Call, Comm, Ticket
+
+DEFAULT_STREAM = 0
+
+
+def new_id() -> bytes:
+    """An id for `Communicator.join`. It holds the job's secret, and serves for one communicator.
+
+    This process must live until all ranks have joined.
+    """
+    return _setup({}).new_id()
+
+
+class Communicator(Calls):
+    """One rank of a job. Its calls return when they are done, also on GPU arrays.
+
+    The constructors take the number of the rank's GPU as `device`, and any setting by its name
+    without `UNISONO_`, such as `timeout="30s"`. Ctrl-C ends a call, and aborts the communicator.
+    """
+
+    def __init__(self, comm: Comm) -> None:
+        """Use `from_env`, `join` or `local`."""
+        self._comm = comm
+
+    @classmethod
+    def from_env(cls, *, device: int | None = None, **settings: object) -> Self:
+        """Joins the job of `unisono run`, torchrun, mpirun or srun."""
+        return cls(_setup(settings).join_launch(device))
+
+    @classmethod
+    def join(
+        cls, id: bytes, rank: int, ranks: int, *, device: int | None = None, **settings: object
+    ) -> Self:
+        """Joins the job of `id`, which one process has made with `new_id` and handed to all."""
+        _check_natural(rank=rank, ranks=ranks)
+        return cls(_setup(settings).join(lambda: id, rank, ranks, device))
+
+    @classmethod
+    def local(cls, ranks: int, *, device: int | None = None, **settings: object) -> list[Self]:
+        """Makes a whole job in this process. Give each rank a thread."""
+        return [cls(comm) for comm in _setup(settings).local([device] * ranks)]
+
+    @property
+    def rank(self) -> int:
+        """This rank's number, from 0."""
+        return self._comm.rank
+
+    @property
+    def ranks(self) -> int:
+        """How many ranks there are."""
+        return self._comm.ranks
+
+    @property
+    def hosts(self) -> int:
+        """On how many hosts they are."""
+        return self._comm.hosts
+
+    @property
+    def device(self) -> int | None:
+        """The number of this rank's GPU, if it has one."""
+        return self._comm.device
+
+    def group(self, *, wait: bool = True) -> Group:
+        """Collects calls in a `with` block, and issues them together at its end.
+
+        Without `wait`, they then go on in the background until the group's `wait` returns.
+        """
+        return Group(self._comm, None, wait)
+
+    def on(self, stream: Any) -> OnStream:
+        """The same calls, enqueued on a CUDA stream: PyTorch's, CuPy's, or a handle."""
+        return OnStream(self._comm, _handle_of(stream))
+
+    def split(self, color: int | None, key: int = 0) -> Self | None:
+        """A communicator of the ranks with this `color`, ordered by `key`. All ranks call it."""
+        _check_natural(color=color or 0)
+        comm = self._comm.split(color, key)
+        return None if comm is None else type(self)(comm)
+
+    def shrink(self) -> Self:
+        """Ends this communicator, and makes one of the survivors, if they are a majority."""
+        return type(self)(self._comm.shrink())
+
+    def grow(self, id: bytes, ranks: int) -> Self:
+        """A communicator of `ranks`: these, and newcomers who `join` with the same new `id`."""
+        _check_natural(ranks=ranks)
+        return type(self)(self._comm.grow(id, ranks))
+
+    def check(self) -> None:
+        """Raises the error that has ended the communicator, if there is one. It does not wait."""
+        self._comm.check(True)
+
+    def abort(self) -> None:
+        """Ends the communicator on every rank. Any thread may call this, also during a call."""
+        self._comm.abort()
+
+    def last_algorithm(self) -> str | None:
+        """How the latest call was carried out, such as `two-phase/bulk`."""
+        return self._comm.last_algorithm()
+
+    def close(self) -> None:
+        """Leaves the job, without waiting for the other ranks."""
+        self._comm.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<unisono.Communicator rank {self.rank} of {self.ranks}>"
+
+    def _submit(self, call: Call, buffers: list[Buffer]) -> None:
+        stream = _stream_for(self._comm, buffers, None)
+        if stream is None:
+            self._comm.run(call, None)
+        else:
+            _finish(self._comm, self._comm.start([call], stream, buffers))
+
+
+class OnStream(Calls):
+    """Calls that are enqueued on one stream and return at once. They are safe in CUDA graphs.
+
+    Keep their arrays until the stream has passed them, and then `check` the communicator.
+    """
+
+    def __init__(self, comm: Comm, stream: int) -> None:
+        """Use `Communicator.on`."""
+        self._comm, self._stream = comm, stream
+
+    def group(self) -> Group:
+        """Collects calls in a `with` block, and enqueues them together at its end."""
+        return Group(self._comm, self._stream, True)
+
+    def _submit(self, call: Call, buffers: list[Buffer]) -> None:
+        self._comm.run(call, _stream_for(self._comm, buffers, self._stream))
+
+
+class Group(Calls):
+    """Calls that make progress together, so that its sends and receives cannot deadlock."""
+
+    def __init__(self, comm: Comm, stream: int | None, waits: bool) -> None:
+        """Use `Communicator.group`."""
+        self._comm, self._stream, self._waits = comm, stream, waits
+        self._calls: list[Call] | None = None
+        self._buffers: list[Buffer] = []
+        self._ticket: Ticket | None = None
+
+    def __enter__(self) -> Self:
+        if self._calls is not None:
+            raise Error("the group is already open")
+        self._calls = []
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        calls, buffers, self._calls, self._buffers = self._calls, self._buffers, None, []
+        if kind is not None or not calls:
+            return
+        stream = _stream_for(self._comm, buffers, self._stream)
+        if self._waits and stream == self._stream:
+            self._comm.run_all(calls, stream)
+            return
+        self._ticket = self._comm.start(calls, stream, buffers)
+        if self._waits:
+            _finish(self._comm, self._ticket)
+
+    def done(self) -> bool:
+        """Whether `wait` would return at once."""
+        return self._ticket is None or self._ticket.is_done()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Waits for its calls, for at most `timeout` seconds, and returns whether they are done.
+
+        They go on after a timeout or Ctrl-C.
+        """
+        if self._calls is not None:
+            raise Error("a group's calls start at the end of its `with` block")
+        return self._ticket is None or self._ticket.wait(timeout)
+
+    def _submit(self, call: Call, buffers: list[Buffer]) -> None:
+        if self._calls is None:
+            raise Error("a group takes calls only inside its `with` block")
+        self._calls.append(call)
+        self._buffers += buffers
+
+
+def _finish(comm: Comm, ticket: Ticket) -> None:
+    """An interruption must not leave a call writing to buffers that its caller takes to be free."""
+    try:
+        ticket.wait(None)
+    except BaseException:
+        if not ticket.is_done():
+            comm.abort()
+        raise
+
+
+def _stream_for(comm: Comm, buffers: list[Buffer], chosen: int | None) -> int | None:
+    """The stream of calls on `buffers`, after all that their producers have enqueued."""
+    on_gpu = sum(buffer.is_on_gpu for buffer in buffers)
+    if on_gpu == 0 and chosen is None:
+        return None
+    if on_gpu < len(buffers):
+        raise Error("the buffers of a call, group or stream must all be on the GPU, or none")
+    stream = DEFAULT_STREAM if chosen is None else chosen
+    for producer in {buffer.producer for buffer in buffers}:
+        if producer is not None and producer != stream:
+            comm.order(producer, stream)
+    return stream
+
+
+def _handle_of(stream: Any) -> int:
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if not isinstance(handle, int) or handle < 0:
+        raise Error(f"`stream` is a {type(stream).__name__}, which is no CUDA stream or handle")
+    return handle
+
+
+def _setup(settings: dict[str, object]) -> Setup:
+    return Setup([], [(name, str(value)) for name, value in settings.items()])
+
+
+def _check_natural(**numbers: int) -> None:
+    for name, number in numbers.items():
+        if number < 0:
+            raise Error(f"`{name}` is {number}, which is negative")

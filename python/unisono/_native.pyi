@@ -1,0 +1,76 @@
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, final
+
+# A scalar's bits or device address, and the input's and the output's counts by rank.
+Extras: TypeAlias = tuple[int, int | None, Sequence[int] | None, Sequence[int] | None]
+# Kind, type, input address and bytes, output address and bytes, operator, root or peer.
+Call: TypeAlias = tuple[int, int, int, int, int, int, int, int, Extras | None]
+# Whether it is a send, peer, tag, address, bytes, and the buffer's owner.
+Letter: TypeAlias = tuple[bool, int | None, int, int, int, object]
+
+VERSION: str
+# Names, in the order of their numbers.
+DATA_TYPES: list[str]
+KINDS: list[str]
+OPERATORS: list[str]
+
+@final
+class Setup:
+    def __init__(
+        self, defaults: Sequence[tuple[str, str]], overrides: Sequence[tuple[str, str]]
+    ) -> None:
+        """The environment's settings come between the two."""
+    def new_id(self) -> bytes: ...
+    def join(
+        self, read_id: Callable[[], bytes | None], rank: int, ranks: int, device: int | None
+    ) -> Comm: ...
+    def join_launch(self, device: int | None) -> Comm: ...
+    def local(self, devices: Sequence[int | None]) -> list[Comm]: ...
+
+@final
+class Comm:
+    rank: int
+    ranks: int
+    hosts: int
+    device: int | None
+    def run(self, call: Call, stream: int | None) -> None:
+        """Runs it on host memory, or enqueues it if there is a stream."""
+    def run_all(self, calls: Sequence[Call], stream: int | None) -> None: ...
+    def start(self, calls: Sequence[Call], stream: int | None, owners: object) -> Ticket: ...
+    def order(self, earlier: int, later: int) -> None:
+        """Has one stream wait for the work so far of another."""
+    def split(self, color: int | None, key: int) -> Comm | None: ...
+    def shrink(self) -> Comm: ...
+    def grow(self, id: bytes, ranks: int) -> Comm: ...
+    def abort(self) -> None: ...
+    def check(self, thoroughly: bool) -> None: ...
+    def last_algorithm(self) -> str | None: ...
+    def close(self) -> None: ...
+
+@final
+class Mail:
+    def __init__(self, comm: Comm) -> None:
+        """Takes over `comm`."""
+    def start(self, letters: Sequence[Letter]) -> list[Ticket]: ...
+    def abort(self) -> None: ...
+    def close(self) -> None: ...
+
+@final
+class Ticket:
+    source: int | None
+    def is_done(self) -> bool: ...
+    def wait(self, timeout: float | None) -> bool: ...
+
+@final
+class View:
+    address: int
+    bytes: int
+    format: str
+    item_bytes: int
+    device: int | None
+    is_writable: bool
+    is_contiguous: bool
+    @staticmethod
+    def of_buffer(object: object) -> View: ...
+    @staticmethod
+    def of_dlpack(capsule: object) -> View: ...

@@ -1,0 +1,163 @@
+"""Issues a group's transfers where they belong, one by one or collected."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+from unisono._error import Error
+from unisono.torch._errors import translate
+from unisono.torch._links import Links
+from unisono.torch._transfer import Transfer
+from unisono.torch._work import HostWork, Waiter
+
+
+class Message(NamedTuple):
+    """A send or a receive."""
+
+    tensor: torch.Tensor
+    is_outgoing: bool
+    peer: int | None
+    tag: int
+
+
+class Batch:
+    """What has been asked for since coalescing began."""
+
+    def __init__(self) -> None:
+        self.transfer: Transfer | None = None
+        self.messages: list[Message] = []
+
+
+class Dispatcher:
+    def __init__(self, links: Links) -> None:
+        self.links = links
+        self.batch: Batch | None = None
+        self.collectives = 0
+        # Collectives end in order, so one thread can wait for all.
+        self._waiter = Waiter()
+
+    def collective(
+        self, opts: Any, like: torch.Tensor, plan: Callable[..., None], *arguments: Any
+    ) -> Any:
+        """Has `plan` add its calls to a transfer on the device of `like`, and issues that."""
+        self.collectives += 1
+        try:
+            if self.batch is not None:
+                self.batch.transfer = self.batch.transfer or Transfer(like.device)
+                plan(self.batch.transfer, *arguments)
+                return None
+            transfer = Transfer(like.device)
+            plan(transfer, *arguments)
+            return self.issue(transfer, getattr(opts, "asyncOp", True))
+        except Error as error:
+            self.batch = None
+            raise translate(error) from error
+
+    def message(self, message: Message) -> Any:
+        if self.batch is not None:
+            self.batch.messages.append(message)
+            return None
+        return self._issue_batch(None, [message], is_single=True)
+
+    def end_batch(self) -> Any:
+        batch, self.batch = self.batch or Batch(), None
+        return self._issue_batch(batch.transfer, batch.messages, is_single=False)
+
+    def issue(self, transfer: Transfer, is_async: bool) -> Any:
+        """A synchronous call has no work to wait for, as with NCCL."""
+        if transfer.device.type == "cuda":
+            lane = self.links.lane(transfer.device)
+            return lane.start(transfer) if is_async else lane.run(transfer)
+        if transfer.device.type != "cpu":
+            raise Error(f"tensors on {transfer.device.type} are not supported", "unsupported")
+        comm = self.links.on_host()
+        if is_async:
+            return HostWork(
+                [comm.start(transfer.calls, None, transfer.held)], transfer, self._waiter
+            )
+        comm.run_all(transfer.calls, None)
+        return transfer.finish()
+
+    def _issue_batch(
+        self, transfer: Transfer | None, messages: list[Message], is_single: bool
+    ) -> Any:
+        try:
+            on_stream = [message for message in messages if self._goes_on_stream(message)]
+            by_mail = [message for message in messages if not self._goes_on_stream(message)]
+            works = [self._mail(by_mail)] if by_mail or not (transfer or on_stream) else []
+            if on_stream:
+                transfer = transfer or Transfer(on_stream[0].tensor.device)
+                if is_single:
+                    return self._on_pairs_stream(transfer, on_stream[0])
+                for message in on_stream:
+                    _add(transfer, message, self._peer_of(message))
+            if transfer is not None:
+                works.append(self.issue(transfer, is_async=True))
+        except Error as error:
+            raise translate(error) from error
+        return works[0] if len(works) == 1 else Both(*works)
+
+    def _goes_on_stream(self, message: Message) -> bool:
+        """Both ends must decide alike. What a stream cannot match goes through host memory."""
+        return message.tensor.is_cuda and message.tag == 0 and not self.links.is_mixed
+
+    def _peer_of(self, message: Message) -> int:
+        if message.peer is None:
+            raise Error(
+                "to receive a CUDA tensor from any source, give both ends a tag other than 0",
+                "unsupported",
+            )
+        if not 0 <= message.peer < self.links.ranks:
+            raise Error(f"there is no rank {message.peer} among {self.links.ranks} ranks")
+        return message.peer
+
+    def _on_pairs_stream(self, transfer: Transfer, message: Message) -> Any:
+        peer = self._peer_of(message)
+        if peer == self.links.rank:
+            raise Error("a CUDA tensor goes from a rank to itself only in batch_isend_irecv")
+        _add(transfer, message, int(peer > self.links.rank))
+        return self.links.lane(transfer.device, peer).start(transfer)
+
+    def _mail(self, messages: list[Message]) -> HostWork:
+        transfer, letters = Transfer(torch.device("cpu")), []
+        for tensor, is_outgoing, peer, tag in messages:
+            if peer is not None and peer < 0:
+                raise Error(f"there is no rank {peer}")
+            if is_outgoing:
+                block = transfer.source([tensor if tensor.is_cpu else tensor.detach().cpu()])
+                transfer.results.append(tensor)
+            elif tensor.is_cpu:
+                block = transfer.target([tensor])
+            else:
+                block = transfer.deliver(
+                    torch.empty(tensor.numel(), dtype=tensor.dtype, device="cpu"), [tensor]
+                )
+                # The copy may be made by another thread, and so on another stream.
+                torch.cuda.current_stream(tensor.device).synchronize()
+            letters.append((is_outgoing, peer, tag, block.data_ptr(), block.nbytes, block))
+        return HostWork(self.links.mail.start(letters), transfer, Waiter())
+
+
+class Both(torch.distributed.Work):
+    """The work of a batch that has gone two ways."""
+
+    def __init__(self, *works: Any) -> None:
+        super().__init__()
+        self._works = works
+
+    def wait(self, *timeout: Any) -> bool:
+        return all(work.wait(*timeout) for work in self._works)
+
+    def is_completed(self) -> bool:
+        return all(work.is_completed() for work in self._works)
+
+
+def _add(transfer: Transfer, message: Message, peer: int) -> None:
+    if message.is_outgoing:
+        transfer.move("send", transfer.source([message.tensor]), None, peer)
+        transfer.results.append(message.tensor)
+    else:
+        transfer.move("recv", None, transfer.target([message.tensor]), peer)

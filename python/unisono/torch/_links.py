@@ -1,0 +1,136 @@
+"""The communicators of one process group.
+
+As with NCCL, those on GPUs are made on first use, when the device is known.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from datetime import timedelta
+from typing import Any
+
+import torch
+
+from unisono._error import Error
+from unisono._native import Comm, Mail, Setup
+from unisono._numbers import BYTES, KIND, SUM
+from unisono.torch._work import Lane
+
+
+class Links:
+    def __init__(self, store: Any, rank: int, ranks: int, timeout: timedelta) -> None:
+        # PyTorch prefixes the keys with a device type, which may differ between ranks.
+        self._store = getattr(store, "underlying_store", store)
+        self.rank, self.ranks = rank, ranks
+        milliseconds = max(1, round(timeout.total_seconds() * 1000))
+        self._setup = Setup([("timeout", f"{milliseconds}ms")], [])
+        self._arrivals = 0
+        self._making = threading.Lock()
+        self._lanes: dict[int | None, Lane] = {}
+
+        self._host = self._join("host", rank, ranks, None)
+        twin = self._host.split(0, rank)
+        assert twin is not None
+        self.mail = Mail(twin)
+        has_gpu = (
+            os.environ.get("UNISONO_DEVICE", "").lower() != "cpu" and torch.cuda.device_count() > 0
+        )
+        self._has_gpu = has_gpu
+        self.is_mixed = len(set(self._all_gather(has_gpu))) > 1
+        """Some ranks have a GPU and some have none, so any call may match one on the other kind."""
+
+    def on_host(self) -> Comm:
+        """The communicator for collectives on CPU tensors."""
+        if not self.is_mixed:
+            return self._host
+        device = torch.device("cuda", torch.cuda.current_device()) if self._has_gpu else None
+        return (self._lanes.get(None) or self.lane(device)).comm
+
+    def lane(self, device: torch.device | None, peer: int | None = None) -> Lane:
+        """That of collectives on `device`, or of single sends to and receives from `peer`."""
+        lane = self._lanes.get(peer)
+        if lane is None:
+            with self._making:
+                lane = self._lanes.get(peer) or self._lanes.setdefault(
+                    peer, self._new_lane(device, peer)
+                )
+        if lane.device != device:
+            raise Error(
+                f"the tensor is on {device}, but this group has used {lane.device}; a rank has "
+                "one GPU, so call torch.cuda.set_device before the first collective"
+            )
+        return lane
+
+    def synchronize(self) -> None:
+        """Waits for the collectives on the GPU, and raises the error of any call there."""
+        if lane := self._lanes.get(None):
+            lane.synchronize()
+        for lane in list(self._lanes.values()):
+            lane.comm.check(False)
+
+    def report_arrival(self) -> None:
+        self._arrivals += 1
+        self._store.set(f"unisono/arrived {self.rank} {self._arrivals}", "")
+
+    def late_ranks(self) -> list[int]:
+        """Those that have reported fewer arrivals than this one."""
+        keys = [f"unisono/arrived {rank} {self._arrivals}" for rank in range(self.ranks)]
+        return [rank for rank, key in enumerate(keys) if not self._store.check([key])]
+
+    def abort(self) -> None:
+        self.mail.abort()
+        for comm in self._comms():
+            comm.abort()
+
+    def close(self) -> None:
+        try:
+            for lane in self._lanes.values():
+                lane.synchronize()
+        finally:
+            self.mail.close()
+            for comm in self._comms():
+                comm.close()
+
+    def _comms(self) -> list[Comm]:
+        return [self._host, *(lane.comm for lane in list(self._lanes.values()))]
+
+    def _new_lane(self, device: torch.device | None, peer: int | None) -> Lane:
+        if device is not None and not self._has_gpu:
+            raise Error(f"the tensor is on {device}, but UNISONO_DEVICE=cpu")
+        index = None if device is None else device.index
+        try:
+            if peer is None:
+                return Lane(self._join("gpu", self.rank, self.ranks, index), device)
+            pair = sorted([self.rank, peer])
+            return Lane(self._join(f"pair {pair}", pair.index(self.rank), 2, index), device)
+        except Error as error:
+            hint = (
+                "A rank that uses CPU tensors where others use CUDA must see no GPU, "
+                "or set UNISONO_DEVICE=cpu"
+                if peer is None
+                else f"That was in the first transfer with rank {peer}, "
+                "where the lower rank is called 0"
+            )
+            message = f"{error}. {hint}" if error.kind == "timeout" else str(error)
+            raise Error(message, error.kind, error.rank) from None
+
+    def _join(self, purpose: str, rank: int, ranks: int, device: int | None) -> Comm:
+        key = f"unisono/{purpose}"
+        if rank == 0:
+            own = self._setup.new_id()
+            self._store.set(key, own)
+            return self._setup.join(lambda: own, rank, ranks, device)
+
+        # It is read again for each try, since an earlier group of this name may have left one.
+        def read() -> bytes | None:
+            return self._store.get(key) if self._store.check([key]) else None
+
+        return self._setup.join(read, rank, ranks, device)
+
+    def _all_gather(self, flag: bool) -> list[int]:
+        flags = torch.full((self.ranks,), flag, dtype=torch.uint8, device="cpu")
+        start = flags.data_ptr()
+        call = KIND["all-gather"], BYTES, start + self.rank, 1, start, self.ranks, SUM, 0, None
+        self._host.run(call, None)
+        return flags.tolist()
