@@ -140,6 +140,8 @@ def next_token_loss(logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
 
 def check_layout(arguments: argparse.Namespace, config: Any, ranks: int) -> int:
     """Returns how many ranks are data parallel."""
+    if not hasattr(config, "num_key_value_heads"):
+        raise SystemExit(f"a {config.model_type} model is not built like Qwen, Llama and Mistral")
     data, rest = divmod(ranks, arguments.tensor * arguments.pipeline)
     for is_wrong, problem in [
         (rest, f"{ranks} ranks are no multiple of --tensor times --pipeline"),

@@ -33,7 +33,7 @@ class Buffer(NamedTuple):
     address: int
     bytes: int
     element: str
-    """Such as `f32`, `c64` or `b8`; `?` for other plain data."""
+    """Such as `f32`, `c64` or `b8`; or else `other data`."""
     item_bytes: int
     is_on_gpu: bool
     producer: int | None
@@ -78,6 +78,8 @@ def _find(name: str, array: Any, stream: int) -> tuple[Buffer, bool, bool]:
 
 
 def _from_dlpack(name: str, array: Any, stream: int) -> View:
+    if getattr(array, "is_neg", bool)():
+        raise Error(f"`{name}` is a negated view, which DLPack cannot show; pass `resolve_neg()`")
     is_on_cpu = array.__dlpack_device__()[0] in (1, 3)
     ordering = {} if is_on_cpu else {"stream": stream}
     try:
@@ -105,11 +107,13 @@ def _from_interface(
         length == 1 or step == wanted for length, step, wanted in steps
     )
     (address, is_read_only), size = interface["data"], item_bytes * math.prod(shape)
-    found = Buffer(address, size, element, item_bytes, is_on_gpu, interface.get("stream"), array)
+    # The address of a NumPy scalar is that of a copy, which only its interface holds.
+    owner, is_read_only = (array, interface), is_read_only or "__ref" in interface
+    found = Buffer(address, size, element, item_bytes, is_on_gpu, interface.get("stream"), owner)
     return found, not is_read_only, is_contiguous
 
 
 def _element(kind: str | None, item_bytes: int) -> str:
     if kind is None:
-        return "?"
+        return "other data"
     return kind if kind.startswith("f8") else f"{kind}{8 * item_bytes}"

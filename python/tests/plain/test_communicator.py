@@ -234,3 +234,13 @@ def test_the_c_library_comes_with_the_package():
     assert ctypes.CDLL(unisono.library_path()).unisonoGetVersion(ctypes.byref(version)) == 0
     assert version.value.decode() == unisono.__version__
     assert (unisono.include_path() / "unisono.h").is_file()
+
+
+def test_a_numpy_scalar_can_be_sent_but_not_written():
+    [comm], whole = unisono.Communicator.local(1), np.zeros(1)
+    with comm.group() as group:
+        group.all_gather(np.float64(1.5), whole)
+        np.full(1, 9.0)  # It would take the place of a copy that had been freed.
+    assert whole[0] == 1.5
+    with pytest.raises(unisono.Error, match="read-only"):
+        comm.all_reduce(np.float64(1))

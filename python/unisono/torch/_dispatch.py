@@ -2,69 +2,63 @@
 
 from __future__ import annotations
 
+import functools
+import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
 from unisono._error import Error
+from unisono._native import Ticket
+from unisono.torch._batches import Batches, Message
 from unisono.torch._errors import translate
 from unisono.torch._links import Links
 from unisono.torch._transfer import Transfer
-from unisono.torch._work import HostWork, Waiter
-
-
-class Message(NamedTuple):
-    """A send or a receive."""
-
-    tensor: torch.Tensor
-    is_outgoing: bool
-    peer: int | None
-    tag: int
-
-
-class Batch:
-    """What has been asked for since coalescing began."""
-
-    def __init__(self) -> None:
-        self.transfer: Transfer | None = None
-        self.messages: list[Message] = []
+from unisono.torch._waiter import Waiter
+from unisono.torch._work import HostWork, Joint, quietly
 
 
 class Dispatcher:
     def __init__(self, links: Links) -> None:
         self.links = links
-        self.batch: Batch | None = None
+        self.batches = Batches()
         self.collectives = 0
         # Collectives end in order, so one thread can wait for all.
         self._waiter = Waiter()
+        self._copying: weakref.WeakSet[HostWork] = weakref.WeakSet()
+        self._latest: set[Ticket] = set()
 
     def collective(
         self, opts: Any, like: torch.Tensor, plan: Callable[..., None], *arguments: Any
     ) -> Any:
         """Has `plan` add its calls to a transfer on the device of `like`, and issues that."""
         self.collectives += 1
+        batch = self.batches.current()
         try:
-            if self.batch is not None:
-                self.batch.transfer = self.batch.transfer or Transfer(like.device)
-                plan(self.batch.transfer, *arguments)
+            if batch is not None:
+                batch.transfer = batch.transfer or Transfer(like.device)
+                plan(batch.transfer, *arguments)
                 return None
             transfer = Transfer(like.device)
             plan(transfer, *arguments)
             return self.issue(transfer, getattr(opts, "asyncOp", True))
         except Error as error:
-            self.batch = None
+            if batch is not None:
+                batch.refusal = error
             raise translate(error) from error
 
     def message(self, message: Message) -> Any:
-        if self.batch is not None:
-            self.batch.messages.append(message)
+        if batch := self.batches.current():
+            batch.messages.append(message)
             return None
-        return self._issue_batch(None, [message], is_single=True)
+        return self.issue_batch(None, [message], is_single=True)
 
     def end_batch(self) -> Any:
-        batch, self.batch = self.batch or Batch(), None
-        return self._issue_batch(batch.transfer, batch.messages, is_single=False)
+        batch = self.batches.close()
+        if batch.refusal:
+            raise translate(batch.refusal) from batch.refusal
+        return self.issue_batch(batch.transfer, batch.messages, is_single=False)
 
     def issue(self, transfer: Transfer, is_async: bool) -> Any:
         """A synchronous call has no work to wait for, as with NCCL."""
@@ -75,13 +69,30 @@ class Dispatcher:
             raise Error(f"tensors on {transfer.device.type} are not supported", "unsupported")
         comm = self.links.on_host()
         if is_async:
-            return HostWork(
-                [comm.start(transfer.calls, None, transfer.held)], transfer, self._waiter
-            )
+            ticket = comm.start(transfer.calls, None, transfer.held)
+            self._latest = {ticket}
+            work = HostWork([ticket], transfer, self._waiter, self._latest)
+            if transfer.copies:
+                self._copying.add(work)
+            return work
         comm.run_all(transfer.calls, None)
         return transfer.finish()
 
-    def _issue_batch(
+    def after_earlier_work(self, work: Any) -> Any:
+        """`work`, which is done only when earlier collectives have also delivered their results."""
+        earlier = list(self._copying)
+        if work is None:
+            for it in earlier:
+                it.wait()
+        return Joint(work, *earlier) if work is not None and earlier else work
+
+    def drain(self) -> None:
+        for ticket in list(self._latest):
+            quietly(functools.partial(ticket.wait, None))
+        for work in list(self._copying):
+            quietly(work.wait)
+
+    def issue_batch(
         self, transfer: Transfer | None, messages: list[Message], is_single: bool
     ) -> Any:
         try:
@@ -98,7 +109,7 @@ class Dispatcher:
                 works.append(self.issue(transfer, is_async=True))
         except Error as error:
             raise translate(error) from error
-        return works[0] if len(works) == 1 else Both(*works)
+        return works[0] if len(works) == 1 else Joint(*works)
 
     def _goes_on_stream(self, message: Message) -> bool:
         """Both ends must decide alike. What a stream cannot match goes through host memory."""
@@ -138,21 +149,7 @@ class Dispatcher:
                 # The copy may be made by another thread, and so on another stream.
                 torch.cuda.current_stream(tensor.device).synchronize()
             letters.append((is_outgoing, peer, tag, block.data_ptr(), block.nbytes, block))
-        return HostWork(self.links.mail.start(letters), transfer, Waiter())
-
-
-class Both(torch.distributed.Work):
-    """The work of a batch that has gone two ways."""
-
-    def __init__(self, *works: Any) -> None:
-        super().__init__()
-        self._works = works
-
-    def wait(self, *timeout: Any) -> bool:
-        return all(work.wait(*timeout) for work in self._works)
-
-    def is_completed(self) -> bool:
-        return all(work.is_completed() for work in self._works)
+        return HostWork(self.links.mail.start(letters), transfer, Waiter(), set())
 
 
 def _add(transfer: Transfer, message: Message, peer: int) -> None:

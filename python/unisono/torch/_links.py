@@ -106,8 +106,8 @@ class Links:
             return Lane(self._join(f"pair {pair}", pair.index(self.rank), 2, index), device)
         except Error as error:
             hint = (
-                "A rank that uses CPU tensors where others use CUDA must see no GPU, "
-                "or set UNISONO_DEVICE=cpu"
+                "All ranks must take part in a group's first collective or batch on a GPU, and "
+                "one with CPU tensors must see no GPU, or set UNISONO_DEVICE=cpu"
                 if peer is None
                 else f"That was in the first transfer with rank {peer}, "
                 "where the lower rank is called 0"

@@ -11,7 +11,8 @@ import torch
 from unisono._error import Error
 from unisono._numbers import BYTES, KIND, SUM
 from unisono.torch import _collectives as plans
-from unisono.torch._dispatch import Batch, Dispatcher, Message
+from unisono.torch._batches import Message
+from unisono.torch._dispatch import Dispatcher
 from unisono.torch._elements import OPERATORS, TYPES
 from unisono.torch._errors import translate
 from unisono.torch._links import Links
@@ -40,7 +41,7 @@ class Operations:
             not opts.asyncOp
             and tensor.is_cpu
             and len(tensors) == 1
-            and self._dispatcher.batch is None
+            and not self._dispatcher.batches
         ):
             element, operator = TYPES.get(tensor.dtype), OPERATORS.get(op.op)
             is_plain = (
@@ -54,7 +55,7 @@ class Operations:
                     return self._links.on_host().run(call, None)
                 except Error as error:
                     raise translate(error) from error
-        return self._dispatcher.collective(opts, tensor, plans.all_reduce, [_only(tensors)], op)
+        return self._dispatcher.collective(opts, tensor, plans.all_reduce, [only(tensors)], op)
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Any) -> Any:
         return self._dispatcher.collective(
@@ -63,17 +64,17 @@ class Operations:
 
     def reduce(self, tensors: Tensors, opts: Any) -> Any:
         arguments = tensors, opts.reduceOp, *self._root(opts)
-        return self._dispatcher.collective(opts, _only(tensors), plans.reduce, *arguments)
+        return self._dispatcher.collective(opts, only(tensors), plans.reduce, *arguments)
 
     def broadcast(self, tensors: Tensors, opts: Any) -> Any:
         return self._dispatcher.collective(
-            opts, _only(tensors), plans.broadcast, tensors, *self._root(opts)
+            opts, only(tensors), plans.broadcast, tensors, *self._root(opts)
         )
 
     def allgather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any) -> Any:
-        shard = _only(inputs)
+        shard = only(inputs)
         return self._dispatcher.collective(
-            opts, shard, plans.all_gather, self._by_rank(_only(outputs)), shard
+            opts, shard, plans.all_gather, self._by_rank(only(outputs)), shard
         )
 
     def all_gather_single(self, output: torch.Tensor, input: torch.Tensor, opts: Any) -> Any:
@@ -90,7 +91,7 @@ class Operations:
         )
 
     def reduce_scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any) -> Any:
-        shard, parts = _only(outputs), self._by_rank(_only(inputs))
+        shard, parts = only(outputs), self._by_rank(only(inputs))
         return self._dispatcher.collective(
             opts, shard, plans.reduce_scatter, shard, parts, opts.reduceOp
         )
@@ -105,8 +106,8 @@ class Operations:
         )
 
     def gather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any) -> Any:
-        (root, is_root), shard = self._root(opts), _only(inputs)
-        parts = self._by_rank(_only(outputs)) if is_root else None
+        (root, is_root), shard = self._root(opts), only(inputs)
+        parts = self._by_rank(only(outputs)) if is_root else None
         return self._dispatcher.collective(opts, shard, plans.gather, parts, shard, root)
 
     def gather_single(self, output: torch.Tensor, input: torch.Tensor, opts: Any) -> Any:
@@ -116,8 +117,8 @@ class Operations:
         )
 
     def scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any) -> Any:
-        (root, is_root), shard = self._root(opts), _only(outputs)
-        parts = self._by_rank(_only(inputs)) if is_root else None
+        (root, is_root), shard = self._root(opts), only(outputs)
+        parts = self._by_rank(only(inputs)) if is_root else None
         return self._dispatcher.collective(opts, shard, plans.scatter, shard, parts, root)
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any) -> Any:
@@ -136,13 +137,13 @@ class Operations:
         return self._dispatcher.collective(opts, input, plans.all_to_all_single, *arguments)
 
     def send(self, tensors: Tensors, peer: int, tag: int) -> Any:
-        return self._dispatcher.message(Message(_only(tensors), True, peer, tag))
+        return self._dispatcher.message(Message(only(tensors), True, peer, tag))
 
     def recv(self, tensors: Tensors, peer: int, tag: int) -> Any:
-        return self._dispatcher.message(Message(_only(tensors), False, peer, tag))
+        return self._dispatcher.message(Message(only(tensors), False, peer, tag))
 
     def recv_anysource(self, tensors: Tensors, tag: int) -> Any:
-        return self._dispatcher.message(Message(_only(tensors), False, None, tag))
+        return self._dispatcher.message(Message(only(tensors), False, None, tag))
 
     def barrier(self, opts: Any) -> Any:
         """As NCCL's does, it also waits for this rank's GPU."""
@@ -154,12 +155,13 @@ class Operations:
             work = self._dispatcher.issue(transfer, is_async or is_hasty)
         except Error as error:
             raise translate(error) from error
+        work = self._dispatcher.after_earlier_work(work)
         if is_hasty and not is_async:
             work.wait(opts.timeout)
         return work
 
     def start_coalescing(self) -> None:
-        self._dispatcher.batch = Batch()
+        self._dispatcher.batches.open()
 
     def end_coalescing(self) -> Any:
         return self._dispatcher.end_batch()
@@ -169,6 +171,7 @@ class Operations:
         self._links.close()
 
     def shutdown(self) -> None:
+        self._dispatcher.drain()
         self._links.close()
 
     def _root(self, opts: Any) -> tuple[int, bool]:
@@ -198,7 +201,7 @@ def _first(items: Sequence[Any]) -> Any:
     return items[0]
 
 
-def _only(items: Sequence[Any]) -> Any:
+def only(items: Sequence[Any]) -> Any:
     if len(items) != 1:
         raise translate(Error(f"a rank takes part with one tensor or list, not {len(items)}"))
     return items[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -11,7 +12,8 @@ import torch
 import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
 
-from unisono.torch._operations import NAME, Operations
+from unisono.torch._batches import Message
+from unisono.torch._operations import NAME, Operations, only
 from unisono.torch._transfer import Tensors
 
 # Each method with its options, which callers of a process group may leave out.
@@ -29,6 +31,7 @@ OPTIONS = {
     "reduce_scatter_tensor_coalesced": "ReduceScatter",
     **dict.fromkeys(["alltoall", "alltoall_base"], "AllToAll"),
 }
+TAKE_A_BARE_TENSOR = {Operations.allreduce, Operations.reduce, Operations.broadcast}
 
 
 class UnisonoProcessGroup(Operations, dist.ProcessGroup):  # type: ignore[misc, unused-ignore]
@@ -36,6 +39,7 @@ class UnisonoProcessGroup(Operations, dist.ProcessGroup):  # type: ignore[misc, 
         dist.ProcessGroup.__init__(self, rank, ranks)  # type: ignore[call-arg, arg-type, unused-ignore]
         self._connect(store, rank, ranks, timeout)
         self._name = self._description = ""
+        self._batch = threading.local()
 
     def getGroupName(self) -> str:
         return self._name
@@ -62,6 +66,8 @@ class UnisonoProcessGroup(Operations, dist.ProcessGroup):  # type: ignore[misc, 
     def _device_types(self) -> list[torch.device]:
         return [torch.device("cpu"), torch.device("cuda")]
 
+    # With a bound device, a device mesh would insist on splitting the group.
+    bound_device_id = property(lambda self: None, lambda self, device: None)  # type: ignore[assignment, unused-ignore]
     supports_coalescing = True
     supports_splitting = False
 
@@ -72,34 +78,47 @@ class UnisonoProcessGroup(Operations, dist.ProcessGroup):  # type: ignore[misc, 
         return self.end_coalescing()
 
     def send(self, tensors: Tensors, peer: int, tag: int) -> Any:
-        return self._in_batch(Operations.send, tensors, peer, tag)
+        return self._in_batch(Message(_plain(only(tensors)), True, peer, tag))
 
     def recv(self, tensors: Tensors, peer: int, tag: int) -> Any:
-        return self._in_batch(Operations.recv, tensors, peer, tag)
+        return self._in_batch(Message(_plain(only(tensors)), False, peer, tag))
 
-    def _in_batch(self, method: Callable[..., Any], *arguments: Any) -> Any:
+    def _in_batch(self, message: Message) -> Any:
         """`batch_isend_irecv` coalesces for no subclass, and one by one they could deadlock."""
         caller = sys._getframe(2).f_back
         is_batch = caller is not None and caller.f_code is dist.batch_isend_irecv.__code__
         if caller is None or not is_batch or "cm" in caller.f_locals:
-            return method(self, *arguments)
-        if self._dispatcher.batch is None:
-            self.start_coalescing()
-            self._left_in_batch = len(caller.f_locals["p2p_op_list"])
-        method(self, *arguments)
-        self._left_in_batch -= 1
-        return None if self._left_in_batch else self.end_coalescing()
+            return self._dispatcher.message(message)
+        wanted = len(caller.f_locals["p2p_op_list"])
+        # An exception may have cut the last one short.
+        if getattr(self._batch, "caller", None) is not caller:
+            self._batch.caller, self._batch.messages = caller, []
+        self._batch.messages.append(message)
+        if len(self._batch.messages) < wanted:
+            return None
+        messages, self._batch.caller, self._batch.messages = self._batch.messages, None, []
+        return self._dispatcher.issue_batch(None, messages, is_single=False)
+
+
+def _plain(argument: Any) -> Any:
+    """Waits for results of functional collectives, as the dispatcher that this bypasses would."""
+    if isinstance(argument, list):
+        return [_plain(it) for it in argument]
+    return argument.trigger_wait() if hasattr(argument, "trigger_wait") else argument
 
 
 def _with_default_options(method: Callable[..., Any], options: type) -> Callable[..., Any]:
     def call(self: Any, *arguments: Any, opts: Any = None) -> Any:
+        arguments = tuple(map(_plain, arguments))
         if opts is None and arguments and isinstance(arguments[-1], options):
             return method(self, *arguments)
-        if arguments and isinstance(arguments[0], torch.Tensor) and method is Operations.allreduce:
+        if arguments and isinstance(arguments[0], torch.Tensor) and method in TAKE_A_BARE_TENSOR:
             arguments = ([arguments[0]], *arguments[1:])
         opts = opts or options()
         if arguments and isinstance(arguments[-1], dist.ReduceOp | dist.ReduceOp.RedOpType):
             arguments, opts.reduceOp = arguments[:-1], arguments[-1]
+        if arguments and isinstance(arguments[-1], int):
+            arguments, opts.rootRank = arguments[:-1], arguments[-1]
         return method(self, *arguments, opts)
 
     return call

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import queue
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -17,21 +17,26 @@ from unisono._error import Error
 from unisono._native import Comm, Ticket
 from unisono.torch._errors import translate
 from unisono.torch._transfer import Transfer
+from unisono.torch._waiter import Waiter
 
 NO_TIMEOUT = timedelta(0)
+LONGER_THAN_ANY_CALL = timedelta(days=365)
 
 
 class HostWork(dist.Work):
     """`wait` blocks the thread."""
 
-    def __init__(self, tickets: list[Ticket], transfer: Transfer, waiter: Waiter) -> None:
+    def __init__(
+        self, tickets: list[Ticket], transfer: Transfer, waiter: Waiter, unawaited: set[Ticket]
+    ) -> None:
         super().__init__()
+        self._unawaited = unawaited
         self._tickets, self._transfer, self._waiter = tickets, transfer, waiter
         self._future: Any = None
         self._lock = threading.Lock()
         # The results must reach their tensors even if nobody ever waits.
         if transfer.copies:
-            waiter.attend(self._complete)
+            waiter.attend(lambda: quietly(self._await_tickets), lambda: quietly(self.wait))
 
     def wait(self, timeout: timedelta = NO_TIMEOUT) -> bool:
         seconds = timeout.total_seconds() if timeout and timeout > NO_TIMEOUT else None
@@ -43,6 +48,7 @@ class HostWork(dist.Work):
                     )
         except Error as error:
             raise translate(error) from error
+        self._unawaited.clear()
         with self._lock:
             self._transfer.finish()
         return True
@@ -75,57 +81,60 @@ class HostWork(dist.Work):
 
     def get_future(self) -> Any:
         if self._future is None:
-            ended: torch.futures.Future[None] = torch.futures.Future()
-            results, errors = self._transfer.results, list[Exception]()
-
-            # Only an exception in a callback fails a future for C++ too, as DDP needs.
-            def outcome(_: object) -> list[torch.Tensor]:
-                if errors:
-                    raise errors[0]
-                return results
-
-            def complete() -> None:
-                errors.extend(filter(None, [self._complete()]))
-                ended.set_result(None)
-
-            self._future = ended.then(outcome)
-            complete() if self.is_completed() else self._waiter.attend(complete)
+            self._future = _future_of(self, self._await_tickets, self._waiter)
         return self._future
 
-    def _complete(self) -> Exception | None:
+    def _await_tickets(self) -> None:
+        for ticket in self._tickets:
+            ticket.wait(None)
+
+
+class Joint(dist.Work):
+    """The work of calls that have gone several ways."""
+
+    def __init__(self, *works: Any) -> None:
+        super().__init__()
+        self._works = works
+
+    def wait(self, *timeout: Any) -> bool:
+        return all(work.wait(*timeout) for work in self._works)
+
+    def is_completed(self) -> bool:
+        return all(work.is_completed() for work in self._works)
+
+    def result(self) -> list[torch.Tensor]:
+        return [tensor for work in self._works for tensor in work.result()]
+
+    def get_future(self) -> Any:
+        return _future_of(self, lambda: self.wait(LONGER_THAN_ANY_CALL), Waiter())
+
+
+def _future_of(work: Any, wait: Callable[[], Any], waiter: Waiter) -> Any:
+    ended: torch.futures.Future[None] = torch.futures.Future()
+    results, errors = work.result(), list[Exception]()
+
+    # Only an exception in a callback fails a future for C++ too, as DDP needs.
+    def outcome(_: object) -> Any:
+        if errors:
+            raise errors[0]
+        return results
+
+    def complete() -> None:
         try:
-            self.wait()
+            work.wait()
         except Exception as error:
-            return error
-        return None
+            errors.append(error)
+        ended.set_result(None)
+
+    future = ended.then(outcome)
+    complete() if work.is_completed() else waiter.attend(lambda: quietly(wait), complete)
+    return future
 
 
-class Waiter:
-    """Runs what must follow the end of host calls. It has a thread only while there are some."""
-
-    IDLE_SECONDS = 1.0
-
-    def __init__(self) -> None:
-        self._tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._lock = threading.Lock()
-        self._is_running = False
-
-    def attend(self, task: Any) -> None:
-        with self._lock:
-            self._tasks.put(task)
-            if not self._is_running:
-                threading.Thread(target=self._run, name="unisono-waiter", daemon=True).start()
-                self._is_running = True
-
-    def _run(self) -> None:
-        while True:
-            try:
-                self._tasks.get(timeout=self.IDLE_SECONDS)()
-            except queue.Empty:
-                with self._lock:
-                    if self._tasks.empty():
-                        self._is_running = False
-                        return
+def quietly(wait: Callable[[], Any]) -> None:
+    """The error is left for whoever waits for the work itself."""
+    with contextlib.suppress(Exception):
+        wait()
 
 
 class Lane:
@@ -143,7 +152,8 @@ class Lane:
 
     def start(self, transfer: Transfer) -> StreamWork:
         """Enqueues it on our stream, after the work so far of the current one."""
-        self.stream.wait_stream(torch.cuda.current_stream(self.device))
+        origin = torch.cuda.current_stream(self.device)
+        self.stream.wait_stream(origin)
         self.comm.run_all(transfer.calls, self.stream.cuda_stream)
         if transfer.copies:
             with torch.cuda.stream(self.stream):
@@ -156,7 +166,7 @@ class Lane:
             ):
                 self._unfinished.popleft()[1].clear()
             self._unfinished.append((ended, transfer.held))
-        return StreamWork(self, ended, transfer)
+        return StreamWork(self, origin, ended, transfer)
 
     def synchronize(self) -> None:
         if self.stream is not None:
@@ -168,9 +178,9 @@ class Lane:
 class StreamWork(dist.Work):
     """`wait` blocks the current stream, and with a timeout the thread too."""
 
-    def __init__(self, lane: Lane, ended: Any, transfer: Transfer) -> None:
+    def __init__(self, lane: Lane, origin: Any, ended: Any, transfer: Transfer) -> None:
         super().__init__()
-        self._lane, self._ended, self._transfer = lane, ended, transfer
+        self._lane, self._origin, self._ended, self._transfer = lane, origin, ended, transfer
         self._future: Any = None
 
     def wait(self, timeout: timedelta = NO_TIMEOUT) -> bool:
@@ -184,8 +194,11 @@ class StreamWork(dist.Work):
         return True
 
     def synchronize(self) -> None:
-        torch.cuda.current_stream(self._lane.device).wait_event(self._ended)
-        self._transfer.held.clear()
+        stream = torch.cuda.current_stream(self._lane.device)
+        stream.wait_event(self._ended)
+        # The allocator would hand their memory to the stream that issued the call.
+        if stream == self._origin:
+            self._transfer.held.clear()
 
     block_current_stream = synchronize
 
