@@ -66,10 +66,14 @@ class Waiter:
             self._taken += 1
             wait()
             _following.add(thread)
+            if _is_exiting.is_set():
+                _following.discard(thread)
+                threading.Event().wait()
             try:
-                if not _is_exiting.is_set():
-                    follow()
+                follow()
             finally:
+                # Freeing their tensors enters PyTorch too.
+                del wait, follow
                 _following.discard(thread)
 
 
