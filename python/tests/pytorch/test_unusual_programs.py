@@ -112,8 +112,8 @@ def test_a_process_can_exit_with_work_under_way(tmp_path):
     program = """
 import torch, torch.distributed as dist
 dist.init_process_group("unisono", store=dist.HashStore(), rank=0, world_size=1)
-for _ in range(20):
-    dist.all_reduce(torch.ones(2048, 2048).t(), async_op=True)
+for tensor in [torch.ones(1024, 1024).t() for _ in range(150)]:
+    dist.all_reduce(tensor, async_op=True)
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, timeout=120)
 
