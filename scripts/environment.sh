@@ -1,18 +1,16 @@
 # Sourced by the test scripts, from the repository's root.
 
-# Installs Python packages in .venv, creating it if need be.
-install_python_packages() {
-    if [[ ! -x .venv/bin/pip ]] && ! python3 -m venv .venv; then
+# Installs Python packages in .venv/NAME, creating it if need be: install_in NAME PACKAGE...
+install_in() {
+    if [[ ! -x .venv/$1/bin/pip ]] && ! python3 -m venv ".venv/$1"; then
         echo "Cannot create .venv: install Python 3 with its venv module (python3-venv)." >&2
         return 1
     fi
-    .venv/bin/python -m pip install --quiet --disable-pip-version-check "$@"
+    ".venv/$1/bin/python" -m pip install --quiet --disable-pip-version-check "${@:2}"
 }
 
-# Installs Python packages in an environment of their own, .venv/NAME: install_in NAME PACKAGE...
-install_in() {
-    [[ -x .venv/$1/bin/pip ]] || python3 -m venv ".venv/$1"
-    ".venv/$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
+install_python_packages() {
+    install_in . "$@"
 }
 
 # Apart from the rest, since it brings its own versions of NVIDIA's packages.

@@ -81,10 +81,11 @@ class Dispatcher:
     def after_earlier_work(self, work: Any) -> Any:
         """`work`, which is done only when earlier collectives have also delivered their results."""
         earlier = list(self._copying)
-        if work is None:
-            for it in earlier:
-                it.wait()
-        return Joint(work, *earlier) if work is not None and earlier else work
+        if work is not None:
+            return Joint(work, *earlier) if earlier else work
+        for it in earlier:
+            it.wait()
+        return None
 
     def drain(self) -> None:
         for ticket in list(self._latest):
