@@ -6,18 +6,22 @@
 mod compiler;
 mod cuda;
 mod device;
+mod island;
 pub mod kernel;
 mod launch;
 mod memory;
 mod release;
+mod runtime;
 mod stream;
 mod table;
 
 pub use compiler::{Source, compile, nvrtc_info};
 pub use cuda::driver_version;
 pub use device::Device;
+pub use island::{AllGather, Island, IslandCall, IslandLibrary, Library, Seat};
 pub use launch::{Kernel, Launch};
 pub use memory::{Memory, PinnedMemory, PinnedRange, SharedMemory};
+pub use runtime::{Allocation, DeviceRuntime, Direction, Marker, Platform, RawStream};
 pub use stream::{Baton, Event, Graph, Observer, Stream};
 
 /// Locks a mutex whose contents stay valid even if a holder panicked.

@@ -1,5 +1,7 @@
 //! Every setting, in one place.
 
+mod network;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -55,20 +57,13 @@ const SETTERS: &[(&str, Setter)] = &[
     ("gpu-path", |it, text| or_auto(text, str::parse).map(|value| it.gpu_path = value)),
     ("gpu-blocks", |it, text| or_auto(text, parse_blocks).map(|value| it.gpu_blocks = value)),
     ("gpu-specialise", |it, text| switch(text, "off").map(|off| it.gpu_specialise = !off)),
-    ("liveness-timeout", |it, text| parse_liveness(text).map(|value| it.network.liveness = value)),
-    ("interface", |it, text| {
-        or_auto(text, str::parse).map(|value| it.network.interfaces = value.unwrap_or_default())
-    }),
-    ("ports", |it, text| {
-        or_auto(text, str::parse).map(|value| it.network.ports = value.unwrap_or_default())
-    }),
-    ("tcp-streams", |it, text| or_auto(text, parse_streams).map(|value| it.tcp_streams = value)),
-    ("host-id", |it, text| {
-        any_text(text).map(|value| it.network.host_id = value.unwrap_or_default())
-    }),
     ("secret", |it, text| any_text(text).map(|value| it.secret = value)),
     ("trace", |it, text| any_text(text).map(|value| it.trace = value)),
 ];
+
+fn setters() -> Vec<(&'static str, Setter)> {
+    [SETTERS, network::SETTERS].concat()
+}
 
 impl Default for Settings {
     fn default() -> Self {
@@ -98,13 +93,13 @@ impl Settings {
 
     /// These, changed in the same way.
     pub fn overridden_by_env(self) -> Result<Self> {
-        let variables: Vec<_> = SETTERS.iter().map(|(name, _)| variable(name)).collect();
+        let variables: Vec<_> = setters().iter().map(|(name, _)| variable(name)).collect();
         let variables: Vec<_> = variables.iter().map(String::as_str).collect();
         unisono_observe::warn_of_unknown_variables(
             &[&variables, OF_THE_PROCESS, crate::launch::VARIABLES].concat(),
         );
         let mut settings = self;
-        for (name, _) in SETTERS {
+        for (name, _) in setters() {
             if let Some(value) = std::env::var_os(variable(name)).filter(|value| !value.is_empty())
             {
                 settings.set(name, &value.to_string_lossy())?;
@@ -115,7 +110,7 @@ impl Settings {
 
     /// Changes one setting, named as its variable is after `UNISONO_`.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
-        parse_name("setting", name, SETTERS)?(self, value.trim())
+        parse_name("setting", name, &setters())?(self, value.trim())
             .map_err(|cause| Error::invalid_argument(format!("{}: {cause}", variable(name))))
     }
 
@@ -153,22 +148,6 @@ fn switch(text: &str, other: &str) -> Result<bool> {
 
 fn any_text<T: for<'a> From<&'a str>>(text: &str) -> Result<Option<T>> {
     Ok((!text.is_empty()).then(|| text.into()))
-}
-
-fn parse_liveness(text: &str) -> Result<Duration> {
-    const SHORTEST: Duration = Duration::from_millis(100);
-    let too_short = || {
-        Error::invalid_argument(format!(
-            "`{text}` is under {SHORTEST:?}, which a healthy rank can miss"
-        ))
-    };
-    Some(parse_timeout(text)?).filter(|&time| time >= SHORTEST).ok_or_else(too_short)
-}
-
-fn parse_streams(text: &str) -> Result<u8> {
-    let streams = text.parse().ok().filter(|streams| (1..=16).contains(streams));
-    streams
-        .ok_or_else(|| Error::invalid_argument(format!("`{text}` should be a number from 1 to 16")))
 }
 
 /// It is cut to what clocks can add without overflow.
