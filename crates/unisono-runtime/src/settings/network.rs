@@ -14,6 +14,9 @@ pub(super) const SETTERS: &[(&str, Setter)] = &[
     ("ports", |it, text| {
         or_auto(text, str::parse).map(|value| it.network.ports = value.unwrap_or_default())
     }),
+    ("link-speeds", |it, text| {
+        or_auto(text, str::parse).map(|value| it.network.speeds = value.unwrap_or_default())
+    }),
     ("tcp-streams", |it, text| or_auto(text, parse_streams).map(|value| it.tcp_streams = value)),
     ("host-id", |it, text| {
         any_text(text).map(|value| it.network.host_id = value.unwrap_or_default())

@@ -42,6 +42,23 @@ impl Interfaces {
         self.list().map_or(0, |list| list[0].megabits)
     }
 
+    /// The name and reported Mbit/s of each that is likely to lead to other hosts.
+    pub(super) fn nics(&self) -> Vec<(String, u64)> {
+        let mut list = self.list().unwrap_or_default();
+        let is_named = !self.is_any() && !self.excludes;
+        let is_likely = |it: &Interface| !it.seems_down && (is_named || !is_virtual(&it.name));
+        if list.iter().any(is_likely) {
+            list.retain(is_likely);
+        }
+        let mut nics = Vec::<(String, u64)>::new();
+        for Interface { name, megabits, .. } in list {
+            if nics.iter().all(|(known, _)| *known != name) {
+                nics.push((name, megabits.into()));
+            }
+        }
+        nics
+    }
+
     pub(crate) fn is_any(&self) -> bool {
         self.names.is_empty()
     }
@@ -71,7 +88,6 @@ impl Interfaces {
         if chosen.iter().any(|it| !it.address.is_loopback()) {
             chosen.retain(|it| !it.address.is_loopback());
         }
-        let is_virtual = |name: &str| VIRTUAL.iter().any(|prefix| name.starts_with(prefix));
         chosen.sort_by_key(|it| {
             (
                 self.place(&it.name),
@@ -122,6 +138,10 @@ impl FromStr for Interfaces {
     }
 }
 
+fn is_virtual(name: &str) -> bool {
+    VIRTUAL.iter().any(|prefix| name.starts_with(prefix))
+}
+
 /// Whether this host would only reach itself at `address`.
 pub(crate) fn is_own(address: IpAddr) -> bool {
     // Listing takes milliseconds on a host with many containers, and every dial asks.
@@ -168,6 +188,14 @@ mod tests {
         ] {
             assert_eq!(chosen(&text.parse().unwrap()).unwrap(), expected, "{text}");
         }
+    }
+
+    #[test]
+    fn an_interface_with_two_addresses_is_one_link_of_the_stated_speed() {
+        let mut network = crate::Network { interfaces: "=lo".parse().unwrap(), ..<_>::default() };
+        assert_eq!(network.links(), [("lo".into(), 1000)]);
+        network.speeds = "lo=25G".parse().unwrap();
+        assert_eq!(network.links(), [("lo".into(), 25_000)]);
     }
 
     #[test]
