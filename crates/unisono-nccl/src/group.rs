@@ -4,8 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 
-use unisono_device::Stream;
-use unisono_runtime::{Call, OneSided, Prepared};
+use unisono_runtime::{Call, OneSided, Prepared, Queue};
 
 use crate::chore::{self, Chore};
 use crate::handle::{Handle, Held};
@@ -36,7 +35,7 @@ struct Share {
     calls: Vec<Call>,
     one_sided: Vec<(OneSided, usize)>,
     /// Everything runs on the first, as if it were on all.
-    streams: Vec<Stream>,
+    streams: Vec<Queue>,
     launch_events: Vec<*mut c_void>,
 }
 
@@ -45,7 +44,7 @@ pub(crate) enum Entry {
     /// With the event to record at its launch, or null.
     Call(Call, *mut c_void),
     /// With its peer.
-    OneSided(OneSided, usize, Option<Stream>),
+    OneSided(OneSided, usize, Option<Queue>),
 }
 
 impl From<Call> for Entry {
@@ -186,11 +185,16 @@ impl Share {
         }
     }
 
-    unsafe fn begin(&self) -> Outcome {
+    unsafe fn begin(&self, rank: &Rank) -> Outcome {
         let Some((first, others)) = self.streams.split_first() else { return Ok(()) };
-        others.iter().try_for_each(|other| first.follow(other))?;
-        // SAFETY: the contract of `submit`.
-        Ok(self.launch_events.iter().try_for_each(|&event| unsafe { first.record_raw(event) })?)
+        others.iter().try_for_each(|other| rank.comm.order(other, first))?;
+        self.launch_events.iter().try_for_each(|&event| {
+            let stream = first
+                .on_gpu()
+                .ok_or_else(|| Failure::usage("only NVIDIA's GPUs have launch events"))?;
+            // SAFETY: the contract of `submit`.
+            Ok(unsafe { stream.record_raw(event) }?)
+        })
     }
 
     unsafe fn run_one_sided(&self, rank: &Rank, waits: bool) -> Outcome {
@@ -202,8 +206,12 @@ impl Share {
         })?)
     }
 
-    fn end(&self) -> Outcome {
-        Ok(self.streams.iter().skip(1).try_for_each(|other| other.follow(&self.streams[0]))?)
+    fn end(&self, rank: &Rank) -> Outcome {
+        Ok(self
+            .streams
+            .iter()
+            .skip(1)
+            .try_for_each(|other| rank.comm.order(&self.streams[0], other))?)
     }
 }
 
@@ -216,14 +224,14 @@ unsafe fn issue(work: &[(&Rank, &Share)]) -> Outcome {
     // SAFETY: the contract of `submit`. Each communicator has one share.
     unsafe {
         work.iter().try_for_each(|(rank, share)| {
-            share.begin().and_then(|()| share.run_one_sided(rank, false))
+            share.begin(rank).and_then(|()| share.run_one_sided(rank, false))
         })?;
         match prepared.len() {
             1 => prepared.remove(0).run()?,
             _ => Prepared::run_together(prepared)?,
         }
         work.iter().try_for_each(|(rank, share)| {
-            share.run_one_sided(rank, true).and_then(|()| share.end())
+            share.run_one_sided(rank, true).and_then(|()| share.end(rank))
         })
     }
 }

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use unisono_device::Stream;
-use unisono_runtime::{Communicator, DeviceRegion, Region, Registration, Window};
+use unisono_runtime::{Communicator, DeviceRegion, Queue, Region, Registration, Window};
 
 use crate::abi::RawStream;
 use crate::handle::{Handle, Profile};
@@ -66,9 +65,9 @@ impl Rank {
 
     /// The caller's stream, unless the rank takes host pointers.
     #[inline(always)]
-    pub(crate) unsafe fn stream(&self, raw: RawStream) -> Option<Stream> {
+    pub(crate) unsafe fn stream(&self, raw: RawStream) -> Option<Queue> {
         // SAFETY: the caller's stream is valid until its call, or its group, has been enqueued.
-        self.comm.device().map(|gpu| unsafe { Stream::borrow_raw(gpu, raw) })
+        unsafe { self.comm.queue(unisono_device::RawStream(raw.expose_provenance())) }
     }
 
     pub(crate) fn window(&self, token: Token) -> Outcome<&Arc<Window>> {
@@ -80,7 +79,7 @@ impl Rank {
 
 /// A caller's buffer, which is on a GPU if there is a stream.
 #[inline(always)]
-pub(crate) fn region(start: *const c_void, bytes: usize, stream: &Option<Stream>) -> Region {
+pub(crate) fn region(start: *const c_void, bytes: usize, stream: &Option<Queue>) -> Region {
     let device = stream.clone().map(|stream| DeviceRegion { stream, owner: None });
     Region { address: start.expose_provenance(), bytes, device }
 }

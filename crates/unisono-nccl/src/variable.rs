@@ -2,8 +2,7 @@
 
 use std::ffi::c_int;
 
-use unisono_device::Stream;
-use unisono_runtime::{Buffers, Layout, Region};
+use unisono_runtime::{Buffers, Layout, Queue, Region};
 use unisono_types::DataType;
 
 use crate::abi::{self, RawStream};
@@ -61,7 +60,7 @@ struct Shape {
     rank: usize,
     ranks: usize,
     data_type: DataType,
-    stream: Option<Stream>,
+    stream: Option<Queue>,
 }
 
 impl Shape {

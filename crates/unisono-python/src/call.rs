@@ -1,8 +1,7 @@
 //! A call as the package describes it: a tuple of numbers.
 
 use pyo3::prelude::*;
-use unisono_device::Stream;
-use unisono_runtime::{Buffers, Call, Caller, DeviceRegion, Layout, Region, Request};
+use unisono_runtime::{Buffers, Call, Caller, DeviceRegion, Layout, Queue, Region, Request};
 use unisono_types::{Collective, DataType, Error, Op, Operator, Result, Scalar};
 
 /// The kinds that follow the collectives.
@@ -22,14 +21,14 @@ pub(crate) fn kinds() -> Vec<&'static str> {
 
 impl RawCall {
     /// The same as a request, if it is a plain collective.
-    pub(crate) fn request(&self, stream: &Option<Stream>) -> Result<Option<Request>> {
+    pub(crate) fn request(&self, stream: &Option<Queue>) -> Result<Option<Request>> {
         let Some(&collective) = Collective::ALL.get(self.0).filter(|_| self.8.is_none()) else {
             return Ok(None);
         };
         self.request_for(collective, stream).map(Some)
     }
 
-    pub(crate) fn check(&self, caller: Caller, stream: &Option<Stream>) -> Result<Call> {
+    pub(crate) fn check(&self, caller: Caller, stream: &Option<Queue>) -> Result<Call> {
         let (item, party, [input, output]) =
             (self.data_type()?.into(), self.7, self.regions(stream));
         let Some(&collective) = Collective::ALL.get(self.0) else {
@@ -61,13 +60,13 @@ impl RawCall {
         call.map(|call| Call { scalar_address: *scalar_address, ..call })
     }
 
-    fn request_for(&self, collective: Collective, stream: &Option<Stream>) -> Result<Request> {
+    fn request_for(&self, collective: Collective, stream: &Option<Queue>) -> Result<Request> {
         let [input, output] = self.regions(stream);
         let (item, buffers) = (self.data_type()?.into(), Buffers::Two(input, output));
         Ok(Request { collective, item, buffers, op: self.op()?, root: self.7 })
     }
 
-    fn regions(&self, stream: &Option<Stream>) -> [Region; 2] {
+    fn regions(&self, stream: &Option<Queue>) -> [Region; 2] {
         [(self.2, self.3), (self.4, self.5)].map(|(address, bytes)| {
             let device = stream.clone().map(|stream| DeviceRegion { stream, owner: None });
             Region { address, bytes, device }

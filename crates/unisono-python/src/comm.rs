@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
-use unisono_device::Stream;
-use unisono_runtime::{Communicator, Control, Prepared, UniqueId};
+use unisono_device::RawStream;
+use unisono_runtime::{Communicator, Control, Prepared, Queue, UniqueId};
 use unisono_types::{Error, Result};
 
 use crate::call::RawCall;
@@ -59,7 +59,7 @@ impl Comm {
 
     fn order(&self, py: Python<'_>, earlier: usize, later: usize) -> PyResult<()> {
         self.with(py, |comm| match [earlier, later].map(|it| stream_of(comm, Some(it))) {
-            [Ok(Some(earlier)), Ok(Some(later))] => later.follow(&earlier),
+            [Ok(Some(earlier)), Ok(Some(later))] => comm.order(&earlier, &later),
             [earlier, later] => earlier.and(later).map(drop),
         })
     }
@@ -151,12 +151,11 @@ fn prepare<'a>(
     comm.prepare(&calls)
 }
 
-fn stream_of(comm: &Communicator, raw: Option<usize>) -> Result<Option<Stream>> {
+fn stream_of(comm: &Communicator, raw: Option<usize>) -> Result<Option<Queue>> {
     let borrow = |raw| {
         let without = "the buffers are on a GPU, but this communicator was made without a device";
-        let gpu = comm.device().ok_or_else(|| Error::invalid_argument(without))?;
         // SAFETY: the caller's stream is valid for the length of the call.
-        Ok(unsafe { Stream::borrow_raw(gpu, std::ptr::with_exposed_provenance_mut(raw)) })
+        unsafe { comm.queue(RawStream(raw)) }.ok_or_else(|| Error::invalid_argument(without))
     };
     raw.map(borrow).transpose()
 }

@@ -4,23 +4,30 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use unisono_device::Device;
+use unisono_device::{Device, RawStream, Stream};
 use unisono_transport::{Alarm, Forwarding, Rendezvous, SharedAllocation, Source};
 use unisono_types::{Error, Rank, Result};
 
 use crate::gpu::GpuExecutor;
 use crate::host::{HostExecutor, Job, Planner, Shortcuts, Summary};
+use crate::island::{IslandExecutor, join_libraries};
 use crate::joining::Applicant;
 use crate::membership::{Membership, Presence};
 use crate::memory::Registry;
 use crate::work::Work;
-use crate::{Call, Caller, Choice, Control, Prepared, Request, Settings, UniqueId};
+use crate::{Call, Caller, Choice, Control, Prepared, Queue, Request, Settings, UniqueId};
+
+pub(crate) const NO_GPU: &str =
+    "the buffers are on a GPU, but this communicator was built without one";
 
 /// One rank of a communicator.
 pub struct Communicator {
     pub(crate) membership: Arc<Membership>,
     pub(crate) host: HostExecutor,
     pub(crate) gpu: Option<GpuExecutor>,
+    /// If there is one, it makes all calls, and there is no `gpu`.
+    pub(crate) island: Option<IslandExecutor>,
+    device: Option<Device>,
     pub(crate) registry: Arc<Registry>,
     pub(crate) planner: RefCell<Planner>,
     shortcuts: RefCell<Shortcuts>,
@@ -54,10 +61,9 @@ impl Communicator {
         settings: Settings,
         gpu: Option<Device>,
     ) -> Result<Self> {
-        let applicant =
-            Applicant { rank, ranks, settings, has_gpu: gpu.is_some(), alarm: Some(alarm) };
+        let applicant = Applicant { rank, ranks, settings, gpu, alarm: Some(alarm) };
         let source = Source { read: &mut || Ok(source()?.map(|id| id.0)), place: "the store" };
-        Ok(Self::assemble(applicant, source, gpu)?.0)
+        Ok(Self::assemble(applicant, source)?.0)
     }
 
     /// As [`Self::join`], with an id that is read from `place` again for each try.
@@ -69,27 +75,38 @@ impl Communicator {
         settings: Settings,
         gpu: Option<Device>,
     ) -> Result<Self> {
-        let applicant = Applicant { rank, ranks, settings, has_gpu: gpu.is_some(), alarm: None };
+        let applicant = Applicant { rank, ranks, settings, gpu, alarm: None };
         let source = Source { read: &mut || Ok(source()?.map(|id| id.0)), place };
-        Ok(Self::assemble(applicant, source, gpu)?.0)
+        Ok(Self::assemble(applicant, source)?.0)
     }
 
-    pub(crate) fn assemble(
-        applicant: Applicant,
-        source: Source<'_>,
-        gpu: Option<Device>,
-    ) -> Result<(Self, Rendezvous)> {
-        let (membership, meeting) = applicant.join(source)?;
+    pub(crate) fn assemble(applicant: Applicant, source: Source<'_>) -> Result<(Self, Rendezvous)> {
+        let device = applicant.gpu.clone();
+        let (membership, meeting, equipment) = applicant.join(source)?;
         let membership = Arc::new(membership);
         let presence = Arc::new(Presence(membership.clone()));
+        let gpu = device.clone().filter(|_| equipment.is_empty());
         let gpu = gpu.map(|device| GpuExecutor::new(&presence, &meeting, device)).transpose()?;
         if gpu.is_none() && membership.is_mixed {
             meeting.agree(Ok(()))?;
         }
-        let detour = gpu.as_ref().and_then(GpuExecutor::detour).filter(|_| membership.is_mixed);
+        let library = match membership.islands.has_libraries() {
+            true => join_libraries(&membership, &meeting, &equipment)?,
+            false => None,
+        };
+        let mut detour = gpu.as_ref().and_then(GpuExecutor::detour).filter(|_| membership.is_mixed);
+        let mut island = None;
+        if !equipment.is_empty() {
+            detour = Some(Box::new(|_| unreachable!("its island executor plans all its calls")));
+            // SAFETY: the detour keeps the host executor off the channels.
+            island =
+                Some(unsafe { IslandExecutor::new(presence.clone(), equipment.device, library)? });
+        }
         let communicator = Self {
             registry: Registry::new(&membership, gpu.as_ref()),
             gpu,
+            island,
+            device,
             // SAFETY: the membership is new, and gets no other. A proxy on its plane is its detour.
             host: unsafe { HostExecutor::new(presence, detour) },
             planner: RefCell::new(Planner::new(&membership, false)),
@@ -124,12 +141,38 @@ impl Communicator {
     /// Its GPU, if it has one.
     #[inline]
     pub fn device(&self) -> Option<&Device> {
-        self.gpu.as_ref().map(GpuExecutor::device)
+        self.device.as_ref()
+    }
+
+    /// The stream with this handle, if the rank has any kind of device.
+    ///
+    /// # Safety
+    /// It must be one of that device's, and outlive the result.
+    #[inline(always)]
+    pub unsafe fn queue(&self, raw: RawStream) -> Option<Queue> {
+        let Some(gpu) = &self.device else {
+            return self.island.as_ref()?.device().map(|_| Queue::Accelerator(raw));
+        };
+        // SAFETY: the caller's contract.
+        Some(Queue::Gpu(unsafe {
+            Stream::borrow_raw(gpu, std::ptr::with_exposed_provenance_mut(raw.0))
+        }))
+    }
+
+    /// Has the further work of one of its streams wait for all that another has been given.
+    pub fn order(&self, earlier: &Queue, later: &Queue) -> Result<()> {
+        match (earlier, later, self.island.as_ref().and_then(IslandExecutor::device)) {
+            (Queue::Gpu(earlier), Queue::Gpu(later), _) => later.follow(earlier),
+            // SAFETY: the contract of `queue`.
+            (.., Some(device)) => unsafe { device.mark(earlier.as_raw())?.precede(later.as_raw()) },
+            _ => Err(Error::invalid_argument(NO_GPU)),
+        }
     }
 
     /// How much of that GPU's memory it holds.
     pub fn device_bytes(&self) -> usize {
         self.gpu.as_ref().map_or(0, GpuExecutor::device_bytes)
+            + self.island.as_ref().map_or(0, IslandExecutor::device_bytes)
     }
 
     /// What it was made with.
@@ -145,11 +188,13 @@ impl Communicator {
     /// Whether all calls on streams have ended, except perhaps for those in graphs that others launch.
     pub fn is_at_rest(&self) -> bool {
         self.gpu.as_ref().is_none_or(|gpu| gpu.footing.turns.baton.is_at_rest())
+            && self.island.as_ref().is_none_or(IslandExecutor::is_at_rest)
     }
 
     /// Whether any such graph exists.
     pub fn is_in_graphs(&self) -> bool {
         self.gpu.as_ref().is_some_and(|gpu| gpu.footing.turns.baton.is_in_graphs())
+            || self.island.as_ref().is_some_and(IslandExecutor::is_in_graphs)
     }
 
     /// What checks this rank's arguments.
@@ -245,12 +290,23 @@ impl Communicator {
                 "a group's buffers must all be on the host, or all on one stream",
             ));
         }
-        let work = if let Some(stream) = stream {
-            let gpu = self.gpu.as_ref().ok_or_else(|| {
-                Error::invalid_argument(
-                    "the buffers are on a GPU, but this communicator was built without one",
-                )
-            })?;
+        if let Some((theirs, ours)) =
+            stream.and_then(Queue::on_gpu).map(|it| (it.device(), self.device()))
+            && Some(theirs) != ours
+        {
+            let (theirs, ours) =
+                (theirs.ordinal(), ours.ok_or_else(|| Error::invalid_argument(NO_GPU))?.ordinal());
+            let message =
+                format!("the buffers are on GPU {theirs}, but the communicator is on GPU {ours}");
+            return Err(Error::invalid_argument(message));
+        }
+        let work = if let Some(island) = &self.island {
+            let commission = island.plan(calls, stream)?;
+            self.last_choice.set(commission.last_choice);
+            Work::Island(commission)
+        } else if let Some(stream) = stream {
+            let on_gpu = self.gpu.as_ref().zip(stream.on_gpu());
+            let (gpu, stream) = on_gpu.ok_or_else(|| Error::invalid_argument(NO_GPU))?;
             let batch = gpu.plan(calls, stream, &self.registry)?;
             self.last_choice.set(batch.last_choice());
             Work::Gpu(batch)

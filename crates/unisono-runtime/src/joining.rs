@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
+use unisono_device::Device;
 use unisono_observe::{Level, Subsystem, Trace, log};
 use unisono_schedule::Algorithm;
 use unisono_transport::{
@@ -13,6 +14,7 @@ use unisono_transport::{
 use unisono_types::{Error, ErrorKind, Hosts, Rank, Result};
 
 use crate::Settings;
+use crate::island::{Candidate, Equipment, Roster};
 use crate::membership::{Membership, Terms, check_rank, check_seats};
 
 /// What one TCP connection can be counted on to carry, in Mbit/s.
@@ -23,7 +25,7 @@ pub(crate) struct Applicant {
     pub(crate) rank: Rank,
     pub(crate) ranks: usize,
     pub(crate) settings: Settings,
-    pub(crate) has_gpu: bool,
+    pub(crate) gpu: Option<Device>,
     pub(crate) alarm: Option<Alarm>,
 }
 
@@ -32,22 +34,42 @@ struct Introduction {
     process: Process,
     /// `None` while it is still looking.
     convener: Option<Rank>,
-    has_gpu: bool,
+    candidate: Candidate,
     /// The values of `Applicant::common`.
     common: Vec<String>,
 }
 
+/// Where the ranks are.
+struct Survey {
+    /// This host's memory.
+    file: Arc<MemoryFile>,
+    hosts: Hosts,
+    processes: Vec<Process>,
+    candidates: Vec<Candidate>,
+}
+
 impl Applicant {
     /// The rendezvous is returned for the rest of the set-up.
-    pub(crate) fn join(self, source: Source<'_>) -> Result<(Membership, Rendezvous)> {
+    pub(crate) fn join(self, source: Source<'_>) -> Result<(Membership, Rendezvous, Equipment)> {
         let Self { rank, ranks, ref settings, .. } = self;
         check_rank(rank, ranks)?;
         let (network, timeout) = (&settings.network, settings.timeout);
         let (meeting, invitation) =
             Rendezvous::meet(source, (rank, ranks), network, timeout, self.alarm.clone())?;
 
-        let (file, introductions) = self.find_hosts(&meeting, &invitation)?;
-        let membership = self.settle(&invitation, file, introductions);
+        let gpu = self.gpu.as_ref();
+        let equipment = Equipment::named(&settings.islands, gpu);
+        let candidate = equipment.clone().map(|it| Candidate::new(settings, gpu, &it));
+        let find_hosts = |host_id| self.find_hosts(&meeting, &invitation, host_id, &candidate);
+        let mut survey = find_hosts(network.host_id.clone())?;
+        let (mut equipment, machines) = (equipment?, survey.hosts.clone());
+        let candidates = (rank, std::mem::take(&mut survey.candidates));
+        let roster = Roster::agree(&meeting, candidates, (settings, gpu), &mut equipment)?;
+        if let Some(island) = roster.partition(&machines, rank) {
+            survey = find_hosts(format!("{}\n{island}", network.host_id))?;
+        }
+        let islands = roster.islands(&machines, &survey.hosts);
+        let membership = self.settle(&invitation, survey, islands, (&roster, &equipment));
         let own =
             membership.as_ref().map(|(membership, contact)| (membership.terms, contact.clone()));
         let (terms, contacts): (Vec<_>, _) =
@@ -75,30 +97,34 @@ impl Applicant {
             Info,
             "joined {name} as rank {rank} of {ranks}, on host {host} of {count} with {seats} ranks"
         );
-        Ok((membership, meeting))
+        Ok((membership, meeting, equipment))
     }
 
-    /// This host's memory, and every rank's introduction with the convener of its host.
     fn find_hosts(
         &self,
         meeting: &Rendezvous,
         invitation: &Invitation,
-    ) -> Result<(Arc<MemoryFile>, Vec<Introduction>)> {
+        host_id: String,
+        candidate: &Result<Candidate>,
+    ) -> Result<Survey> {
         let (mut household, started) = (Ok(None), Instant::now());
         loop {
             if matches!(household, Ok(None)) {
                 household = if started.elapsed() < self.settings.timeout {
-                    meeting.find_household(invitation, &self.settings.network.host_id)
+                    meeting.find_household(invitation, &host_id)
                 } else {
                     Err(Error::system("share memory with the ranks of this host", "none answers"))
                 };
             }
             let convener = household.as_ref().map(|it| it.as_ref().map(|it| it.convener));
-            let all = self.introduce(meeting, convener.map_err(Error::clone))?;
+            let all = self.introduce(meeting, convener.map_err(Error::clone), candidate.clone())?;
             if let (Ok(Some(household)), true) =
                 (&household, all.iter().all(|it| it.convener.is_some()))
             {
-                return Ok((household.file.clone(), all));
+                let hosts = Hosts::new(all.iter().map(|it| it.convener));
+                let (processes, candidates) =
+                    all.into_iter().map(|it| (it.process, it.candidate)).unzip();
+                return Ok(Survey { file: household.file.clone(), hosts, processes, candidates });
             }
         }
     }
@@ -115,13 +141,14 @@ impl Applicant {
         &self,
         meeting: &Rendezvous,
         convener: Result<Option<Rank>>,
+        candidate: Result<Candidate>,
     ) -> Result<Vec<Introduction>> {
         let (names, common): (Vec<_>, _) = self.common().into_iter().unzip();
         let own = convener.and_then(|convener| {
             Ok(Introduction {
                 process: Process::current()?,
                 convener,
-                has_gpu: self.has_gpu,
+                candidate: candidate?,
                 common,
             })
         });
@@ -144,14 +171,12 @@ impl Applicant {
     fn settle(
         self,
         invitation: &Invitation,
-        file: Arc<MemoryFile>,
-        all: Vec<Introduction>,
+        Survey { file, hosts, processes, .. }: Survey,
+        islands: Hosts,
+        (roster, equipment): (&Roster, &Equipment),
     ) -> Result<(Membership, unisono_transport::Contact)> {
-        let Self { rank, settings, has_gpu, .. } = self;
-        let hosts = Hosts::new(all.iter().map(|it| it.convener));
-        let is_mixed = all.iter().any(|it| it.has_gpu != has_gpu);
-        let has_device_plane = is_mixed || (has_gpu && hosts.count() > 1);
-        let processes: Vec<_> = all.into_iter().map(|it| it.process).collect();
+        let (Self { rank, settings, gpu, .. }, is_mixed) = (self, roster.is_mixed());
+        let has_device_plane = is_mixed || (gpu.is_some() && hosts.count() > 1);
         let neighbours = || hosts.members(hosts.host_of(rank)).iter().map(|&rank| &processes[rank]);
         let seats = neighbours().len();
         check_seats(seats)?;
@@ -176,7 +201,7 @@ impl Applicant {
             .transpose()?;
         let region = Arc::new(SharedRegion::map(
             file,
-            capacity(&settings, &hosts, seats, has_device_plane),
+            capacity(&settings, &islands, seats, has_device_plane),
         )?);
         let place = Placement {
             rank,
@@ -189,6 +214,9 @@ impl Applicant {
             rank,
             seat: hosts.seat_of(rank),
             hosts,
+            islands,
+            has_library: equipment.library.is_some(),
+            has_relays: roster.has_relays(),
             creator: Creator::current(),
             crowded: processes[rank].is_crowded_by(&processes),
             processes,
@@ -210,12 +238,14 @@ impl Applicant {
 /// All but the seats is the same on every host, since tile sizes follow from it.
 fn capacity(settings: &Settings, hosts: &Hosts, seats: usize, has_device_plane: bool) -> Capacity {
     const AREA: usize = 2 << 20;
-    let spans_hosts = hosts.count() > 1;
+    let spans_hosts = hosts.count() > 1 || hosts.has_libraries();
     // The table's flat algorithms need two, but a ring, for one, needs more with every rank.
     let hierarchies =
         [Algorithm::Hierarchical, Algorithm::HierarchicalSmall].into_iter().filter(|_| spans_hosts);
     let messages =
         hierarchies.chain(settings.algorithm).map(|it| it.most_messages(hosts)).fold(2, usize::max);
+    // For the token by which the members of an island check their calls.
+    let messages = messages + usize::from(hosts.has_libraries());
     // A round stages a tile for each rank, which must be worth a message across the network.
     let area_bytes = if spans_hosts { (hosts.ranks() << 15).clamp(AREA, 16 * AREA) } else { AREA };
     Capacity { seats, ranks: hosts.ranks(), messages, area_bytes, has_device_plane }

@@ -9,6 +9,7 @@ mod gpu;
 mod host;
 mod id;
 mod interruption;
+mod island;
 mod joining;
 mod launch;
 mod mailroom;

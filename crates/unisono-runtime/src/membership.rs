@@ -14,6 +14,10 @@ pub(crate) struct Membership {
     /// Its place among the ranks of its host, by which shared memory knows it.
     pub(crate) seat: usize,
     pub(crate) hosts: Hosts,
+    /// What schedules take for hosts: each island that a library runs, and each other host.
+    pub(crate) islands: Hosts,
+    /// A library runs this rank's island.
+    pub(crate) has_library: bool,
     pub(crate) creator: Creator,
     pub(crate) processes: Vec<Process>,
     pub(crate) region: Arc<SharedRegion>,
@@ -23,8 +27,10 @@ pub(crate) struct Membership {
     pub(crate) is_thread: Vec<bool>,
     pub(crate) terms: Terms,
     pub(crate) hash: u64,
-    /// Some ranks have a GPU, and some have none.
+    /// Some ranks have a device, and not all run our kernels.
     pub(crate) is_mixed: bool,
+    /// Some ranks have a device that is served through copies.
+    pub(crate) has_relays: bool,
     /// There are more ranks than cores.
     pub(crate) crowded: bool,
     pub(crate) trace: Option<Trace>,

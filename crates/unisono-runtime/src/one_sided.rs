@@ -4,14 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
-use unisono_device::Stream;
 use unisono_transport::{Cause, Condition, Errand, Plane, Report};
 use unisono_types::{Error, Fingerprint, Rank, Result};
 
 use crate::diagnosis::{Stall, Wait};
 use crate::membership::Membership;
 use crate::memory::Destination;
-use crate::{Communicator, Region, Window};
+use crate::{Communicator, Queue, Region, Window};
 
 /// A wait yields its core for this long, and then sleeps, ever longer up to the second figure.
 const YIELD_FOR: Duration = Duration::from_micros(500);
@@ -40,6 +39,7 @@ pub(crate) type Tally = (u32, u32);
 impl Communicator {
     /// Checks the arguments of a one-sided call.
     pub fn check_one_sided(&self, call: &OneSided, peer: Rank) -> Result<()> {
+        self.check_reaches_devices()?;
         let (caller, nothing) = (self.caller(), &Region::default());
         match call {
             OneSided::Put { source, window, offset } => {
@@ -54,6 +54,16 @@ impl Communicator {
         }
     }
 
+    pub(crate) fn check_reaches_devices(&self) -> Result<()> {
+        if !self.membership.has_relays {
+            return Ok(());
+        }
+        Err(Error::unsupported(
+            "windows, puts and signals need Unisono's own kernels on every device; set \
+             UNISONO_ISLAND_LIBRARY=none, and no UNISONO_ACCELERATOR",
+        ))
+    }
+
     /// Makes a one-sided call: on `stream` if the rank has a GPU, and otherwise before it returns.
     ///
     /// # Safety
@@ -62,12 +72,12 @@ impl Communicator {
         &self,
         call: &OneSided,
         peer: Rank,
-        stream: Option<&Stream>,
+        stream: Option<&Queue>,
     ) -> Result<()> {
         self.check_one_sided(call, peer)?;
         self.membership.check()?;
-        let gpu = match (&self.gpu, stream) {
-            (Some(gpu), Some(stream)) => Some((gpu, stream)),
+        let gpu = match (&self.gpu, stream.map(Queue::on_gpu)) {
+            (Some(gpu), Some(Some(stream))) => Some((gpu, stream)),
             (None, None) => None,
             _ => {
                 return Err(Error::invalid_argument(

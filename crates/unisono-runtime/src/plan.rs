@@ -35,7 +35,8 @@ impl Recipe {
         let (operator, data_type) = (call.op.operator(), call.data_type);
         // A host's sum may be out of these types' range where the average is not.
         let has_little_range = data_type.accumulator() != data_type && data_type != DataType::Bf16;
-        let is_widened = hosts.count() > 1 && operator == Operator::Avg && has_little_range;
+        let has_levels = hosts.count() > 1 || hosts.has_libraries();
+        let is_widened = has_levels && operator == Operator::Avg && has_little_range;
         let premultiplied = operator == Operator::PreMulSum;
         let lowering = Lowering { in_place: call.in_place, premultiplied, ..Lowering::default() };
         Self {
@@ -60,12 +61,20 @@ impl Recipe {
 
     pub(crate) fn lower(&self, all: &Hosts) -> Result<Program> {
         let hosts = self.hosts(all);
-        let outline = self.algorithm.outline(self.collective, &hosts, self.root)?;
-        let outline = if self.is_widened { outline.widened() } else { outline };
-        let share_of = |rank| self.algorithm.share(&outline, &hosts, rank);
-        Ok(self
-            .lowering
-            .lower(&outline, self.rank, share_of, |peer| !hosts.are_together(peer, self.rank)))
+        self.lower_among(&hosts, &hosts)
+    }
+
+    /// The schedule is for `islands`, each of which may span several `hosts`.
+    pub(crate) fn lower_among(&self, islands: &Hosts, hosts: &Hosts) -> Result<Program> {
+        let outline = self.outline(islands)?;
+        let share_of = |rank| self.algorithm.share(&outline, islands, rank);
+        let is_remote = |peer| !hosts.are_together(peer, self.rank);
+        Ok(self.lowering.lower(&outline, self.rank, share_of, is_remote))
+    }
+
+    pub(crate) fn outline(&self, islands: &Hosts) -> Result<Outline> {
+        let outline = self.algorithm.outline(self.collective, islands, self.root)?;
+        Ok(if self.is_widened { outline.widened() } else { outline })
     }
 
     /// Bytes in the widest element that any rank stages or sends.

@@ -104,10 +104,9 @@ impl Communicator {
         settings: &Settings,
     ) -> Result<(Self, Rendezvous)> {
         let (settings, gpu) = (settings.clone(), self.device().cloned());
-        let applicant =
-            Applicant { rank, ranks, settings, has_gpu: gpu.is_some(), alarm: Some(alarm) };
+        let applicant = Applicant { rank, ranks, settings, gpu, alarm: Some(alarm) };
         let source = Source { read: &mut || Ok(Some(invitation.clone())), place: "" };
-        let (mut successor, meeting) = Self::assemble(applicant, source, gpu)?;
+        let (mut successor, meeting) = Self::assemble(applicant, source)?;
         successor.forwardings.clone_from(&self.forwardings);
         Ok((successor, meeting))
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use unisono_device::Library;
 use unisono_schedule::Algorithm::{self, Hierarchical, HierarchicalSmall, OnePhase, TwoPhase};
 use unisono_schedule::Protocol::{self, Bulk, Direct, Packets};
 use unisono_types::Collective::{self, *};
@@ -25,7 +26,7 @@ pub(crate) enum Fabric {
     StagedGpus,
     /// Processes that take turns on a GPU, so that every meeting costs a turn.
     TimeSlicedGpu,
-    /// Ranks on several hosts. The protocol is for the messages within each.
+    /// Ranks on several hosts, or in islands that libraries run. The protocol is for the messages within each.
     Network,
 }
 
@@ -36,6 +37,14 @@ pub struct Choice {
     pub(crate) protocol: Protocol,
     /// A GPU kernel made for this very Program runs it.
     pub(crate) specialised: bool,
+    pub(crate) library: Option<(Library, LibraryPart)>,
+}
+
+/// How much of a call an island's library performs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LibraryPart {
+    Whole,
+    WithinIsland,
 }
 
 /// Fabrics, collectives, the most ranks (or hosts, on a network), the most bytes in a segment, and
@@ -127,14 +136,19 @@ impl Choice {
                  {collective} on {ranks} ranks does not reduce in rank order; drop one of them"
             )));
         }
-        Ok(Self { algorithm, protocol: settings.protocol.unwrap_or(protocol), specialised: false })
+        let protocol = settings.protocol.unwrap_or(protocol);
+        Ok(Self { algorithm, protocol, specialised: false, library: None })
     }
 }
 
 impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kernel = if self.specialised { "/specialised" } else { "" };
-        write!(f, "{}/{}{kernel}", self.algorithm, self.protocol)
+        match self.library {
+            None => write!(f, "{}/{}{kernel}", self.algorithm, self.protocol),
+            Some((library, LibraryPart::WithinIsland)) => write!(f, "{}/{library}", self.algorithm),
+            Some((library, LibraryPart::Whole)) => write!(f, "{library}"),
+        }
     }
 }
 

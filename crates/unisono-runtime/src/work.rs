@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use unisono_device::Event;
+use unisono_device::{Event, Marker};
 use unisono_transport::Waiter;
 use unisono_types::{Error, Result};
 
@@ -11,21 +11,26 @@ use crate::Communicator;
 use crate::failure::SharedFate;
 use crate::gpu::Batch;
 use crate::host::{Completion, HostExecutor, Job};
+use crate::island::Commission;
 use crate::membership::Membership;
 
+pub(crate) const CAPTURED: &str =
+    "a call cannot be waited for while its stream is captured; use the plain call";
+
 #[expect(clippy::large_enum_variant, reason = "a box would cost every GPU call an allocation")]
-pub(crate) enum Work {
+pub(crate) enum Work<'a> {
     Host(Vec<Job>),
     Gpu(Batch),
+    Island(Commission<'a>),
 }
 
 /// Calls that have been checked and planned. Nothing has been sent.
 pub struct Prepared<'a> {
     pub(crate) communicator: &'a Communicator,
-    pub(crate) work: Work,
+    pub(crate) work: Work<'a>,
 }
 
-impl Prepared<'_> {
+impl<'a> Prepared<'a> {
     /// Runs them if they are on host buffers, or enqueues them.
     ///
     /// # Safety
@@ -36,6 +41,7 @@ impl Prepared<'_> {
             match self.work {
                 Work::Host(jobs) => self.communicator.host.run_all(jobs),
                 Work::Gpu(batch) => batch.enqueue(),
+                Work::Island(commission) => commission.run(),
             }
         }
     }
@@ -47,13 +53,47 @@ impl Prepared<'_> {
     /// # Safety
     /// As for [`Self::run`], and no two may be of the same communicator.
     pub unsafe fn run_together(all: Vec<Self>) -> Result<()> {
-        let (mut outcome, mut on_host, mut on_gpus) = (Ok(()), Vec::new(), Vec::new());
+        let (mut on_host, mut on_gpus, mut in_libraries) = (Vec::new(), Vec::new(), Vec::new());
+        let mut started = Vec::new();
         for Self { communicator, work } in all {
             match work {
                 Work::Host(jobs) => on_host.push((&communicator.host, jobs)),
                 Work::Gpu(batch) => on_gpus.push(batch),
+                Work::Island(commission) if commission.is_on_device() => {
+                    in_libraries.push(commission)
+                }
+                // SAFETY: all that start are waited for.
+                Work::Island(commission) => {
+                    started.push((&*communicator.membership, unsafe { commission.start() }))
+                }
             }
         }
+        if in_libraries.is_empty() {
+            // SAFETY: the caller's contract.
+            return unsafe { Self::finish_together(on_host, &on_gpus, started) };
+        }
+        // A vendor's library may block a call until its peers, whom this thread drives too, have made theirs.
+        std::thread::scope(|scope| {
+            let spawn = |commission: Commission<'a>| {
+                // SAFETY: the caller's contract.
+                std::thread::Builder::new().spawn_scoped(scope, || unsafe { commission.run() })
+            };
+            let threads: Vec<_> = in_libraries.into_iter().map(spawn).collect();
+            // SAFETY: the caller's contract.
+            let outcome = unsafe { Self::finish_together(on_host, &on_gpus, started) };
+            threads.into_iter().fold(outcome, |outcome, thread| {
+                let joined = thread.map_err(|cause| Error::system("start a thread", cause))?.join();
+                outcome.and(joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            })
+        })
+    }
+
+    unsafe fn finish_together(
+        on_host: Vec<(&'a HostExecutor, Vec<Job>)>,
+        on_gpus: &[Batch],
+        mut started: Vec<(&'a Membership, Result<Ticket>)>,
+    ) -> Result<()> {
+        let mut outcome = Ok(());
         // In turns, since the driver blocks once a stream is far ahead of the ranks that it awaits.
         for step in 0..on_gpus.iter().map(Batch::steps).max().unwrap_or(0) {
             for batch in on_gpus.iter().filter(|batch| step < batch.steps()) {
@@ -61,31 +101,28 @@ impl Prepared<'_> {
                 outcome = outcome.and(unsafe { batch.enqueue_steps(step..step + 1) });
             }
         }
-        if on_host
-            .iter()
-            .all(|(executor, jobs)| executor.is_idle() && jobs.iter().all(Job::is_brief))
+        if started.is_empty()
+            && on_host
+                .iter()
+                .all(|(executor, jobs)| executor.is_idle() && jobs.iter().all(Job::is_brief))
         {
             // SAFETY: the caller's contract.
             return outcome.and(unsafe { HostExecutor::run_together(on_host) });
         }
-        let memberships: Vec<_> =
-            on_host.iter().map(|(executor, _)| executor.membership()).collect();
-        // SAFETY: all that start are waited for below.
-        let started: Vec<_> =
-            on_host.into_iter().map(|(executor, jobs)| unsafe { executor.start(jobs) }).collect();
+        for (executor, jobs) in on_host {
+            // SAFETY: all that start are waited for below.
+            started.push((executor.membership(), unsafe { executor.start(jobs) }.map(Ticket::of)));
+        }
         let mut fate = SharedFate::default();
-        let is_running = |index: &usize| started[*index].as_ref().is_ok_and(|it| !it.is_done());
-        while let Some(Ok(running)) = (0..started.len()).find(is_running).map(|it| &started[it]) {
-            running.wait_for(Waiter::NAP);
-            let failure = memberships.iter().find_map(|it| it.check().err());
-            fate.share(
-                failure.as_ref(),
-                (0..started.len()).filter(is_running).map(|it| memberships[it]),
-            );
+        let running = || started.iter().filter(|it| it.1.as_ref().is_ok_and(|it| !it.is_done()));
+        while let Some((_, Ok(ticket))) = running().next() {
+            ticket.wait_for(Waiter::NAP);
+            let failure = started.iter().find_map(|it| it.0.check().err());
+            fate.share(failure.as_ref(), running().map(|it| it.0));
         }
         // The cause first, and not what has followed from it.
         let outcome = fate.cause().map_or(outcome, Err);
-        started.into_iter().map(|completion| completion?.wait()).fold(outcome, Result::and)
+        started.into_iter().map(|(_, ticket)| ticket?.wait()).fold(outcome, Result::and)
     }
 
     /// Starts them in the background.
@@ -100,11 +137,11 @@ impl Prepared<'_> {
                 return Ok(Ticket::of(completion));
             }
             Work::Gpu(batch) => batch,
+            // SAFETY: the caller's contract.
+            Work::Island(commission) => return unsafe { commission.start() },
         };
         if batch.stream().is_capturing()? {
-            return Err(Error::invalid_argument(
-                "a call cannot be waited for while its stream is captured; use the plain call",
-            ));
+            return Err(Error::invalid_argument(CAPTURED));
         }
         // SAFETY: the caller's contract.
         unsafe { batch.enqueue()? };
@@ -121,11 +158,16 @@ pub struct Ticket(State);
 enum State {
     Host(Arc<Completion>),
     Gpu(Arc<Event>, Arc<Membership>),
+    Accelerator(Arc<dyn Marker>, Arc<Membership>),
 }
 
 impl Ticket {
     pub(crate) fn of(completion: Arc<Completion>) -> Self {
         Self(State::Host(completion))
+    }
+
+    pub(crate) fn at(marker: Arc<dyn Marker>, membership: Arc<Membership>) -> Self {
+        Self(State::Accelerator(marker, membership))
     }
 
     /// Returns whether it is done, as soon as it is or after about `limit`.
@@ -148,6 +190,7 @@ impl Ticket {
         match &self.0 {
             State::Host(completion) => completion.is_done(),
             State::Gpu(event, _) => event.is_done().unwrap_or(true),
+            State::Accelerator(marker, _) => marker.is_reached().unwrap_or(true),
         }
     }
 
@@ -156,6 +199,12 @@ impl Ticket {
         match &self.0 {
             State::Host(completion) => completion.wait(),
             State::Gpu(event, membership) => event.wait().and_then(|()| membership.check()),
+            State::Accelerator(marker, membership) => {
+                while !self.wait_for(Waiter::NAP) {
+                    crate::interruption::allow();
+                }
+                marker.is_reached().and_then(|_| membership.check())
+            }
         }
     }
 }

@@ -4,7 +4,7 @@ use unisono_types::{Collective, Error, Hosts, Rank, Result};
 
 use crate::conflicts::{Conflict, conflicts};
 use crate::rules::{Needs, check_outline, check_step};
-use crate::{Operand, Outline, Schedule, Share, Step};
+use crate::{IslandStep, Operand, Outline, Schedule, Share, Step};
 
 /// Collects one rank's steps. Every rank runs the same code, so none has to build the others'.
 ///
@@ -50,6 +50,7 @@ pub struct Draft {
     completes: bool,
     lane: usize,
     stage: usize,
+    island: Option<IslandStep>,
 }
 
 impl Builder {
@@ -125,6 +126,7 @@ impl Builder {
             completes: false,
             lane: 0,
             stage,
+            island: None,
         });
         &mut self.drafts[index]
     }
@@ -175,6 +177,12 @@ impl Draft {
         self
     }
 
+    /// Makes the step a part of a call that its island's library may perform.
+    pub fn by_island(&mut self, call: IslandStep) -> &mut Self {
+        self.island = Some(call);
+        self
+    }
+
     /// Moves the step from lane 0 to `lane`. Lanes may overlap in time.
     pub fn lane(&mut self, lane: usize) -> &mut Self {
         self.lane = lane;
@@ -188,14 +196,14 @@ impl Draft {
     }
 
     fn into_step(self) -> Result<Step, String> {
-        let Self { sources, targets, sized_like, completes, lane, stage } = self;
+        let Self { sources, targets, sized_like, completes, lane, stage, island } = self;
         let extent = match sized_like {
             Some(operand) => operand.chunk(),
             None => sources.iter().chain(&targets).find_map(Operand::chunk),
         };
         let extent =
             extent.ok_or("has no length: pass an input or output chunk to `sized_like`")?;
-        Ok(Step { sources, targets, extent, completes, lane, after: Vec::new(), stage })
+        Ok(Step { sources, targets, extent, completes, lane, after: Vec::new(), stage, island })
     }
 }
 

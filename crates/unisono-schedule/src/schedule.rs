@@ -74,6 +74,35 @@ pub struct Step {
     ///   after they are sent, which may be none;
     /// - scratch is read only in the stage that wrote it.
     pub stage: usize,
+    /// Its part in a call that its island's library may perform in place of the messages.
+    pub island: Option<IslandStep>,
+}
+
+/// What a library can do for an island, which is a host of the schedule.
+///
+/// The step still lists its messages, and they are what it means. No step may read an output chunk
+/// that the call writes, or write it again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IslandStep {
+    /// Every other member sends an input chunk to this rank, whose sources are those and its own,
+    /// in rank order.
+    Reduce(Rank),
+    /// This rank gives a value to an output chunk of its own, and to that of every other member.
+    Broadcast(Rank),
+    /// An input chunk goes straight to an output chunk of another member.
+    Transfer,
+}
+
+impl IslandStep {
+    /// Whether the call stands for what `rank` sends within its island in this step, as opposed to
+    /// what it receives.
+    pub(crate) fn covers_targets(self, rank: Rank, step: &Step) -> bool {
+        match self {
+            Self::Reduce(root) => rank != root,
+            Self::Broadcast(root) => rank == root,
+            Self::Transfer => step.receivers().next().is_some(),
+        }
+    }
 }
 
 impl Step {

@@ -4,15 +4,18 @@ use std::sync::Arc;
 
 use crate::Rank;
 
-/// Which ranks share a host. Hosts are numbered in the order of their lowest ranks.
+/// Which ranks share a host, or an island that a schedule treats like one. Hosts are numbered in the order of their lowest ranks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hosts(Arc<Placement>);
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 struct Placement {
     /// Each rank's host, and its seat there.
     places: Vec<(usize, usize)>,
     members: Vec<Vec<Rank>>,
+    /// Empty where all members are alike.
+    rotas: Vec<Vec<Rank>>,
+    has_libraries: bool,
 }
 
 impl Hosts {
@@ -26,7 +29,43 @@ impl Hosts {
             (host, members[host].len() - 1)
         };
         let places = names.into_iter().enumerate().map(place).collect();
-        Self(Arc::new(Placement { places, members }))
+        let rotas = vec![Vec::new(); members.len()];
+        Self(Arc::new(Placement { places, members, rotas, has_libraries: false }))
+    }
+
+    /// The same, where each rank reaches other hosts at this speed, in any unit.
+    #[must_use]
+    pub fn with_link_speeds(mut self, speed_of: impl Fn(Rank) -> u64) -> Self {
+        let placement = Arc::make_mut(&mut self.0);
+        placement.rotas = placement.members.iter().map(|it| rota(it, &speed_of)).collect();
+        self
+    }
+
+    /// The same, where some are islands that a library runs.
+    #[must_use]
+    pub fn with_libraries(mut self) -> Self {
+        Arc::make_mut(&mut self.0).has_libraries = true;
+        self
+    }
+
+    /// Whether a library runs any of them.
+    #[inline]
+    pub fn has_libraries(&self) -> bool {
+        self.0.has_libraries
+    }
+
+    /// The ranks that take turns at carrying the traffic of `host`, each as often as its speed
+    /// warrants, and the fastest first.
+    pub fn gateways(&self, host: usize) -> &[Rank] {
+        match &self.0.rotas[host][..] {
+            [] => self.members(host),
+            rota => rota,
+        }
+    }
+
+    /// Whether every rank is a gateway, with as many turns as the others of its host.
+    pub fn has_equal_gateways(&self) -> bool {
+        self.0.rotas.iter().all(Vec::is_empty)
     }
 
     /// All ranks on one host.
@@ -71,9 +110,47 @@ impl Hosts {
     }
 }
 
+/// Each turn goes to whoever would be done with it first, so that every prefix is fair too.
+fn rota(members: &[Rank], speed_of: impl Fn(Rank) -> u64) -> Vec<Rank> {
+    /// More would make the pieces of a buffer needlessly small.
+    const MOST_TURNS: usize = 16;
+    let speeds: Vec<_> = members.iter().map(|&rank| speed_of(rank) as f64).collect();
+    if speeds.iter().all(|&speed| speed == speeds[0]) {
+        return Vec::new();
+    }
+    let (mut turns, mut rota) = (vec![0.0; members.len()], Vec::new());
+    let (mut best_len, mut best_rate) = (0, 0.0);
+    while rota.len() < MOST_TURNS.max(2 * members.len()) {
+        let end = |seat: usize| (turns[seat] + 1.0) / speeds[seat];
+        let seat = (0..members.len()).min_by(|&a, &b| end(a).total_cmp(&end(b))).unwrap_or(0);
+        let rate = (rota.len() + 1) as f64 / end(seat);
+        turns[seat] += 1.0;
+        rota.push(members[seat]);
+        if rate > best_rate * 1.02 {
+            (best_len, best_rate) = (rota.len(), rate);
+        }
+    }
+    rota.truncate(best_len);
+    if rota == members { Vec::new() } else { rota }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn gateways_take_turns_by_the_speed_of_their_links() {
+        let rota = |speeds: &[u64]| {
+            let hosts = Hosts::single(speeds.len()).with_link_speeds(|rank| speeds[rank]);
+            (hosts.gateways(0).to_vec(), hosts.has_equal_gateways())
+        };
+        assert_eq!(rota(&[500, 1000]), (vec![1, 0, 1], false));
+        assert_eq!(rota(&[0, 100, 0, 100]), (vec![1, 3], false));
+        assert_eq!(rota(&[1, 400_000]), (vec![1], false));
+        for alike in [[7, 7, 7], [0, 0, 0], [1000, 1000, 999]] {
+            assert_eq!(rota(&alike), (vec![0, 1, 2], true));
+        }
+    }
 
     #[test]
     fn interleaved_hosts_are_numbered_by_their_lowest_rank() {

@@ -106,7 +106,7 @@ impl Declared for Result<Call> {
 
 #[inline]
 fn barrier(caller: Caller, stream: Option<&Stream>) -> Result<Call> {
-    Ok(caller.barrier(stream.map(|stream| stream.inner().clone())))
+    Ok(caller.barrier(stream.map(|stream| unisono_runtime::Queue::Gpu(stream.inner().clone()))))
 }
 
 calls! {

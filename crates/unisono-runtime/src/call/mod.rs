@@ -7,7 +7,7 @@ mod variable;
 
 use std::sync::Arc;
 
-use unisono_device::{Memory, Stream};
+use unisono_device::{Memory, RawStream, Stream};
 use unisono_schedule::{Geometry, Segment, Segments};
 use unisono_types::{Collective, Counts, DataType, Op, Rank, Signature};
 
@@ -29,9 +29,33 @@ pub struct Region {
 #[derive(Clone)]
 pub struct DeviceRegion {
     /// The stream that orders all use of it.
-    pub stream: Stream,
+    pub stream: Queue,
     /// The allocation, if it is ours, for graphs to keep alive.
     pub owner: Option<Arc<Memory>>,
+}
+
+/// A stream of the rank's device.
+#[derive(Clone, PartialEq)]
+pub enum Queue {
+    /// Of a GPU that was opened through NVIDIA's driver.
+    Gpu(Stream),
+    /// Of the device that `UNISONO_ACCELERATOR` names.
+    Accelerator(RawStream),
+}
+
+impl Queue {
+    /// Its runtime's handle.
+    pub fn as_raw(&self) -> RawStream {
+        match self {
+            Self::Gpu(stream) => RawStream(stream.as_raw().expose_provenance()),
+            Self::Accelerator(raw) => *raw,
+        }
+    }
+
+    /// The stream, if our kernels could run on it.
+    pub fn on_gpu(&self) -> Option<&Stream> {
+        if let Self::Gpu(stream) = self { Some(stream) } else { None }
+    }
 }
 
 /// Whom a call talks to.
@@ -43,6 +67,14 @@ pub enum Route {
     SendTo(Rank),
     /// The output comes from this rank.
     RecvFrom(Rank),
+}
+
+impl Route {
+    /// The other end of a send or a receive.
+    #[inline]
+    pub(crate) fn peer(self) -> Option<Rank> {
+        if let Self::SendTo(peer) | Self::RecvFrom(peer) = self { Some(peer) } else { None }
+    }
 }
 
 /// The segments of a call with variable counts, in elements of its `data_type`.
@@ -106,7 +138,7 @@ impl Call {
 
     /// The stream that it is ordered on, if its buffers are on a GPU.
     #[inline]
-    pub fn stream(&self) -> Option<&Stream> {
+    pub fn stream(&self) -> Option<&Queue> {
         self.input.device.as_ref().or(self.output.device.as_ref()).map(|device| &device.stream)
     }
 

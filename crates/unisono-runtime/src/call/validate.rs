@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use unisono_device::Stream;
 use unisono_types::{Collective, Counts, DataType, Error, Op, Rank, Result};
 
-use super::{Call, DeviceRegion, Region, Route};
+use super::{Call, DeviceRegion, Queue, Region, Route};
 
 /// What a caller's buffers hold. Lengths, layouts and messages count in these.
 #[derive(Clone, Copy, Debug)]
@@ -95,7 +94,7 @@ impl Caller {
 
     /// A barrier, on the host or ordered on `stream`.
     #[inline]
-    pub fn barrier(self, stream: Option<Stream>) -> Call {
+    pub fn barrier(self, stream: Option<Queue>) -> Call {
         let device = stream.map(|stream| DeviceRegion { stream, owner: None });
         let nothing = Region { device, ..Region::default() };
         let context = self.context("barrier", Collective::AllReduce, DataType::U8.into());

@@ -24,7 +24,7 @@ use unisono_device::kernel::{Kernels, MoveLauncher};
 use unisono_device::{Device, Memory, Stream};
 use unisono_observe::{Trace, log};
 use unisono_transport::Rendezvous;
-use unisono_types::{Error, Result};
+use unisono_types::Result;
 
 use self::launches::Launches;
 use self::planner::Planner;
@@ -132,12 +132,6 @@ impl GpuExecutor {
         stream: &Stream,
         registry: &Registry,
     ) -> Result<Batch> {
-        if stream.device() != self.device() {
-            let (theirs, ours) = (stream.device().ordinal(), self.device().ordinal());
-            let message =
-                format!("the buffers are on GPU {theirs}, but the communicator is on GPU {ours}");
-            return Err(Error::invalid_argument(message));
-        }
         let mut needs: SmallVec<[Resource; 4]> = smallvec![self.footing.anchor.clone()];
         let (work, last_choice) = match &self.way {
             Way::Kernels(resources, planner) => {

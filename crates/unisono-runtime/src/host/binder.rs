@@ -11,6 +11,7 @@ use unisono_types::{Collective, Fingerprint, Hosts, Rank};
 use super::binding::{
     Action, At, Binding, BoundMove, CACHE_LINE, Envelope, Op, Operand, PortUse, Written, base,
 };
+use super::relay::{Harness, RelayAction, TOKENS, Token};
 use super::staging;
 
 /// Each costs every call a look.
@@ -34,6 +35,7 @@ pub(super) struct Shape<'a> {
     pub(super) streaming: bool,
     /// Only moves can reach the caller's buffers.
     pub(super) is_on_gpu: bool,
+    pub(super) harness: &'a Harness,
 }
 
 impl Binding {
@@ -65,7 +67,16 @@ impl Binding {
             has_gauge: false,
             ops: Vec::new(),
         };
+        binder.exchange_tokens();
+        let first_step = binder.ops.len();
         program.instructions.iter().for_each(|instruction| binder.bind(instruction));
+        let end = binder.ops.iter().map(|op| op.lag + op.len.max(1)).max().unwrap_or(0);
+        if shape.harness.places.is_some() {
+            let lag = binder.ops.iter().map(|op| op.lag).max().unwrap_or(0);
+            let exchange =
+                RelayAction::Exchange { lag, longest_input: shape.harness.longest_input };
+            binder.ops.insert(first_step, Op { len: end, lag: 0, action: Action::Relay(exchange) });
+        }
 
         let (mut lines, mut senders, mut ports) = (BTreeMap::new(), Vec::new(), BTreeMap::new());
         for op in &binder.ops {
@@ -90,7 +101,7 @@ impl Binding {
                         _ => port.receives = true,
                     }
                 }
-                Action::Move(_) => {}
+                Action::Move(_) | Action::Relay(_) => {}
             }
         }
         let senders = distinct(senders.into_iter());
@@ -103,7 +114,7 @@ impl Binding {
             widths: shape.widths,
             tile: shape.tile,
             longest,
-            end: binder.ops.iter().map(|op| op.lag + op.len.max(1)).max().unwrap_or(0),
+            end,
             bases: base::FIRST_BORROWED + program.inbound.len(),
             landing_bytes: binder.landing_bytes,
             stages: program.slots > 0,
@@ -132,6 +143,28 @@ struct Binder<'a> {
 }
 
 impl Binder<'_> {
+    /// Each has one element, and so belongs to the first round.
+    fn exchange_tokens(&mut self) {
+        let Harness { ref tokens, is_on_device, .. } = *self.shape.harness;
+        if tokens.is_empty() {
+            return;
+        }
+        self.landing_bytes = CACHE_LINE;
+        let mut actions = vec![Action::Relay(RelayAction::Sign { is_on_device })];
+        for &Token { peer, is_sent, count } in tokens {
+            let action = match (is_sent, self.is_remote(peer)) {
+                (true, true) => Action::SendOnPort,
+                (true, false) => Action::SendPackets,
+                (false, true) => Action::ReceiveOnPort,
+                (false, false) => Action::ReceivePackets,
+            };
+            let (link, at) = (self.link(peer), TOKENS[usize::from(!is_sent)]);
+            actions.push(action(Envelope { link, count: count as u64, at, width: 1 }));
+            actions.extend((!is_sent).then_some(Action::Relay(RelayAction::Compare { peer })));
+        }
+        self.ops.extend(actions.into_iter().map(|action| Op { len: 1, lag: 0, action }));
+    }
+
     /// Packets are bound with the move that uses them, which directly follows their wait and
     /// precedes their signal.
     fn bind(&mut self, instruction: &Instruction) {
@@ -279,11 +312,13 @@ impl Binder<'_> {
 
     /// The buffers' bases follow the first stage.
     fn chunk(&self, chunk: Chunk, stage: usize) -> At {
-        let start = self.shape.geometry.span(chunk).start.wrapping_sub(self.lag(stage));
-        At {
-            base: base::BUFFERS[chunk.buffer as usize],
-            offset: start.wrapping_mul(self.shape.widths[0]),
-        }
+        let width = self.shape.widths[0];
+        let start = match &self.shape.harness.places {
+            Some(places) => places[&chunk],
+            None => self.shape.geometry.span(chunk).start * width,
+        };
+        let offset = start.wrapping_sub(self.lag(stage) * width);
+        At { base: base::BUFFERS[chunk.buffer as usize], offset }
     }
 
     fn slot(&self, slot: usize) -> At {

@@ -2,6 +2,8 @@
 //!
 //! Packets are unpacked on arrival and packed on departure, so moves see nothing but memory.
 
+use super::relay::RelayAction;
+
 /// The places that operands are relative to. Each inbound message's address follows them.
 pub(super) mod base {
     /// This round's tiles of the caller's buffers, in the order of `Buffer`.
@@ -71,6 +73,7 @@ pub(super) enum Action {
     SendOnPort(Envelope),
     ReceiveOnPort(Envelope),
     Move(BoundMove),
+    Relay(RelayAction),
 }
 
 /// An action, on a chunk of `len` elements.

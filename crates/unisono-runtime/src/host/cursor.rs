@@ -51,6 +51,8 @@ pub(super) enum Awaited {
     Link(usize),
     Port(usize),
     Gpu,
+    /// A stream or a library, to fill it.
+    Mirror,
 }
 
 impl Cursor {
@@ -65,6 +67,7 @@ impl Cursor {
             None => return list.unwatched(Duration::ZERO),
             Some(Awaited::Link(_)) => list.doorbell(),
             Some(Awaited::Gpu) => list.unwatched(GPU_NAP),
+            Some(Awaited::Mirror) => list.unwatched(Duration::MAX),
             Some(Awaited::Port(_)) => {}
         }
         plan.binding.ports.iter().for_each(|port| track.port(port.index).watch(list));
@@ -165,7 +168,7 @@ impl Task<'_> {
                 Progress::Blocked(match awaited {
                     Awaited::Link(link) => self.track.links[link].peer,
                     Awaited::Port(index) => self.track.port(index).peer(),
-                    Awaited::Gpu => self.membership.rank,
+                    Awaited::Gpu | Awaited::Mirror => self.membership.rank,
                 })
             }
             _ => Progress::Moved,
@@ -181,10 +184,11 @@ impl Task<'_> {
     pub(super) fn check_stall(&mut self, peer: Rank) -> Result<()> {
         crate::interruption::allow();
         let Cursor { call, done, next, awaited, stall, .. } = self.cursor;
-        let port = if let Some(Awaited::Port(index)) = *awaited {
-            Some(self.track.port(index))
-        } else {
-            None
+        let port = match *awaited {
+            Some(Awaited::Port(index)) => Some(self.track.port(index)),
+            // The island's escort keeps that deadline.
+            Some(Awaited::Mirror) => return Ok(()),
+            _ => None,
         };
         let wait = Wait {
             plane: self.track.plane,
@@ -241,6 +245,9 @@ impl Task<'_> {
                     Action::ReceiveOnPort(from) => {
                         self.ring();
                         (!self.receive_on_port(from, len)?).then_some(Awaited::Port(from.link))
+                    }
+                    Action::Relay(action) => {
+                        (!self.relay(action, done)?).then_some(Awaited::Mirror)
                     }
                 }
             };

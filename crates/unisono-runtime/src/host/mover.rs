@@ -134,7 +134,7 @@ impl Task<'_> {
             }
         };
         let parts: Vec<_> = (0..len).step_by(step).map(part).collect();
-        let (plan, scalar) = (self.plan, self.arguments.scalar);
+        let (plan, scalar) = (self.plan, self.arguments.scalar_on_host());
         crew.share(parts.len(), &|index| {
             let Part { sources, targets, len } = &parts[index];
             // SAFETY: the caller's contract, and the parts are disjoint.
@@ -218,7 +218,9 @@ impl Task<'_> {
         }
         let Workspace { sources, targets, .. } = &*self.workspace;
         // SAFETY: the caller's contract.
-        unsafe { apply(self.plan, movement, sources, targets, len, self.arguments.scalar) }
+        unsafe {
+            apply(self.plan, movement, sources, targets, len, self.arguments.scalar_on_host())
+        }
     }
 
     #[inline(always)]

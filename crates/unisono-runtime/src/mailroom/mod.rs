@@ -54,6 +54,11 @@ impl Mailroom {
         if comm.membership.is_mixed || comm.gpu.is_some() {
             return Err(Error::invalid_argument("tags are for communicators with no GPU"));
         }
+        if comm.island.is_some() {
+            return Err(Error::invalid_argument(
+                "tags are for communicators with no island library",
+            ));
+        }
         let membership = comm.membership.clone();
         let desk = Desk { sorter: Sorter::new(comm), worker: None };
         Ok(Self { membership, desk: Arc::new(desk.into()) })

@@ -74,7 +74,8 @@ impl Communicator {
             _allocation: Allocation::around(address),
             is_on_heap: Arc::default(),
         };
-        let shared = registered.share(self.device(), address..address + bytes);
+        let shared =
+            registered.share(self.gpu.as_ref().map(GpuExecutor::device), address..address + bytes);
         let registered = Arc::new(registered);
         let Range { start, end } = registered.exported;
         match (shared, slot) {

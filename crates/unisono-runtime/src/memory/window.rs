@@ -44,6 +44,7 @@ impl Communicator {
     /// Peers may write to the buffer, which is on the rank's GPU if it has one, until the window
     /// is dropped.
     pub unsafe fn register_window(&self, address: usize, bytes: usize) -> Result<Window> {
+        self.check_reaches_devices()?;
         let registration = self.register(address, bytes)?;
         let (key, offset) = (registration.0.key, address - registration.0.exported.start);
         lock(&self.registry.own).windows.insert(key, address..address + bytes);

@@ -1,5 +1,6 @@
 //! Every setting, in one place.
 
+mod islands;
 mod network;
 
 use std::path::PathBuf;
@@ -9,6 +10,8 @@ use unisono_compute::Simd;
 use unisono_schedule::{Algorithm, Protocol};
 use unisono_transport::Network;
 use unisono_types::{Error, Result, named_enum, parse_name};
+
+pub(crate) use self::islands::IslandSettings;
 
 named_enum! {
     /// How GPU ranks reach each other's data.
@@ -37,6 +40,7 @@ pub struct Settings {
     pub(crate) gpu_specialise: bool,
     pub(crate) network: Network,
     pub(crate) tcp_streams: Option<u8>,
+    pub(crate) islands: IslandSettings,
     pub(crate) trace: Option<PathBuf>,
     secret: Option<String>,
 }
@@ -62,7 +66,7 @@ const SETTERS: &[(&str, Setter)] = &[
 ];
 
 fn setters() -> Vec<(&'static str, Setter)> {
-    [SETTERS, network::SETTERS].concat()
+    [SETTERS, network::SETTERS, islands::SETTERS].concat()
 }
 
 impl Default for Settings {
@@ -79,6 +83,7 @@ impl Default for Settings {
             gpu_specialise: true,
             network: Network::default(),
             tcp_streams: None,
+            islands: IslandSettings::default(),
             trace: None,
             secret: None,
         }
@@ -123,6 +128,14 @@ impl Settings {
             ("gpu-path", self.gpu_path.map(GpuPath::name)),
         ];
         values.map(|(name, value)| (variable(name), value.unwrap_or("auto").into())).into()
+    }
+
+    /// Whether they say how Unisono itself is to perform a call.
+    pub(crate) fn steer_calls(&self) -> bool {
+        self.algorithm.is_some()
+            || self.protocol.is_some()
+            || self.ordered
+            || self.gpu_path.is_some()
     }
 
     /// The job's secret, for where there is no id to hold one.
@@ -201,6 +214,9 @@ mod tests {
             ("ports", "5010-5000", "UNISONO_PORTS: `5010-5000` is not a port or a range"),
             ("tcp_streams", "17", "from 1 to 16"),
             ("gpu_blocks", "0", "UNISONO_GPU_BLOCKS: `0` should be a number from 1 up, or auto"),
+            ("island_library", "ncl", "unknown island library `ncl`; choose from nccl"),
+            ("accelerator", "hip:x", "`hip:x` should end in a device's number"),
+            ("accelerator", "rocm:1", "unknown device runtime `rocm`; choose from cuda"),
             ("timout", "1s", "unknown setting `timout`; choose from timeout"),
         ] {
             let message = Settings::default().set(name, value).unwrap_err().to_string();

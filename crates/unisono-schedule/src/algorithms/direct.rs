@@ -6,8 +6,8 @@
 use unisono_types::Collective::{self, AllToAll, Gather, Scatter};
 use unisono_types::Rank;
 
-use crate::Builder;
 use crate::operands::{input, output};
+use crate::{Builder, Draft, IslandStep};
 
 pub(super) fn write(b: &mut Builder, collective: Collective) {
     let (hosts, rank, root) = (b.hosts().clone(), b.rank(), b.root());
@@ -20,14 +20,19 @@ pub(super) fn write(b: &mut Builder, collective: Collective) {
     let chunk_for = |to| input(if matches!(collective, Scatter | AllToAll) { to } else { 0 });
     let chunk_from = |from| output(if matches!(collective, Gather | AllToAll) { from } else { 0 });
     let (near, far): (Vec<_>, Vec<_>) = b.peers().partition(|&peer| hosts.are_together(rank, peer));
+    let mark = |step: &mut Draft, peer| {
+        if hosts.are_together(rank, peer) {
+            step.by_island(IslandStep::Transfer);
+        }
+    };
     let receive = |b: &mut Builder, peers: &[Rank]| {
         for &from in peers.iter().rev().filter(|&&from| flows(from, rank)) {
-            b.recv(from, chunk_from(from));
+            mark(b.recv(from, chunk_from(from)), from);
         }
     };
 
     for &to in far.iter().chain(&near).filter(|&&to| flows(rank, to)) {
-        b.send(chunk_for(to), to);
+        mark(b.send(chunk_for(to), to), to);
     }
     if flows(rank, rank) {
         b.copy(chunk_for(rank), chunk_from(rank));

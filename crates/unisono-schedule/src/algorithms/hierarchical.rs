@@ -1,5 +1,5 @@
-//! Within hosts and between them, as a pipeline that loads every host's link alike. For H hosts of
-//! up to K ranks:
+//! Within hosts and between them, as a pipeline that loads every host's link alike. For H hosts
+//! whose gateways take up to K turns:
 //!
 //! - All-reduce cuts the buffer into K pieces for each host. In stage 0, each host folds the others'
 //!   pieces and sends them there. In stage 1, it finishes its own and sends them back. In stage 2,
@@ -15,15 +15,15 @@ use unisono_types::Hosts;
 
 use super::Recipe;
 use super::hierarchical_small::RECIPE as SMALL;
-use super::parts::{Part, Parts, busiest_host, neighbours, other_hosts, sizes};
+use super::parts::{Part, Parts, busiest_host, neighbours, other_hosts, receive_broadcast};
 use crate::operands::{input, output, plain, rounded};
 use crate::rules::Needs;
-use crate::{Builder, Form};
+use crate::{Builder, Form, IslandStep};
 
 pub(super) const RECIPE: Recipe = Recipe { pieces, needs, write, ..SMALL };
 
 fn largest(hosts: &Hosts) -> usize {
-    sizes(hosts).fold(1, usize::max)
+    (0..hosts.count()).map(|host| hosts.gateways(host).len()).fold(1, usize::max)
 }
 
 fn pieces(collective: Collective, hosts: &Hosts) -> usize {
@@ -42,7 +42,7 @@ fn needs(collective: Collective, hosts: &Hosts) -> Needs {
     }
     let (count, turns, pieces) = (hosts.count(), largest(hosts), pieces(collective, hosts));
     let stages = if collective == AllReduce || count > 2 { 3 } else { 2 };
-    busiest_host(hosts, stages, |size| {
+    busiest_host(hosts, (stages, pieces), |size| {
         // Of one host's pieces, those whose agent is this host's first rank, and its second.
         let (first, second) = (turns.div_ceil(size), (turns - 1).div_ceil(size));
         // A rank sends each piece at most once: to its agent, or as its agent. Owners add scratch.
@@ -64,7 +64,7 @@ fn write(b: &mut Builder, collective: Collective) {
     }
 }
 
-/// Gives each of the `owning` hosts as many pieces as the largest host has ranks.
+/// Gives each of the `owning` hosts as many pieces as any host has turns.
 fn deal(b: &Builder, owning: impl IntoIterator<Item = usize>) -> Parts {
     let (hosts, turns) = (b.hosts(), largest(b.hosts()));
     let places = owning.into_iter().flat_map(|host| (0..turns).map(move |turn| (host, turn)));
@@ -76,7 +76,7 @@ fn deal(b: &Builder, owning: impl IntoIterator<Item = usize>) -> Parts {
 
 fn all_reduce(b: &mut Builder) {
     let parts = deal(b, 0..b.hosts().count());
-    parts.reduce(b, |part| parts.audience(part, Form::Rounded, |_| true));
+    parts.reduce(b, |b, part, partials| parts.spread(b, partials, (part, Form::Rounded), |_| true));
     parts.receive_domestic(b, Form::Rounded);
     parts.receive_foreign(b, Form::Rounded);
 }
@@ -88,9 +88,13 @@ fn reduce(b: &mut Builder) {
         2 => deal(b, [root_host]),
         _ => deal(b, other_hosts(b.hosts(), root_host)),
     };
-    parts.reduce(b, |part| vec![if rank == root { output(part.chunk) } else { rounded(root) }]);
+    parts.reduce(b, |b, part, partials| {
+        b.step(partials, [if rank == root { output(part.chunk) } else { rounded(root) }])
+    });
     if rank == root {
-        parts.receive_domestic(b, Form::Rounded);
+        for part in parts.of_neighbours() {
+            b.copy(rounded(part.owner), output(part.chunk));
+        }
         b.next_stage();
         for part in parts.arrivals() {
             b.copy(rounded(part.owner), output(part.chunk));
@@ -106,15 +110,16 @@ fn broadcast(b: &mut Builder) {
     if rank == root {
         for Part { chunk, owner, .. } in pieces {
             let near = neighbours(&hosts, root).map(plain);
-            b.step([input(chunk)], [plain(owner), output(chunk)].into_iter().chain(near));
+            b.step([input(chunk)], [plain(owner), output(chunk)].into_iter().chain(near))
+                .by_island(IslandStep::Broadcast(root));
         }
     } else if hosts.are_together(rank, root) {
-        pieces.for_each(|part| _ = b.recv(root, output(part.chunk)));
+        pieces.for_each(|part| receive_broadcast(b, root, part.chunk, Form::Plain));
     } else {
         let parts = Parts::new(b, pieces);
         b.next_stage();
         for part in parts.owned() {
-            b.step([plain(root)], parts.audience(part, Form::Plain, |host| host != root_host));
+            parts.spread(b, vec![plain(root)], (part, Form::Plain), |host| host != root_host);
         }
         parts.receive_domestic(b, Form::Plain);
         parts.receive_foreign(b, Form::Plain);

@@ -66,10 +66,15 @@ impl Algorithm {
         }
     }
 
-    /// On one host, a hierarchy has one level, which is a flat algorithm.
+    /// On one host, a hierarchy has one level, which is a flat algorithm unless a library is to run it.
     fn recipe_for(self, collective: Collective, hosts: &Hosts) -> &'static Recipe {
         match self {
             _ if hosts.count() > 1 => self,
+            // The others cut the buffer by the number of other hosts.
+            Self::Hierarchical if hosts.has_libraries() && collective != Collective::AllReduce => {
+                Self::HierarchicalSmall
+            }
+            _ if hosts.has_libraries() => self,
             Self::Hierarchical if Self::TwoPhase.supports(collective) => Self::TwoPhase,
             Self::Hierarchical | Self::HierarchicalSmall => Self::OnePhase,
             _ => self,

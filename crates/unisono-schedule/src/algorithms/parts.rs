@@ -9,9 +9,10 @@ use std::iter::once;
 
 use unisono_types::{Hosts, Rank};
 
+use crate::IslandStep::{Broadcast, Reduce};
 use crate::operands::{input, output, plain};
 use crate::rules::Needs;
-use crate::{Builder, Form, Operand};
+use crate::{Builder, Draft, Form, Operand};
 
 /// A chunk, and the ranks that are responsible for it.
 #[derive(Clone, Copy)]
@@ -19,24 +20,24 @@ pub(super) struct Part {
     pub(super) chunk: usize,
     /// Its agent on the host where its reduction ends, or from where it is spread.
     pub(super) owner: Rank,
-    /// Picks its agent on the other hosts, whose members take turns.
+    /// Picks its agent on the other hosts, whose gateways take turns.
     pub(super) turn: usize,
 }
 
 impl Part {
-    /// The part that is owned by the member of `host` whose turn it is.
+    /// The part that is owned by the gateway of `host` whose turn it is.
     pub(super) fn on(hosts: &Hosts, host: usize, chunk: usize, turn: usize) -> Self {
-        Self { chunk, owner: member(hosts, host, turn), turn }
+        Self { chunk, owner: gateway(hosts, host, turn), turn }
     }
 
     pub(super) fn agent(self, hosts: &Hosts, host: usize) -> Rank {
-        if hosts.host_of(self.owner) == host { self.owner } else { member(hosts, host, self.turn) }
+        if hosts.host_of(self.owner) == host { self.owner } else { gateway(hosts, host, self.turn) }
     }
 }
 
-fn member(hosts: &Hosts, host: usize, turn: usize) -> Rank {
-    let members = hosts.members(host);
-    members[turn % members.len()]
+pub(super) fn gateway(hosts: &Hosts, host: usize, turn: usize) -> Rank {
+    let gateways = hosts.gateways(host);
+    gateways[turn % gateways.len()]
 }
 
 /// The parts of a call, as one rank sees them.
@@ -66,19 +67,30 @@ impl Parts {
         self.domestic.iter().copied().filter(|part| part.owner == self.rank)
     }
 
+    /// Those that other ranks on this host own.
+    pub(super) fn of_neighbours(&self) -> impl Iterator<Item = Part> {
+        self.domestic.iter().copied().filter(|part| part.owner != self.rank)
+    }
+
     /// Those that are owned on other hosts, in the order in which they arrive from there.
     pub(super) fn arrivals(&self) -> impl Iterator<Item = Part> {
         let by_host = self.foreign.chunk_by(|a, b| self.hosts.are_together(a.owner, b.owner));
         by_host.rev().flatten().copied()
     }
 
-    /// Reduces each input chunk into its owner's `result`, in this stage and the next.
-    pub(super) fn reduce(&self, b: &mut Builder, result: impl Fn(Part) -> Vec<Operand>) {
+    /// Reduces each input chunk in this stage and the next. Its owner's last step is what `finish`
+    /// makes of these sources.
+    pub(super) fn reduce(
+        &self,
+        b: &mut Builder,
+        finish: impl Fn(&mut Builder, Part, Vec<Operand>) -> &mut Draft,
+    ) {
         let hosts = &self.hosts;
         let own_form = partial_form(b, self.home);
         self.contribute(b, &self.foreign);
         for &part in self.foreign.iter().filter(|&&part| self.agent(part) == self.rank) {
-            b.step(host_inputs(b, part.chunk), [Operand::Peer(part.owner, own_form)]);
+            b.step(host_inputs(b, part.chunk), [Operand::Peer(part.owner, own_form)])
+                .by_island(Reduce(self.rank));
         }
         // The owner's host joins in a stage late, so that its partial result need not be kept.
         b.next_stage();
@@ -86,27 +98,28 @@ impl Parts {
         for part in self.owned() {
             let own = fold_host(b, part.chunk, []);
             let partials = partials(b, own, |host| part.agent(hosts, host));
-            b.step(partials, result(part)).sized_like(input(part.chunk)).completes();
+            finish(b, part, partials).sized_like(input(part.chunk)).completes();
         }
     }
 
-    /// The targets with which its owner starts to spread `part`: its own output, its agents on the
+    /// The step with which its owner starts to spread `part`: to its own output, its agents on the
     /// other hosts that `need` it, and the rest of this host.
-    pub(super) fn audience(
+    pub(super) fn spread<'a>(
         &self,
-        part: Part,
-        form: Form,
+        b: &'a mut Builder,
+        sources: Vec<Operand>,
+        (part, form): (Part, Form),
         need: impl Fn(usize) -> bool,
-    ) -> Vec<Operand> {
+    ) -> &'a mut Draft {
         let hosts = other_hosts(&self.hosts, self.home).filter(|&host| need(host));
         let agents = hosts.map(|host| Operand::Peer(part.agent(&self.hosts, host), form));
-        agents.chain(self.whole_host(part, form)).collect()
+        b.step(sources, agents.chain(self.whole_host(part, form))).by_island(Broadcast(self.rank))
     }
 
     /// Receives the output chunks that other ranks on this host own.
     pub(super) fn receive_domestic(&self, b: &mut Builder, form: Form) {
-        for part in self.domestic.iter().filter(|part| part.owner != self.rank) {
-            b.copy(Operand::Peer(part.owner, form), output(part.chunk));
+        for part in self.of_neighbours() {
+            receive_broadcast(b, part.owner, part.chunk, form);
         }
     }
 
@@ -114,16 +127,17 @@ impl Parts {
     pub(super) fn receive_foreign(&self, b: &mut Builder, form: Form) {
         b.next_stage();
         for part in self.arrivals().filter(|&part| self.agent(part) == self.rank) {
-            b.step([Operand::Peer(part.owner, form)], self.whole_host(part, form));
+            b.step([Operand::Peer(part.owner, form)], self.whole_host(part, form))
+                .by_island(Broadcast(self.rank));
         }
         for part in self.arrivals().filter(|&part| self.agent(part) != self.rank) {
-            b.copy(Operand::Peer(self.agent(part), form), output(part.chunk));
+            receive_broadcast(b, self.agent(part), part.chunk, form);
         }
     }
 
     fn contribute(&self, b: &mut Builder, parts: &[Part]) {
         for &part in parts.iter().filter(|&&part| self.agent(part) != self.rank) {
-            b.send(input(part.chunk), self.agent(part));
+            b.send(input(part.chunk), self.agent(part)).by_island(Reduce(self.agent(part)));
         }
     }
 
@@ -135,6 +149,11 @@ impl Parts {
         let messages = neighbours(&self.hosts, self.rank).map(move |to| Operand::Peer(to, form));
         once(output(part.chunk)).chain(messages)
     }
+}
+
+/// Receives the output chunk that `root` gives to all of this host.
+pub(super) fn receive_broadcast(b: &mut Builder, root: Rank, chunk: usize, form: Form) {
+    b.copy(Operand::Peer(root, form), output(chunk)).by_island(Broadcast(root));
 }
 
 /// The other ranks on the host of `rank`, starting with the next.
@@ -149,17 +168,20 @@ pub(super) fn other_hosts(hosts: &Hosts, home: usize) -> impl Iterator<Item = us
 }
 
 /// How many ranks each host has.
-pub(super) fn sizes(hosts: &Hosts) -> impl Iterator<Item = usize> {
+fn sizes(hosts: &Hosts) -> impl Iterator<Item = usize> {
     (0..hosts.count()).map(|host| hosts.members(host).len())
 }
 
 /// Bounds for all hosts, given the slots and the messages per pair of a `host` with some number of
-/// ranks. A rank that is alone on its host needs neither.
+/// ranks that are all alike. Where they are not, one may be the agent of all the `chunks`. A rank
+/// that is alone on its host needs neither.
 pub(super) fn busiest_host(
     hosts: &Hosts,
-    stages: usize,
+    (stages, chunks): (usize, usize),
     host: impl Fn(usize) -> (usize, usize),
 ) -> Needs {
+    let is_even = hosts.has_equal_gateways();
+    let host = |size| if is_even { host(size) } else { (chunks + 1, chunks) };
     let shared = sizes(hosts).filter(|&size| size > 1).map(host);
     let (slots, messages_per_pair) = shared.fold((0, 0), |a, b| (a.0.max(b.0), a.1.max(b.1)));
     Needs { slots, messages_per_pair, wide: false, stages }
@@ -176,7 +198,8 @@ pub(super) fn fold_host(
     let targets: Vec<_> =
         receivers.into_iter().map(|to| Operand::Peer(to, form)).chain(scratch).collect();
     if !targets.is_empty() {
-        b.step(host_inputs(b, chunk), targets);
+        let rank = b.rank();
+        b.step(host_inputs(b, chunk), targets).by_island(Reduce(rank));
     }
     scratch.unwrap_or(input(chunk))
 }

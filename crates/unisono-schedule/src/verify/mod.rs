@@ -2,6 +2,7 @@
 
 mod execute;
 mod expression;
+mod islands;
 mod promise;
 mod race;
 mod stages;
@@ -34,6 +35,7 @@ pub struct Verdict {
 pub fn verify(schedule: &Schedule) -> Result<Verdict, Violation> {
     let graph = Graph::new(schedule)?;
     stages::check(&graph)?;
+    islands::check(&graph)?;
     let mut races = race::Detector::new(&graph);
     races.check(|_, chunk| chunk)?;
     let mut verdict = execute::execute(&graph)?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use unisono_device::Memory;
-use unisono_runtime::{DeviceRegion, Region};
+use unisono_runtime::{DeviceRegion, Queue, Region};
 use unisono_types::{Error, Result};
 
 use super::Stream;
@@ -133,7 +133,8 @@ impl<T: Pod> DeviceBuffer<T> {
 
     #[inline]
     pub(super) fn as_region(&self) -> Region {
-        let device = DeviceRegion { stream: self.stream.0.clone(), owner: self.owner.clone() };
+        let device =
+            DeviceRegion { stream: Queue::Gpu(self.stream.0.clone()), owner: self.owner.clone() };
         Region { address: self.address, bytes: self.bytes(), device: Some(device) }
     }
 

@@ -1,0 +1,210 @@
+//! Makes a plan: it chooses how a call is carried out, and binds a Program to the call's counts.
+
+use unisono_compute::{Reducer, Simd};
+use unisono_observe::log;
+use unisono_schedule::{Geometry, Outline, Program, Protocol, Share};
+use unisono_transport::{Traffic, payload_capacity};
+use unisono_types::{Collective, Counts, Error, Fingerprint, Hosts, Result};
+
+use super::binder::Shape;
+use super::binding::{Binding, CACHE_LINE};
+use super::planner::{Arguments, Plan};
+use super::relay::Harness;
+use super::sprint;
+use crate::membership::Membership;
+use crate::plan::Recipe;
+use crate::table::{Choice, Fabric};
+use crate::{Call, Route};
+
+/// What a round stages in all. It stays in the cache, and its meetings cost little beside it.
+const ROUND_BYTES: usize = 256 << 10;
+/// Below this, tiles cost more in messages than they gain in cache.
+const SMALLEST_TILE: usize = 8 << 10;
+/// What a round moves in all where it crosses the network, whose messages cost much more.
+const NETWORK_ROUND_BYTES: usize = 1 << 20;
+/// The least, the most for a short chunk, and the most for a long one. Linux handles just under
+/// 64 KiB as one packet, and the greater two fill whole ones.
+const NETWORK_TILE_BYTES: [usize; 3] = [16 << 10, 127 << 10, 254 << 10];
+/// In a longer chunk, filling the pipeline matters less than the cost of each message.
+const SHORT_CHUNK_BYTES: usize = 2 << 20;
+/// How many rounds a message between hosts has to arrive in.
+const PIPELINE_DEPTH: usize = 2;
+/// An output of this size would only push everything else out of the cache.
+const STREAM_FROM: usize = 8 << 20;
+
+/// A call for which the choices are made.
+pub(crate) struct Draft<'a> {
+    membership: &'a Membership,
+    call: &'a Call,
+    is_on_gpu: bool,
+    pub(crate) recipe: Recipe,
+    /// What all ranks have chosen alike, for segments of this size.
+    pub(crate) agreed: Choice,
+    agreed_bytes: usize,
+    /// Those of the schedule's ranks.
+    hosts: Hosts,
+    islands: Hosts,
+}
+
+impl<'a> Draft<'a> {
+    pub(crate) fn new(
+        membership: &'a Membership,
+        islands: &Hosts,
+        is_on_gpu: bool,
+        call: &'a Call,
+        arguments: &Arguments,
+    ) -> Result<Self> {
+        let (settings, ranks) = (&membership.settings, membership.ranks());
+        let is_collective = call.route == Route::Collective;
+        let has_levels = is_collective && (islands.count() > 1 || islands.has_libraries());
+        let fabric = match has_levels || arguments.is_remote {
+            true => Fabric::Network,
+            false => fabric_within_host(membership, is_on_gpu),
+        };
+        let choose = |bytes| Choice::for_call(settings, fabric, call.collective, islands, bytes);
+        // With variable counts no size is known to all ranks, and they must cut tiles alike.
+        let variable = call.counts == Counts::Variable;
+        let agreed_bytes = if variable { usize::MAX } else { call.count * call.data_type.size() };
+        let agreed = choose(agreed_bytes)?;
+        // Whether to lend is the sender's business alone, so there its own size can decide.
+        let own = if variable {
+            choose(call.input.bytes.max(call.output.bytes) / ranks)?
+        } else {
+            agreed
+        };
+        let lends_heap = own.protocol == Protocol::Direct && membership.terms.single_copy;
+        let may_lend = !is_on_gpu
+            && !membership.is_mixed
+            && !(is_collective && membership.has_library)
+            && settings.protocol != Some(Protocol::Bulk)
+            && agreed.protocol != Protocol::Packets;
+
+        let mut recipe = Recipe::staged(call, agreed.algorithm, membership.rank, islands);
+        recipe.is_remote_pair = arguments.is_remote;
+        recipe.lowering.packets = agreed.protocol == Protocol::Packets;
+        [recipe.lowering.lend_input, recipe.lowering.lend_output] =
+            arguments.extents.map(|extent| may_lend && (lends_heap || extent.is_some()));
+        let (hosts, islands) = (recipe.hosts(&membership.hosts), recipe.hosts(islands));
+        Ok(Self { membership, call, is_on_gpu, recipe, agreed, agreed_bytes, hosts, islands })
+    }
+
+    pub(crate) fn lower(&self) -> Result<Program> {
+        self.recipe.lower_among(&self.islands, &self.hosts)
+    }
+
+    /// This rank's part of the schedule.
+    pub(crate) fn share(&self) -> Result<(Outline, Share)> {
+        let Recipe { algorithm, rank, .. } = self.recipe;
+        let outline = self.recipe.outline(&self.islands)?;
+        Ok((outline, algorithm.share(&outline, &self.islands, rank)))
+    }
+
+    /// Lowers what is left of that part, for a mirror, in which no two chunks share memory.
+    pub(crate) fn lower_relay(&self, outline: &Outline, relay: &Share) -> Program {
+        let Recipe { rank, mut lowering, .. } = self.recipe;
+        lowering.in_place = false;
+        lowering.lower(outline, rank, |_| relay.clone(), |to| !self.hosts.are_together(to, rank))
+    }
+
+    pub(crate) fn bind(self, program: &Program, harness: &Harness) -> Result<Plan> {
+        let Self { membership, call, is_on_gpu, recipe, agreed, agreed_bytes, hosts, .. } = self;
+        let (settings, ranks) = (&membership.settings, membership.ranks());
+        let protocol = match recipe.lowering {
+            lowering if lowering.packets => Protocol::Packets,
+            lowering if lowering.lend_input || lowering.lend_output => Protocol::Direct,
+            _ => Protocol::Bulk,
+        };
+
+        let widest = recipe.widest(&program.outline, call.data_type);
+        let room = tile_bytes(membership, &hosts, program, agreed.protocol, agreed_bytes) / widest;
+        let tile = room / Geometry::GRAIN * Geometry::GRAIN;
+        if tile == 0 {
+            let collective = call.collective;
+            return Err(Error::unsupported(format!(
+                "{collective} by {agreed} on {ranks} ranks needs more messages in flight than a \
+                 mailbox holds; choose another UNISONO_ALGORITHM or UNISONO_PROTOCOL"
+            )));
+        }
+        // In place, these overwrite what they have just read, which is in the cache already.
+        let rereads =
+            call.in_place && (call.collective.reduces() || call.collective == Collective::AllToAll);
+        let tiles = Geometry::piece_len(call.count, program.outline.pieces).div_ceil(tile);
+        let depth = match program.outline.stages {
+            // A send waits for nothing that its receiver does.
+            _ if call.route != Route::Collective => 0,
+            1 => 0,
+            _ if call.counts == Counts::Variable => PIPELINE_DEPTH,
+            _ => PIPELINE_DEPTH.min(tiles.saturating_sub(1)),
+        };
+        let shape = Shape {
+            hosts: &hosts,
+            depth,
+            is_on_gpu,
+            geometry: call.geometry(program.outline.pieces),
+            widths: [call.data_type.size(), call.data_type.accumulator().size()],
+            tile,
+            widest,
+            streaming: call.output.bytes >= STREAM_FROM && !rereads && harness.places.is_none(),
+            harness,
+        };
+        let (binding, choice) = (Binding::new(program, shape), Choice { protocol, ..agreed });
+        log!(
+            Plan,
+            Debug,
+            "rank {} has planned {} by {choice}: tiles of {tile}, depth {depth}",
+            membership.rank,
+            call.signature()
+        );
+        let simd = settings.simd.unwrap_or_else(Simd::best);
+        Ok(Plan {
+            choice,
+            sprints: sprint::suits(&binding) && !membership.is_observed,
+            binding,
+            fingerprint: Fingerprint::new(&call.signature(), 0),
+            reducer: Reducer::new(simd, call.data_type, call.op.operator(), ranks)?,
+            simd,
+        })
+    }
+}
+
+fn fabric_within_host(membership: &Membership, is_on_gpu: bool) -> Fabric {
+    let may_lend = membership.terms.single_copy && !is_on_gpu && !membership.is_mixed;
+    match (may_lend, membership.is_one_process()) {
+        (true, true) => Fabric::Threads,
+        (true, false) if membership.terms.fast_strings => Fabric::SingleCopyProcesses,
+        _ => Fabric::Processes,
+    }
+}
+
+/// The size of a tile of the widest elements, for segments of `bytes`. All ranks arrive at the same.
+fn tile_bytes(
+    membership: &Membership,
+    hosts: &Hosts,
+    program: &Program,
+    protocol: Protocol,
+    bytes: usize,
+) -> usize {
+    let (outline, region) = (&program.outline, &membership.region);
+    let is_pair = outline.collective == Collective::SendRecv;
+    if is_pair && hosts.count() > 1 {
+        return NETWORK_TILE_BYTES[2];
+    }
+    let traffic = if is_pair { Traffic::Pair } else { Traffic::Collective };
+    let slots = outline.slots.max(1);
+    let most = region.area_bytes(traffic) / slots / CACHE_LINE * CACHE_LINE;
+    // Half the mailbox, so that a round can be sent while the last is being read.
+    let lines = region.mailbox_lines() / 2 / outline.messages_per_pair.max(1);
+    match protocol {
+        _ if lines == 0 => 0,
+        Protocol::Packets => payload_capacity(lines).min(most),
+        _ if hosts.count() > 1 => {
+            let [least, short, long] = NETWORK_TILE_BYTES;
+            let greatest = if bytes / outline.pieces <= SHORT_CHUNK_BYTES { short } else { long };
+            (NETWORK_ROUND_BYTES / slots.max(outline.ranks)).clamp(least, greatest).min(most)
+        }
+        // A GPU takes some ten microseconds to begin a move.
+        Protocol::Bulk if membership.is_mixed => most,
+        Protocol::Bulk => (ROUND_BYTES / slots).max(SMALLEST_TILE).min(most),
+        Protocol::Direct => most,
+    }
+}
