@@ -1,8 +1,8 @@
 //! Work on a communicator that is no call on its buffers, and that may wait for other ranks. It runs
 //! in the background if the communicator is non-blocking, and beside the others of its group.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::{Arc, mpsc};
 use std::thread::Builder;
 
 use unisono_types::Error;
@@ -139,8 +139,12 @@ pub(crate) fn run_all(chores: Vec<Chore>) -> Outcome {
         lock(&queue[0].owner.failure).take();
         let newborns = queue.iter().filter_map(|chore| Some(&chore.newborn.as_ref()?.profile));
         let busy: Vec<_> = newborns.chain([&queue[0].owner]).map(Busy::new).collect();
+        let (running, ended) = mpsc::channel();
+        let earlier = lock(&queue[0].owner.latest_chores).replace(ended);
         let run = move || {
-            let _busy = busy;
+            let _until_the_end = (busy, running);
+            // Their thread may not even have started yet.
+            earlier.into_iter().flatten().for_each(drop);
             queue.into_iter().map(Chore::run).fold(Ok(()), Outcome::and)
         };
         if is_blocking && is_alone {

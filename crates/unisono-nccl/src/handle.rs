@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, TryLockError};
 use std::time::{Duration, Instant};
 
@@ -39,6 +40,8 @@ pub(crate) struct Profile {
     facts: OnceLock<Facts>,
     /// Chores that are under way.
     pub(crate) chores: AtomicUsize,
+    /// Hangs up when the latest chores have ended.
+    pub(crate) latest_chores: Mutex<Option<Receiver<()>>>,
     /// That of the latest chores, if nobody has waited for them.
     pub(crate) failure: Mutex<Option<Failure>>,
     pub(crate) is_revoked: AtomicBool,
@@ -165,6 +168,7 @@ impl Profile {
             gpu,
             facts: OnceLock::new(),
             chores: 0.into(),
+            latest_chores: Mutex::default(),
             failure: Mutex::default(),
             is_revoked: false.into(),
             is_closed: false.into(),
@@ -201,11 +205,14 @@ impl Profile {
         Ok(())
     }
 
-    /// Goes off when its handle is closed.
+    /// Goes off when its handle is closed, or when it is revoked from now on.
     pub(crate) fn alarm(self: &Arc<Self>) -> Alarm {
-        let (watched, error) =
-            (self.clone(), || Error::new(ErrorKind::Aborted, aborted().to_string()));
-        Arc::new(move || watched.is_closed.load(Relaxed).then(error))
+        let (watched, was_revoked) = (self.clone(), self.is_revoked.load(Relaxed));
+        Arc::new(move || {
+            let is_ended =
+                watched.is_closed.load(Relaxed) || watched.is_revoked.load(Relaxed) != was_revoked;
+            is_ended.then(|| Error::new(ErrorKind::Aborted, aborted().to_string()))
+        })
     }
 
     /// What `ncclCommGetAsyncError` gives.

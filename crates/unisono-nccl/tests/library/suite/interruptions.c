@@ -99,11 +99,12 @@ CASE(a_shrink_that_nobody_joins_can_be_aborted) {
   OK(ncclCommDestroy(parent));
 }
 
-CASE(a_pending_split_is_neither_overtaken_nor_safe_from_a_revoke) {
-  ncclComm_t parent = non_blocking(self), child, smaller;
+static void revoke_pending(Rank *self, ncclComm_t parent, bool is_split) {
+  ncclComm_t child, smaller;
   meet();
   if (self->rank == 1) {
-    GIVES(ncclInProgress, ncclCommSplit(parent, 0, 0, &child, NULL));
+    GIVES(ncclInProgress, is_split ? ncclCommSplit(parent, 0, 0, &child, NULL)
+                                   : ncclCommShrink(parent, (int[]){0}, 1, &child, NULL, 0));
     GIVES(ncclInvalidArgument, unisonoBarrier(parent, self->stream));
     PROMPTLY(OK(settled(parent, ncclCommRevoke(parent, NCCL_REVOKE_DEFAULT))));
     GIVES(ncclRemoteError, settled(child, ncclInProgress));
@@ -116,6 +117,17 @@ CASE(a_pending_split_is_neither_overtaken_nor_safe_from_a_revoke) {
     OK(ncclCommDestroy(smaller));
   }
   OK(ncclCommDestroy(parent));
+}
+
+/* Each is a thread, and either may start first. */
+CASE(a_pending_split_or_shrink_is_neither_overtaken_nor_safe_from_a_revoke) {
+  ncclComm_t source = non_blocking(self), parent;
+  for (int round = 0; round < (self->stream || is_layout("mixed") ? 2 : 12); ++round) {
+    OK(settled(source, ncclCommSplit(source, 0, 0, &parent, NULL)));
+    OK(settled(parent, ncclInProgress));
+    revoke_pending(self, parent, round % 3 != 1);
+  }
+  OK(ncclCommDestroy(source));
 }
 
 CASE(a_window_that_fails_is_null) {
