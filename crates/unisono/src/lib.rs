@@ -84,6 +84,7 @@ macro_rules! on_three_ranks {
 #[doc = include_str!("../../../README.md")]
 struct Readme;
 
+mod accelerator;
 mod buffer;
 mod builder;
 mod calls;
@@ -105,6 +106,7 @@ pub use unisono_types::{
 };
 pub use unisono_types::{bf16, f16};
 
+pub use accelerator::AcceleratorSlice;
 pub use buffer::{Buffer, BufferMut};
 pub use builder::CommunicatorBuilder;
 pub use communicator::{AbortHandle, Communicator};

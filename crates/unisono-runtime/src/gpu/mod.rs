@@ -31,7 +31,7 @@ use self::planner::Planner;
 use self::proxy::{Dispatcher, Order, Proxy};
 use self::resources::Resources;
 use self::signals::Signalling;
-use self::turns::Turns;
+pub(crate) use self::turns::Turns;
 use crate::host::Detour;
 use crate::membership::Presence;
 use crate::memory::Registry;
@@ -54,7 +54,7 @@ pub(crate) struct Footing {
     anchor: Resource,
 }
 
-type Resource = Arc<dyn Any + Send + Sync>;
+pub(crate) type Resource = Arc<dyn Any + Send + Sync>;
 
 enum Way {
     Kernels(Arc<Resources>, RefCell<Planner>),
@@ -151,10 +151,15 @@ impl GpuExecutor {
                 (Work::Proxied(dispatcher.proxy.clone(), order.clone()), order.last_choice())
             }
         };
-        let regions = calls.iter().flat_map(|call| [&call.input, &call.output]);
-        needs.extend(regions.filter_map(|it| Some(it.device.as_ref()?.owner.clone()? as Resource)));
+        needs.extend(allocations(calls));
         Ok(Batch { work, stream: stream.clone(), needs, last_choice })
     }
+}
+
+/// Those of the calls' buffers that are ours.
+pub(crate) fn allocations(calls: &[Call]) -> impl Iterator<Item = Resource> {
+    let regions = calls.iter().flat_map(|call| [&call.input, &call.output]);
+    regions.filter_map(|it| Some(it.device.as_ref()?.owner.clone()? as Resource))
 }
 
 impl Batch {

@@ -17,13 +17,13 @@ pub(crate) struct Turns {
 }
 
 impl Turns {
-    pub(super) fn new(membership: &Arc<Membership>) -> Arc<Self> {
+    pub(crate) fn new(membership: &Arc<Membership>) -> Arc<Self> {
         let threads = membership.is_thread.iter().filter(|&&is_thread| is_thread).count();
         Arc::new(Self { membership: membership.clone(), baton: Baton::new(threads > 1) })
     }
 
     /// Has `enqueue` put work on `stream`, after the communicator's earlier work on any stream.
-    pub(super) fn take(
+    pub(crate) fn take(
         self: &Arc<Self>,
         stream: &Stream,
         needs: &[Resource],

@@ -18,18 +18,20 @@ mod workspace;
 
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::time::Instant;
 
-use unisono_device::{DeviceRuntime, Marker, RawStream};
+use unisono_device::{DeviceRuntime, Marker};
 use unisono_types::{Error, Result};
 
 pub(crate) use self::equipment::Equipment;
 use self::escort::Post;
 use self::order::Order;
-use self::performer::Performer;
+use self::performer::{Performer, nap};
 use self::planner::Planner;
 pub(crate) use self::roster::{Candidate, Roster};
 pub(crate) use self::setup::{Joined, join_libraries};
 use self::workspace::Workspaces;
+use crate::gpu::{Resource, Turns, allocations};
 use crate::host::Completion;
 use crate::membership::Presence;
 use crate::{Call, Choice, Queue, Route, Ticket};
@@ -39,6 +41,8 @@ pub(crate) struct IslandExecutor {
     planner: RefCell<Planner>,
     workspaces: RefCell<Workspaces>,
     performer: Performer,
+    /// For streams and graphs that are ours.
+    turns: Arc<Turns>,
 }
 
 /// Planned calls.
@@ -46,7 +50,9 @@ pub(crate) struct Commission<'a> {
     executor: &'a IslandExecutor,
     orders: Vec<Order>,
     /// Where the buffers are on a device.
-    stream: Option<RawStream>,
+    queue: Option<Queue>,
+    /// What a graph must keep alive.
+    needs: Vec<Resource>,
     completion: Arc<Completion>,
     pub(crate) last_choice: Option<Choice>,
 }
@@ -65,6 +71,7 @@ impl IslandExecutor {
             planner: Planner::new(device.is_some()).into(),
             workspaces: Workspaces::new(device.clone()).into(),
             performer: Performer::new(device)?,
+            turns: Turns::new(post.membership()),
             post,
         })
     }
@@ -78,7 +85,7 @@ impl IslandExecutor {
     }
 
     pub(crate) fn is_at_rest(&self) -> bool {
-        self.performer.is_at_rest()
+        self.performer.is_at_rest() && self.turns.baton.is_at_rest()
     }
 
     pub(crate) fn is_in_graphs(&self) -> bool {
@@ -101,7 +108,8 @@ impl IslandExecutor {
         Ok(Commission {
             executor: self,
             orders: planned.chunks(each).map(order).collect::<Result<_>>()?,
-            stream: queue.map(Queue::as_raw),
+            queue: queue.cloned(),
+            needs: allocations(calls).collect(),
             completion,
             last_choice: plans.last().map(|it| it.plan.choice),
         })
@@ -117,7 +125,7 @@ impl Drop for IslandExecutor {
 
 impl Commission<'_> {
     pub(crate) fn is_on_device(&self) -> bool {
-        self.stream.is_some()
+        self.queue.is_some()
     }
 
     /// Runs the calls if they are on host buffers, or enqueues them.
@@ -125,7 +133,7 @@ impl Commission<'_> {
     /// # Safety
     /// Their buffers must be valid, and free of other use, until they have ended.
     pub(crate) unsafe fn run(self) -> Result<()> {
-        let completion = self.stream.is_none().then(|| self.completion.clone());
+        let completion = self.queue.is_none().then(|| self.completion.clone());
         // SAFETY: the caller's contract.
         unsafe { self.issue()? };
         completion.map_or(Ok(()), |it| it.wait())
@@ -135,7 +143,7 @@ impl Commission<'_> {
     /// As for [`Self::run`].
     pub(crate) unsafe fn start(self) -> Result<Ticket> {
         let (executor, completion) = (self.executor, self.completion.clone());
-        if let Some((device, stream)) = executor.device().zip(self.stream)
+        if let Some((device, stream)) = executor.device().zip(self.queue.as_ref().map(Queue::as_raw))
             // SAFETY: a call's stream is valid.
             && unsafe { device.is_capturing(stream)? }
         {
@@ -149,11 +157,25 @@ impl Commission<'_> {
     }
 
     unsafe fn issue(self) -> Result<Option<Arc<dyn Marker>>> {
-        let Self { executor: IslandExecutor { post, performer, .. }, orders, stream, .. } = self;
+        let Self { executor, orders, queue, needs, .. } = self;
+        let (post, mut marker, started) = (&executor.post, None, Instant::now());
         post.membership().check()?;
-        // SAFETY: the caller's contract.
-        let issue = |_, order| unsafe { performer.issue(post, order, stream) };
-        orders.into_iter().try_fold(None, issue)
+        // Calls on host buffers are numbered after those on streams that were made before.
+        while queue.is_none() && !executor.is_at_rest() {
+            post.membership().check()?;
+            nap(started);
+        }
+        let issue = || {
+            let stream = queue.as_ref().map(Queue::as_raw);
+            // SAFETY: the caller's contract.
+            let issue = |_, order| unsafe { executor.performer.issue(post, order, stream) };
+            orders.into_iter().try_fold(None, issue).map(|last| marker = last)
+        };
+        match queue.as_ref().and_then(Queue::on_gpu) {
+            Some(stream) => executor.turns.take(stream, &needs, issue)?,
+            None => issue()?,
+        }
+        Ok(marker)
     }
 }
 

@@ -1,6 +1,5 @@
 //! Calls that begin together: their relays, and the acts of their stream.
 
-use std::any::Any;
 use std::mem::offset_of;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
@@ -25,8 +24,6 @@ pub(super) struct Order {
     pub(super) partners: Vec<Rank>,
     /// For a caller with host buffers.
     pub(super) completion: Option<Arc<Completion>>,
-    /// Buffers of ours, for graphs to keep alive.
-    _owners: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Order {
@@ -64,14 +61,10 @@ impl Order {
         partners.sort_unstable();
         partners.dedup();
         partners.retain(|&partner| partner != rank);
-        let regions = planned.iter().flat_map(|(call, _)| [&call.input, &call.output]);
         Ok(Self {
             jobs: planned.iter().enumerate().map(job).collect(),
             acts: workspace.as_ref().map_or_else(Vec::new, |it| acts(&scripts, it.pinned.address)),
             completion: planned[0].0.stream().is_none().then_some(completion),
-            _owners: regions
-                .filter_map(|it| Some(it.device.as_ref()?.owner.clone()? as _))
-                .collect(),
             gates,
             workspace,
             partners,

@@ -77,26 +77,20 @@ impl Performer {
         order: Order,
         stream: Option<RawStream>,
     ) -> Result<Option<Arc<dyn Marker>>> {
-        let (order, started) = (Arc::new(order), Instant::now());
+        let order = Arc::new(order);
         match (self, stream) {
             (Self::Device(streams), Some(stream)) => {
                 // SAFETY: the caller's contract.
                 let outcome = unsafe { streams.enqueue(post, order, stream) };
-                return outcome.map_err(|error| post.break_down(&error));
+                outcome.map_err(|error| post.break_down(&error))
             }
             (Self::Host(Some(orders)), _) if order.workspace.is_some() => {
                 let gone = |_| Error::system("go on with a call", "its thread has ended");
-                return orders.send((post.clone(), order)).map(|()| None).map_err(gone);
+                orders.send((post.clone(), order)).map(|()| None).map_err(gone)
             }
-            _ => {}
+            // SAFETY: the caller's contract.
+            _ => unsafe { post.begin(order) }.map(|()| None),
         }
-        // Calls on host buffers are numbered after those on streams that were made before.
-        while !self.is_at_rest() {
-            post.membership().check()?;
-            nap(started);
-        }
-        // SAFETY: the caller's contract.
-        unsafe { post.begin(order) }.map(|()| None)
     }
 
     /// Ends the library and frees the memory once no order needs them: here if none does now, and
@@ -250,6 +244,6 @@ fn is_passed(marker: &dyn Marker) -> bool {
     marker.is_reached().unwrap_or(true)
 }
 
-fn nap(started: Instant) {
+pub(super) fn nap(started: Instant) {
     std::thread::sleep((started.elapsed() / 8).clamp(Duration::from_micros(10), Waiter::NAP));
 }

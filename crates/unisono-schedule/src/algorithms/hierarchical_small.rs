@@ -14,7 +14,7 @@ use unisono_types::Collective::{self, *};
 use unisono_types::Hosts;
 
 use super::parts::{
-    Part, Parts, busiest_host, fold_host, gateway, neighbours, other_hosts, partials,
+    Part, Parts, busiest_host, complete_across, fold_host, gateway, neighbours, other_hosts, partials,
     receive_broadcast,
 };
 use super::{Recipe, direct};
@@ -81,5 +81,6 @@ fn all_reduce(b: &mut Builder) {
     }
     let own = fold_host(b, 0, other_hosts(&hosts, home).map(leader));
     let result = once(output(0)).chain(neighbours(&hosts, rank).map(rounded));
-    b.step(partials(b, own, leader), result).completes().by_island(IslandStep::Broadcast(rank));
+    let step = b.step(partials(b, own, leader), result).by_island(IslandStep::Broadcast(rank));
+    complete_across(&hosts, step);
 }

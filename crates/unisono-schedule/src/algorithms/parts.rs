@@ -98,7 +98,7 @@ impl Parts {
         for part in self.owned() {
             let own = fold_host(b, part.chunk, []);
             let partials = partials(b, own, |host| part.agent(hosts, host));
-            finish(b, part, partials).sized_like(input(part.chunk)).completes();
+            complete_across(hosts, finish(b, part, partials).sized_like(input(part.chunk)));
         }
     }
 
@@ -198,10 +198,20 @@ pub(super) fn fold_host(
     let targets: Vec<_> =
         receivers.into_iter().map(|to| Operand::Peer(to, form)).chain(scratch).collect();
     if !targets.is_empty() {
-        let rank = b.rank();
-        b.step(host_inputs(b, chunk), targets).by_island(Reduce(rank));
+        let (rank, is_whole) = (b.rank(), b.hosts().count() == 1);
+        let step = b.step(host_inputs(b, chunk), targets).by_island(Reduce(rank));
+        if is_whole {
+            step.completes();
+        }
     }
     scratch.unwrap_or(input(chunk))
+}
+
+/// Marks the fold of the hosts' partial results, unless the only one was whole already.
+pub(super) fn complete_across(hosts: &Hosts, step: &mut Draft) {
+    if hosts.count() > 1 {
+        step.completes();
+    }
 }
 
 /// Each host's partial result, in host order: this one's `own`, and a message from each `agent`.

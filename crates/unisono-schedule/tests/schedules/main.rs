@@ -4,6 +4,7 @@ mod algorithms;
 mod builder;
 mod hierarchies;
 mod interpreter;
+mod islands;
 #[path = "../layouts/mod.rs"]
 mod layouts;
 mod mutants;

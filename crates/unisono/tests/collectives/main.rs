@@ -11,10 +11,12 @@ mod communicators;
 mod failures;
 mod groups;
 mod harness;
+mod islands;
 mod large;
 mod non_blocking;
 mod numbers;
 mod oracle;
+mod plugins;
 mod properties;
 mod specialised;
 mod streams;
@@ -93,7 +95,11 @@ macro_rules! setups {
     ($($name:ident: $setup:expr => { $($tests:tt)+ })+) => {$(
         mod $name {
             use crate::Setup;
-            use crate::harness::Memory::*;
+            #[allow(unused_imports)]
+            use {
+                crate::harness::{Memory::*, Runner::*},
+                unisono_device::{Library, Platform},
+            };
 
             const SETUP: Setup = $setup;
             $($tests)+
@@ -153,6 +159,69 @@ mod tcp {
     }
 }
 
+/// What each library runs, beside others and alone.
+macro_rules! library_tests {
+    () => {
+        tests! {
+            properties: every_call, every_type_and_operator, large_counts;
+            groups: groups_complete;
+            islands: libraries_do_their_part;
+        }
+    };
+}
+
+mod mixed {
+    setups! {
+        mpi_gloo_and_ours: Setup::processes(Islands(&[Plugin("mpi"), Plugin("gloo"), Host])) => {
+            library_tests!();
+            tests! { failures: different_calls_are_shown, an_absent_rank_is_named; }
+        }
+        only_mpi: Setup::processes(Islands(&[Plugin("mpi")])) => { library_tests!(); }
+        only_gloo: Setup::processes(Islands(&[Plugin("gloo")])) => {
+            library_tests!();
+            tests! { failures: a_lost_rank_is_named; }
+        }
+        sample_and_ours: Setup::threads(Islands(&[Plugin("sample"), Host])).across_hosts() => {
+            transport_tests!();
+            tests! {
+                groups: one_thread_drives_all_ranks;
+                non_blocking: unfinished_calls_keep_their_buffers;
+                failures: different_pairs_are_shown, abort_frees_a_blocked_call;
+                islands: libraries_do_their_part, islands_survive_a_split_and_a_shrink;
+            }
+        }
+        by_hand: Setup::threads(Islands(&[Host, Host, Host])) => { library_tests!(); }
+        amd_and_others: Setup::threads(Islands(&[Vendor(Library::Rccl), Copies(Platform::Hip), Host])) => {
+            transport_tests!();
+            tests! {
+                properties: ten_thousand_calls_with_a_slow_rank;
+                groups: one_thread_drives_all_ranks;
+                failures: different_pairs_are_shown, abort_frees_a_blocked_call;
+                islands: libraries_do_their_part, islands_survive_a_split_and_a_shrink;
+                islands: streams_take_turns_and_graphs_replay, a_vendors_failure_reaches_every_rank;
+                islands: members_must_agree_on_where_their_buffers_are;
+            }
+        }
+        only_amd: Setup::processes(Islands(&[Vendor(Library::Rccl)])).across_hosts() => {
+            library_tests!();
+            tests! {
+                failures: different_calls_are_shown, an_absent_rank_is_named, a_lost_rank_is_named;
+                islands: streams_take_turns_and_graphs_replay;
+            }
+        }
+        cudart_look_alikes: Setup::threads(Islands(&[Vendor(Library::Ixccl), Vendor(Library::Duccl)])) => {
+            library_tests!();
+        }
+        metax_and_moore_threads: Setup::threads(Islands(&[Vendor(Library::Mccl), Vendor(Library::Musaccl)])) => {
+            library_tests!();
+        }
+        cambricon_and_huawei: Setup::threads(Islands(&[Vendor(Library::Cncl), Vendor(Library::Hccl)])) => {
+            library_tests!();
+        }
+        only_cambricon: Setup::threads(Islands(&[Vendor(Library::Cncl)])) => { library_tests!(); }
+    }
+}
+
 mod gpu {
     setups! {
         across_hosts: Setup::threads(OneGpu).across_hosts() => {
@@ -183,6 +252,18 @@ mod gpu {
                 failures: a_lost_rank_is_named;
                 streams: graphs_replay_on_new_input;
             }
+        }
+        nccl_kernels_and_cpus: Setup::processes(Islands(&[Nccl, Kernels, Host])) => {
+            library_tests!();
+            tests! { failures: different_calls_are_shown, a_lost_rank_is_named; }
+        }
+        only_nccl: Setup::processes(Islands(&[Nccl])) => {
+            library_tests!();
+            tests! { streams: graphs_replay_on_new_input; }
+        }
+        through_copies: Setup::threads(Islands(&[GpuCopies])) => {
+            transport_tests!();
+            tests! { streams: graphs_replay_on_new_input; }
         }
         direct: Setup::threads(OneGpu).with("gpu_path", "direct") => { gpu_thread_tests!(); }
         staged: Setup::threads(OneGpu).with("gpu_path", "staged") => { gpu_thread_tests!(); }

@@ -2,12 +2,47 @@
 
 use std::ops::{Deref, DerefMut, Range};
 
-use unisono::{BufferMut, DeviceBuffer, Pod, SharedBuffer};
+use unisono::{AcceleratorSlice, BufferMut, DeviceBuffer, Pod, SharedBuffer};
+use unisono_device::{Allocation, RawStream};
+use unisono_stand_ins::StandIn;
 
 pub(crate) enum Held<T> {
     Heap(Vec<T>),
     Shared(SharedBuffer<T>),
     Device(DeviceBuffer<T>),
+    Foreign(Foreign<T>),
+}
+
+/// On a stand-in device.
+pub(crate) struct Foreign<T> {
+    place: (StandIn, RawStream),
+    memory: Allocation,
+    len: usize,
+    whole: AcceleratorSlice<T>,
+}
+
+impl<T: Pod> Foreign<T> {
+    pub(super) fn zeros(place: (StandIn, RawStream), len: usize) -> Self {
+        let memory = place.0.runtime.allocate(len.max(1) * size_of::<T>()).unwrap();
+        place.0.upload(place.1, memory.address, &vec![0; len * size_of::<T>()]);
+        Self { whole: slice(memory.address, len, place.1), place, memory, len }
+    }
+
+    fn address(&self, index: usize) -> usize {
+        self.memory.address + index * size_of::<T>()
+    }
+
+    fn read(&self, range: Range<usize>) -> Vec<T> {
+        let bytes = range.len() * size_of::<T>();
+        let bytes = self.place.0.download(self.place.1, self.address(range.start), bytes);
+        bytemuck::pod_collect_to_vec(&bytes)
+    }
+}
+
+fn slice<T: Pod>(address: usize, len: usize, stream: RawStream) -> AcceleratorSlice<T> {
+    let pointer = std::ptr::with_exposed_provenance_mut::<T>;
+    // SAFETY: a stand-in's memory is freed only once its streams have done their work.
+    unsafe { AcceleratorSlice::from_raw_parts(pointer(address), len, pointer(stream.0).cast()) }
 }
 
 impl<T: Pod> Held<T> {
@@ -17,6 +52,7 @@ impl<T: Pod> Held<T> {
             Self::Heap(elements) => Box::new(&mut elements[range]),
             Self::Shared(elements) => Box::new(&mut elements[range]),
             Self::Device(elements) => Box::new(elements.slice_mut(range)),
+            Self::Foreign(it) => Box::new(slice(it.address(range.start), range.len(), it.place.1)),
         }
     }
 
@@ -27,6 +63,7 @@ impl<T: Pod> Held<T> {
             Self::Heap(elements) => elements[range].copy_from_slice(source),
             Self::Shared(elements) => elements[range].copy_from_slice(source),
             Self::Device(elements) => elements.slice_mut(range).copy_from_host(source).unwrap(),
+            Self::Foreign(it) => it.place.0.upload(it.place.1, it.address(start), bytemuck::cast_slice(source)),
         }
     }
 
@@ -36,6 +73,7 @@ impl<T: Pod> Held<T> {
             Self::Heap(elements) => elements[range].to_vec(),
             Self::Shared(elements) => elements[range].to_vec(),
             Self::Device(elements) => elements.slice(range).to_vec().unwrap(),
+            Self::Foreign(it) => it.read(range),
         }
     }
 
@@ -45,6 +83,7 @@ impl<T: Pod> Held<T> {
             Self::Heap(elements) => elements.clone(),
             Self::Shared(elements) => elements.to_vec(),
             Self::Device(elements) => elements.to_vec().unwrap(),
+            Self::Foreign(it) => it.read(0..it.len),
         }
     }
 }
@@ -57,6 +96,7 @@ impl<T: Pod> Deref for Held<T> {
             Self::Heap(elements) => elements,
             Self::Shared(elements) => elements,
             Self::Device(elements) => elements,
+            Self::Foreign(it) => &it.whole,
         }
     }
 }
@@ -67,6 +107,7 @@ impl<T: Pod> DerefMut for Held<T> {
             Self::Heap(elements) => elements,
             Self::Shared(elements) => elements,
             Self::Device(elements) => elements,
+            Self::Foreign(it) => &mut it.whole,
         }
     }
 }

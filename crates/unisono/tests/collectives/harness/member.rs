@@ -4,8 +4,11 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use unisono::{Communicator, CommunicatorBuilder, Pod, Result, Stream, UniqueId};
+use unisono_device::RawStream;
+use unisono_stand_ins::StandIn;
 
-use super::{Held, Memory, Setup, difference, processes};
+use super::held::Foreign;
+use super::{Held, Memory, Runner, Setup, difference, processes};
 
 /// A communicator, and the means to make buffers for it.
 pub(crate) struct Member {
@@ -16,24 +19,28 @@ pub(crate) struct Member {
     pub hosts: Vec<usize>,
     pub setup: Setup,
     pub stream: Option<Stream>,
+    /// A device of another vendor's, with its stream.
+    pub stand_in: Option<(StandIn, RawStream)>,
     buffers_made: Cell<usize>,
 }
 
 impl Member {
     pub(super) fn new(setup: Setup, comm: Communicator) -> Self {
         let stream = setup.gpu(comm.rank()).map(|gpu| gpu.stream().unwrap());
-        Self::on(setup, comm, stream)
+        let open = |platform| StandIn::open(platform, setup.stand_in_device(comm.rank())).unwrap();
+        let device = setup.runner(comm.rank()).and_then(|it| it.stand_in()).map(open);
+        Self { stand_in: device.map(|it| (it.clone(), it.stream())), ..Self::on(setup, comm, stream) }
     }
 
     fn on(setup: Setup, comm: Communicator, stream: Option<Stream>) -> Self {
         let (rank, ranks) = (comm.rank(), comm.ranks());
         let hosts = (0..ranks).map(|rank| setup.host_of(rank)).collect();
-        Self { comm, rank, ranks, hosts, setup, stream, buffers_made: Cell::new(0) }
+        Self { comm, rank, ranks, hosts, setup, stream, stand_in: None, buffers_made: Cell::new(0) }
     }
 
     /// This rank in another communicator, with the same stream.
     pub(crate) fn in_communicator(&self, comm: Communicator) -> Self {
-        Self::on(self.setup, comm, self.stream.clone())
+        Self { stand_in: self.stand_in.clone(), ..Self::on(self.setup, comm, self.stream.clone()) }
     }
 
     /// An id for a new job, once all ranks have come here.
@@ -71,6 +78,9 @@ impl Member {
         let mut folds: Vec<Vec<_>> = (0..self.ranks).map(members).collect();
         folds.sort();
         folds.dedup();
+        // A vendor's sum is rounded before it becomes an average, also in the only island.
+        let by_vendor = matches!(self.setup.runner(0), Some(Runner::Vendor(_) | Runner::Nccl));
+        folds.extend((is_hierarchy && by_vendor).then(Vec::new));
         folds
     }
 
@@ -85,6 +95,9 @@ impl Member {
             Memory::Mixed => [true, false, made.is_multiple_of(3)][self.rank % 3],
             memory => memory == Memory::Shared,
         };
+        if let Some(place) = &self.stand_in {
+            return Held::Foreign(Foreign::zeros(place.clone(), len));
+        }
         match &self.stream {
             Some(stream) => Held::Device(stream.zeros(len).unwrap()),
             None if shared => Held::Shared(self.comm.allocate(len).unwrap()),
@@ -103,6 +116,10 @@ impl Member {
 
     /// How a call ended, given what it returned. On a GPU that takes waiting for the stream.
     pub(crate) fn outcome(&self, returned: Result<()>) -> Result<()> {
+        if let Some((device, stream)) = &self.stand_in {
+            device.synchronize(*stream);
+            return returned.and_then(|()| self.comm.check());
+        }
         returned.and(self.stream.as_ref().map_or(Ok(()), Stream::synchronize))
     }
 

@@ -1,12 +1,15 @@
 //! Runs one scenario on threads or processes, with buffers on the host or on a GPU.
 
 mod held;
+mod islands;
 mod member;
 mod processes;
 
 use std::cell::Cell;
 use std::io::Write;
 use std::sync::Once;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 use std::{env, thread};
@@ -14,6 +17,7 @@ use std::{env, thread};
 use unisono::{Communicator, CommunicatorBuilder, Error, ErrorKind, Gpu, Result, UniqueId};
 
 pub(crate) use held::Held;
+pub(crate) use islands::Runner;
 pub(crate) use member::Member;
 
 /// How long a rank waits for another. A fault ends a test after this, with the library's error.
@@ -38,6 +42,8 @@ pub(crate) enum Memory {
     /// Even ranks share a GPU, and odd ones have none.
     GpuAndHeap,
     SeveralGpus,
+    /// Each island has the next of these, if there is more than one.
+    Islands(&'static [Runner]),
 }
 
 /// One way of running a job.
@@ -46,39 +52,61 @@ pub(crate) struct Setup {
     processes: bool,
     memory: Memory,
     setting: Option<(&'static str, &'static str)>,
-    spans_hosts: bool,
+    pub(crate) spans_hosts: bool,
+    /// Among the tests of this process that have islands.
+    number: usize,
 }
 
 impl Setup {
     pub(crate) const fn threads(memory: Memory) -> Self {
-        Self { processes: false, memory, setting: None, spans_hosts: false }
+        Self { processes: false, memory, setting: None, spans_hosts: false, number: 0 }
     }
 
     pub(crate) const fn processes(memory: Memory) -> Self {
-        Self { processes: true, memory, setting: None, spans_hosts: false }
+        Self { processes: true, memory, setting: None, spans_hosts: false, number: 0 }
     }
 
     pub(crate) const fn with(self, name: &'static str, value: &'static str) -> Self {
         Self { setting: Some((name, value)), ..self }
     }
 
-    /// Spreads the ranks over hosts, which reach each other by TCP on loopback.
+    /// Spreads the ranks over hosts, which reach each other by TCP on loopback. With islands, it
+    /// spreads each one that a library runs.
     pub(crate) const fn across_hosts(self) -> Self {
         Self { spans_hosts: true, ..self }
     }
 
     /// Hosts are uneven, and their ranks interleaved.
     pub(crate) fn host_of(self, rank: usize) -> usize {
-        if self.spans_hosts { [0, 1, 1, 0, 2, 1, 3, 2][rank] } else { 0 }
+        let host = [0, 1, 1, 0, 2, 1, 3, 2][rank];
+        match self.runners() {
+            [] if self.spans_hosts => host,
+            runners => host % runners.len().max(1),
+        }
+    }
+
+    pub(crate) fn runners(self) -> &'static [Runner] {
+        if let Memory::Islands(runners) = self.memory { runners } else { &[] }
+    }
+
+    /// Enough for every island to have ranks, and the first two several.
+    pub(crate) fn fewest_ranks(self) -> usize {
+        if self.runners().len() > 1 { 6 } else { 3 }
+    }
+
+    pub(crate) fn runner(self, rank: usize) -> Option<Runner> {
+        self.runners().get(self.host_of(rank)).copied()
     }
 
     pub(crate) fn on_gpu(self) -> bool {
         matches!(self.memory, Memory::OneGpu | Memory::GpuAndHeap | Memory::SeveralGpus)
+ || self.runners().iter().any(|it| it.has_gpu())
     }
 
     /// Picks for the host, for threads on a GPU, or for processes, which take turns on a GPU.
+    /// Libraries are as slow to start.
     pub(crate) fn afford<T>(self, host: T, gpu_threads: T, gpu_processes: T) -> T {
-        match (self.on_gpu(), self.processes) {
+        match (self.on_gpu() || !self.runners().is_empty(), self.processes) {
             (false, _) => host,
             (true, false) => gpu_threads,
             (true, true) => gpu_processes,
@@ -87,7 +115,7 @@ impl Setup {
 
     /// Runs `scenario` as the test at `path`, unless this machine lacks the GPUs for it.
     pub(crate) fn test(self, path: &'static str, scenario: fn(Self)) {
-        if self.on_gpu() && !self.has_gpus() {
+        if (self.on_gpu() && !self.has_gpus()) || !self.runners().iter().all(|it| it.is_available()) {
             return;
         }
         let name = path.split_once("::").expect("a path starts with the crate").1;
@@ -99,7 +127,9 @@ impl Setup {
                 std::process::abort();
             }
         });
-        scenario(self);
+        static WITH_ISLANDS: AtomicUsize = AtomicUsize::new(0);
+        let number = WITH_ISLANDS.fetch_add(usize::from(!self.runners().is_empty()), Relaxed);
+        scenario(Self { number: number % 128, ..self });
     }
 
     fn has_gpus(self) -> bool {
@@ -123,9 +153,15 @@ impl Setup {
             Memory::OneGpu => 0,
             Memory::GpuAndHeap if rank.is_multiple_of(2) => 0,
             Memory::SeveralGpus => rank % Gpu::count().unwrap(),
+            _ if self.runner(rank).is_some_and(Runner::has_gpu) => 0,
             _ => return None,
         };
         Some(Gpu::open(ordinal).unwrap())
+    }
+
+    /// A rank keeps its device through all jobs of a test, and shares it with no other test.
+    fn stand_in_device(self, rank: usize) -> usize {
+        8 * self.number + rank
     }
 
     /// A builder with this setup's settings, and the GPU of `rank`.
@@ -135,8 +171,17 @@ impl Setup {
         if let Some((name, value)) = self.setting {
             builder = builder.set(name, value);
         }
-        if self.spans_hosts {
+        if let Some(runner) = self.runner(rank) {
+            builder = runner.configure(builder, self.stand_in_device(rank));
+            builder = builder.set("interface", "lo").set("island", self.host_of(rank));
+            if self.spans_hosts && runner.has_library() {
+                builder = builder.set("host_id", rank % 2);
+            }
+        } else if self.spans_hosts {
             builder = builder.set("interface", "lo").set("host_id", self.host_of(rank));
+        }
+        if self.memory == Memory::SeveralGpus {
+            builder = builder.set("island_library", "none");
         }
         match self.gpu(rank) {
             Some(gpu) => builder.gpu(&gpu),
@@ -146,7 +191,7 @@ impl Setup {
 
     /// All ranks of a job in this process.
     pub(crate) fn members(self, ranks: usize) -> Vec<Member> {
-        if self.spans_hosts || self.memory == Memory::GpuAndHeap {
+        if self.spans_hosts || matches!(self.memory, Memory::GpuAndHeap | Memory::Islands(_)) {
             let id = &UniqueId::local().unwrap();
             let join = |rank| Member::new(self, self.builder(rank).join(id, rank, ranks).unwrap());
             return thread::scope(|threads| {

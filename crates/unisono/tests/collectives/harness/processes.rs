@@ -9,7 +9,7 @@ use std::{env, thread};
 use rustix::process::{Signal, getpid, kill_process, set_parent_process_death_signal};
 use unisono::UniqueId;
 
-use super::{Member, Setup, TEST, run_threads};
+use super::{Member, Runner, Setup, TEST, run_threads};
 
 /// Tells a process which of its test's jobs it is a rank of.
 const JOB: &str = "UNISONO_TEST_JOB";
@@ -25,6 +25,7 @@ pub(super) fn run(setup: Setup, ranks: usize, body: &(impl Fn(Member) + Sync)) {
     match env::var(JOB) {
         Ok(own_job) if own_job == job => be_a_rank(setup, body),
         Ok(_) => {}
+        Err(_) if setup.runners().contains(&Runner::Plugin("mpi")) => start_by_mpirun(&job, ranks),
         Err(_) => start_ranks(&job, ranks),
     }
 }
@@ -34,7 +35,8 @@ fn be_a_rank(setup: Setup, body: &(impl Fn(Member) + Sync)) -> ! {
     let rank = env::var("UNISONO_RANK").unwrap().parse().unwrap();
     let comm = setup.builder(rank).from_env().unwrap();
     run_threads(vec![Member::new(setup, comm)], body);
-    eprintln!("{FINISHED}");
+    // In one piece, since ranks may share the stream.
+    super::say(FINISHED);
     std::process::exit(0)
 }
 
@@ -44,19 +46,35 @@ pub(super) fn die() {
     kill_process(getpid(), Signal::KILL).unwrap();
 }
 
+/// Adds the test's own command line, and all that its ranks have in common.
+fn as_ranks<'a>(command: &'a mut Command, job: &str, id: &UniqueId, ranks: usize) -> &'a mut Command {
+    command
+        .args([TEST.get(), "--exact", "--nocapture"])
+        .env(JOB, job)
+        .env("UNISONO_ID", id.to_string())
+        .env("UNISONO_RANKS", ranks.to_string())
+        .envs([("GLOO_SOCKET_IFNAME", "lo"), ("NCCL_SOCKET_IFNAME", "lo")])
+        .env("NCCL_MULTI_RANK_GPU_ENABLE", "1")
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+}
+
+fn start_by_mpirun(job: &str, ranks: usize) {
+    let mut mpirun = Command::new("mpirun.openmpi");
+    mpirun.args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", &ranks.to_string()]);
+    mpirun.args(["--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]);
+    mpirun.args(["sh", "-c", r#"UNISONO_RANK=$OMPI_COMM_WORLD_RANK exec "$0" "$@""#]);
+    mpirun.arg(env::current_exe().unwrap());
+    let output = as_ranks(&mut mpirun, job, &UniqueId::local().unwrap(), ranks).output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && printed.matches(FINISHED).count() == ranks, "{printed}");
+}
+
 fn start_ranks(job: &str, ranks: usize) {
     let id = UniqueId::local().unwrap();
     let start = |rank: usize| {
-        Command::new(env::current_exe().unwrap())
-            .args([TEST.get(), "--exact", "--nocapture"])
-            .env(JOB, job)
-            .env("UNISONO_ID", id.to_string())
-            .env("UNISONO_RANK", rank.to_string())
-            .env("UNISONO_RANKS", ranks.to_string())
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap()
+        let mut command = Command::new(env::current_exe().unwrap());
+        as_ranks(&mut command, job, &id, ranks).env("UNISONO_RANK", rank.to_string()).spawn().unwrap()
     };
     let children: Vec<_> = (0..ranks).map(start).collect();
     let failures: Vec<_> = thread::scope(|threads| {

@@ -150,7 +150,7 @@ where
     };
     let partial =
         |ranks: &Vec<usize>| round(ranks.iter().map(term).reduce(combine).unwrap(), ranks.len());
-    let total = folds.iter().map(partial).reduce(combine).unwrap();
+    let total = folds.iter().filter(|it| !it.is_empty()).map(partial).reduce(combine).unwrap();
     if operator == Operator::Avg { total / F::from(terms.len() as u16) } else { total }.into()
 }
 

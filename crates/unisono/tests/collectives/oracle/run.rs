@@ -6,7 +6,7 @@ use std::ops::Range;
 use unisono::{BufferMut, Communicator, Element, Layout, Op, Result};
 
 use super::Kind::*;
-use super::{Case, Operator, from_bits, mix, with_type};
+use super::{Case, Data, Kind, Operator, from_bits, mix, with_type};
 use crate::harness::{Member, difference};
 
 /// Elements before and after each buffer that must not change. It keeps the alignment.
@@ -70,7 +70,11 @@ impl Case {
     }
 
     pub(crate) fn run(&self, member: &Member) -> Result<Verdict> {
-        with_type!(self.data_type, T => self.run_as::<T>(member))
+        // A library reduces in an order of its own, and has its own rules for NaN.
+        let has_library = member.setup.runners().iter().any(|it| it.has_library());
+        let is_exact = has_library && Kind::REDUCING.contains(&self.kind) && self.data_type.is_float();
+        let case = if is_exact { Self { data: Data::Exact, ..*self } } else { *self };
+        with_type!(self.data_type, T => case.run_as::<T>(member))
     }
 
     fn describe(&self, member: &Member) -> String {
