@@ -198,6 +198,8 @@ def test_survivors_shrink_split_and_grow(monkeypatch):
 def test_ctrl_c_interrupts_a_wait(wait):
     def body(_):
         comm, _absent = Communicator.local(2, timeout="60s")
+        # A shell starts its background jobs with this signal ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
         started = time.monotonic()
         if wait in ("queued call", "group"):
