@@ -4,6 +4,7 @@ mod bench;
 mod cores;
 mod launch;
 mod output;
+mod topo;
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
@@ -41,6 +42,8 @@ enum Command {
     },
     /// Time a collective over a range of sizes, and check its results
     Bench(Box<bench::Flags>),
+    /// Show how GPUs, CPUs and NICs are linked, on this host or in a topology file
+    Topo(topo::Flags),
     /// Show the devices, CPU features and libraries that were found
     Info,
 }
@@ -63,6 +66,7 @@ fn execute(command: Command) -> Result<ExitCode> {
             Job { program: &command[0], arguments: &command[1..], ranks, cores, keep_going }.run()
         }
         Command::Bench(flags) => bench::run(*flags),
+        Command::Topo(flags) => topo::run(&flags),
         Command::Info => {
             output::print(unisono::system_report().to_string().trim_end())?;
             Ok(ExitCode::SUCCESS)

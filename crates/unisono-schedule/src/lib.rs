@@ -25,5 +25,5 @@ pub use lower::Lowering;
 pub use program::{Access, Instruction, Message, Move, Payload, Phase, Program, Protocol, Site};
 pub use schedule::{Buffer, Chunk, Form, Operand, Outline, Schedule, Share, Step};
 pub use simulate::{Hop, Timeline, Transfer, simulate};
-pub use topology::{Link, Node, Topology};
+pub use topology::{Description, Kind, Link, Node, Part, Topology};
 pub use verify::{StepId, Verdict, Violation, verify};

@@ -1,9 +1,20 @@
 //! Ranks, switches and the links between them.
 
+mod description;
+mod fields;
+mod read;
+mod slips;
+mod write;
+
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use unisono_types::{Error, Fingerprint, Rank, Result};
+
+pub use description::{Description, Kind, Part};
+
+/// The version of the file format that is written, and the newest that is read.
+const VERSION: usize = 1;
 
 /// One end of a link.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -46,12 +57,17 @@ pub struct Link {
     pub gb_per_s: f64,
     /// The microseconds that a byte takes from end to end.
     pub latency_us: f64,
+    /// What it is, for people, or nothing.
+    pub label: String,
+    /// Its speed is a guess, and was not read anywhere.
+    pub assumed: bool,
 }
 
 impl Link {
     /// A link between two nodes, where a number names a rank and a string names a switch.
     pub fn new(a: impl Into<Node>, b: impl Into<Node>, gb_per_s: f64, latency_us: f64) -> Self {
-        Self { a: a.into(), b: b.into(), gb_per_s, latency_us }
+        let (a, b) = (a.into(), b.into());
+        Self { a, b, gb_per_s, latency_us, label: String::new(), assumed: false }
     }
 
     /// The microseconds for which `bytes` occupy one direction.
@@ -60,9 +76,9 @@ impl Link {
     }
 
     fn check(&self, ranks: usize) -> Result<(), String> {
-        let Self { a, b, gb_per_s, latency_us } = self;
+        let Self { a, b, gb_per_s, latency_us, .. } = self;
         if [a, b].into_iter().any(|end| matches!(end, &Node::Rank(rank) if rank >= ranks)) {
-            Err(format!("names a rank that is not one of the {ranks}"))
+            Err(format!("names a rank that is not one of the {ranks}, which count from 0"))
         } else if a == b {
             Err("joins a node to itself".into())
         } else if !(gb_per_s.is_finite() && *gb_per_s > 0.0) {
@@ -85,6 +101,24 @@ pub(crate) struct Edge {
     pub(crate) to: usize,
 }
 
+/// What is wrong with a topology, in a form that lets a file's reader add the line.
+struct Fault {
+    place: Place,
+    message: String,
+}
+
+enum Place {
+    Ranks,
+    Link(usize),
+    Part(usize),
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::invalid_argument(fault.message)
+    }
+}
+
 /// A network in which every rank can reach every other.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Topology {
@@ -92,23 +126,28 @@ pub struct Topology {
     links: Vec<Link>,
     /// The edges that leave each vertex.
     edges: Vec<Vec<Edge>>,
+    description: Description,
 }
 
 impl Topology {
     /// Checks that `links` are possible and connect all `ranks`.
     pub fn new(ranks: usize, links: impl IntoIterator<Item = Link>) -> Result<Self> {
+        Ok(Self::checked(ranks, links.into_iter().collect())?)
+    }
+
+    fn checked(ranks: usize, links: Vec<Link>) -> Result<Self, Fault> {
         if !(1..=Fingerprint::MAX_RANKS).contains(&ranks) {
             let message =
                 format!("a topology has 1 to {} ranks, not {ranks}", Fingerprint::MAX_RANKS);
-            return Err(Error::invalid_argument(message));
+            return Err(Fault { place: Place::Ranks, message });
         }
-        let links: Vec<_> = links.into_iter().collect();
         let mut edges = vec![Vec::new(); ranks];
         let mut switches = HashMap::new();
         let mut joined = HashSet::new();
         for (index, link @ Link { a, b, .. }) in links.iter().enumerate() {
-            let refuse = |fault: String| {
-                Error::invalid_argument(format!("link {index}, between {a} and {b}, {fault}"))
+            let refuse = |fault: String| Fault {
+                place: Place::Link(index),
+                message: format!("link {index}, between {a} and {b}, {fault}"),
             };
             link.check(ranks).map_err(refuse)?;
             let [from, to] = [a, b].map(|end| match end {
@@ -126,10 +165,14 @@ impl Topology {
             edges[from].push(Edge { link: index, reversed: false, from, to });
             edges[to].push(Edge { link: index, reversed: true, from: to, to: from });
         }
-        let topology = Self { ranks, links, edges };
+        let topology = Self { ranks, links, edges, description: Description::default() };
         match topology.first_unreachable_rank() {
             Some(rank) => {
-                Err(Error::invalid_argument(format!("no path joins rank {rank} to rank 0")))
+                let mut message = format!("no path joins rank {rank} to rank 0");
+                if let Some(alone) = [0, rank].into_iter().find(|&r| topology.edges[r].is_empty()) {
+                    message += &format!(": rank {alone} has no link");
+                }
+                Err(Fault { place: Place::Ranks, message })
             }
             None => Ok(topology),
         }

@@ -1,0 +1,75 @@
+//! Loading a topology from a file of either format.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use unisono_schedule::Topology;
+use unisono_types::{Error, Result};
+
+use crate::nccl;
+
+/// Far more than the largest cluster needs, and an end to a device or a checkpoint named in error.
+const MAX_BYTES: u64 = 64 << 20;
+
+/// A topology, and what it is saved as.
+#[derive(Clone, Debug)]
+pub struct TopologyFile {
+    /// The ranks, switches and links.
+    pub topology: Topology,
+    /// Its text in our format, with the version stated. A file in that format keeps its comments.
+    pub toml: String,
+}
+
+impl From<Topology> for TopologyFile {
+    fn from(topology: Topology) -> Self {
+        Self { toml: topology.to_toml(), topology }
+    }
+}
+
+impl TopologyFile {
+    /// Reads our TOML or NCCL's XML, told apart by content. An error names the file and the line.
+    pub fn load(path: &Path) -> Result<Self> {
+        let file = path.display().to_string();
+        let text = read_text(path, &file)?;
+        match text.trim_start().chars().next() {
+            Some('<') => {
+                let name = path.file_stem().unwrap_or_default().to_string_lossy();
+                nccl::topology(&text, &file, &name).map(Self::from)
+            }
+            Some('{') => {
+                Err(refuse(&file, 1, "this is JSON, but a topology is TOML or NCCL's XML"))
+            }
+            Some(_) => Ok(Self {
+                topology: Topology::from_toml(&text, &file)?,
+                toml: Topology::toml_with_version(&text, &file)?,
+            }),
+            None => Err(Error::invalid_argument(format!("{file} is empty"))),
+        }
+    }
+}
+
+fn read_text(path: &Path, file: &str) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|opened| opened.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| Error::system(format_args!("read {file}"), cause))?;
+    if bytes.len() as u64 > MAX_BYTES {
+        let most = MAX_BYTES >> 20;
+        return Err(Error::invalid_argument(format!("{file} is over a topology's {most} MiB")));
+    }
+    // A byte order mark overrides the encoding.
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    match text
+        .lines()
+        .position(|line| malformed && line.contains('\u{fffd}') || line.contains('\0'))
+    {
+        Some(index) => Err(refuse(file, index + 1, "this is not UTF-8 text; save it as that")),
+        None => Ok(text.into_owned()),
+    }
+}
+
+pub(crate) fn refuse(file: &str, line: usize, cause: impl Display) -> Error {
+    Error::invalid_argument(format!("{file}, line {line}: {cause}"))
+}
