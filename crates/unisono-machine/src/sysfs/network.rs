@@ -19,6 +19,8 @@ struct Found {
     idle: Option<&'static str>,
     /// It is a bond, a bridge, a container's end of a pair or the like.
     software: bool,
+    /// It is a virtual function's share of a cable.
+    share: bool,
 }
 
 pub(super) fn scan(root: &Path, cards: &Cards, machine: &mut Machine) {
@@ -37,7 +39,9 @@ pub(super) fn scan(root: &Path, cards: &Cards, machine: &mut Machine) {
             None => found.push(interface),
         }
     }
-    // Software interfaces end in the real ones, so they count only where those are hidden.
+    // Shares and software interfaces end in the real ports, so they count only if those are hidden.
+    let whole: Vec<_> = found.iter().filter(|it| !it.share).map(|it| it.port.parent).collect();
+    found.retain(|it| !(it.share && whole.contains(&it.port.parent)));
     let real = found.iter().any(|it| !it.software && it.idle.is_none());
     for Found { port, idle, software, .. } in found {
         match (idle, port.parent.device.map(|index| &mut machine.devices[index].role)) {
@@ -55,6 +59,10 @@ fn card(folder: &Path, cards: &Cards) -> Parent {
 
 fn is_software(folder: &Path) -> bool {
     !folder.join("device").exists()
+}
+
+fn is_share(folder: &Path) -> bool {
+    folder.join("device/physfn").exists()
 }
 
 fn rdma_ports(name: &str, folder: &Path, cards: &Cards) -> Vec<Found> {
@@ -80,6 +88,7 @@ fn rdma_ports(name: &str, folder: &Path, cards: &Cards) -> Vec<Found> {
             socket: device.clone().zip(index),
             idle: down.then_some("is down"),
             software: is_software(folder),
+            share: is_share(folder),
         }
     };
     ports.iter().map(describe).collect()
@@ -105,6 +114,7 @@ fn interface(name: String, folder: &Path, cards: &Cards) -> Option<Found> {
         socket: device.map(|device| (device, number(folder, "dev_port").unwrap_or(0))),
         idle: down.then_some("is down").or(standby.then_some("is on standby")),
         software,
+        share: is_share(folder),
     })
 }
 

@@ -20,6 +20,10 @@ impl<'a> Source<'a> {
             let span = error.span().unwrap_or_default();
             let cause = format!("this is not valid TOML: {}", error.message());
             match self.excerpt(span.clone()).as_str() {
+                // Text pasted from a web page has these, and nobody can see them.
+                excerpt if excerpt.contains('\u{a0}') => {
+                    self.refuse(span.start, "TOML does not allow a no-break space here; retype it")
+                }
                 "" => self.refuse(span.start, cause),
                 excerpt => self.refuse(span.start, format_args!("{cause}, at `{excerpt}`")),
             }
