@@ -115,8 +115,8 @@ impl Identity {
         let (Some(vendor), Some(device)) = (self.vendor, self.device) else { return String::new() };
         match VENDORS.iter().find(|(id, _)| *id == vendor) {
             Some((_, name)) => format!("{name} {vendor:04x}:{device:04x}"),
-            // No vendor has this number: files use it for switches that they made up.
-            None if vendor == 0xffff => String::new(),
+            // No vendor has these numbers: files use them for switches that they made up.
+            None if matches!(vendor, 0 | 0xffff) => String::new(),
             None => format!("{vendor:04x}:{device:04x}"),
         }
     }

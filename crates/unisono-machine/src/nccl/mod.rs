@@ -29,7 +29,10 @@ pub(crate) fn topology(text: &str, file: &str, name: &str) -> Result<Topology> {
         }
     }
     if import.machine.gpus().next().is_none() {
-        return Err(system.refuse("no <pci> has a GPU's class or a <gpu>, so there are no ranks"));
+        return Err(system.refuse(
+            "no <pci> has a GPU's class or a <gpu>, so there are no ranks; detect the topology on \
+             that machine, or import a dump of NCCL's",
+        ));
     }
     graph::topology(&import.finish()).map_err(|error| system.refuse(error))
 }
