@@ -14,6 +14,7 @@ mod release;
 mod runtime;
 mod stream;
 mod table;
+mod vendor;
 
 pub use compiler::{Source, compile, nvrtc_info};
 pub use cuda::driver_version;

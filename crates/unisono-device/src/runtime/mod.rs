@@ -1,11 +1,20 @@
 //! Every vendor's device runtime, behind one trait.
 
+mod ascend;
+mod callbacks;
+mod cuda;
+mod cuda_like;
+mod foreign;
+mod reaper;
+
 use std::any::Any;
 use std::ffi::c_void;
 use std::path::Path;
 use std::sync::Arc;
 
-use unisono_types::{Error, Result, named_enum};
+use unisono_types::{Result, named_enum};
+
+use crate::vendor::Label;
 
 named_enum! {
     /// A family of devices that one runtime drives.
@@ -32,8 +41,18 @@ named_enum! {
 impl Platform {
     /// Loads the runtime, from `path` or from its usual places, and opens one of its devices.
     pub fn open(self, ordinal: usize, path: Option<&Path>) -> Result<Arc<dyn DeviceRuntime>> {
-        let _ = (ordinal, path);
-        Err(Error::unsupported(format!("the {self} runtime is not supported")))
+        let label = |title| Label { title, setting: "UNISONO_RUNTIME_PATH".into() };
+        let like = |title, dialect| cuda_like::open(self, label(title), dialect, ordinal, path);
+        match self {
+            Self::Cuda => cuda::open(label("CUDA driver"), ordinal, path),
+            Self::Cudart => like("CUDA-like runtime", &cuda_like::CUDART),
+            Self::Hip => like("HIP runtime", &cuda_like::HIP),
+            Self::Maca => like("MACA runtime", &cuda_like::MACA),
+            Self::Musa => like("MUSA runtime", &cuda_like::MUSA),
+            Self::Cnrt => like("CNRT", &cuda_like::CNRT),
+            Self::Ascend => ascend::open(label("AscendCL"), ordinal, path),
+            Self::Xpu => like("XPU runtime", &cuda_like::XPU),
+        }
     }
 }
 
@@ -52,7 +71,7 @@ pub enum Direction {
     Within,
 }
 
-/// Memory that is freed when this is dropped.
+/// Memory that is freed after this is dropped, which never waits for a stream.
 pub struct Allocation {
     /// Where it starts; for pinned memory, as the host sees it.
     pub address: usize,
@@ -88,6 +107,15 @@ pub trait DeviceRuntime: Send + Sync {
 
     /// Runs `work` with it as the thread's current device, as a vendor's library expects.
     fn as_current(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()>;
+
+    /// As [`Self::as_current`], for `work` in which a vendor's library adds to `stream`.
+    unsafe fn enqueue(
+        &self,
+        _stream: RawStream,
+        work: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        self.as_current(work)
+    }
 
     /// Memory on the device.
     fn allocate(&self, bytes: usize) -> Result<Allocation>;

@@ -202,7 +202,7 @@ impl Stream {
         Ok(call(&cuda, self.handle())?)
     }
 
-    fn wait_for(&self, event: &Event) -> Result<()> {
+    pub(crate) fn wait_for(&self, event: &Event) -> Result<()> {
         // SAFETY: the stream and the event are live.
         self.enqueue(|cuda, stream| unsafe { cuda.cuStreamWaitEvent(stream, event.handle, 0) })
     }
@@ -211,7 +211,7 @@ impl Stream {
         self.0.queue.handle
     }
 
-    fn mark(&self, flags: c_uint) -> Result<Event> {
+    pub(crate) fn mark(&self, flags: c_uint) -> Result<Event> {
         // SAFETY: the stream is live.
         unsafe { Event::record(self.device(), self.handle(), flags) }
     }
