@@ -40,46 +40,34 @@ static inline bool allocate_staging(Staging *staging, int member, int members) {
 static inline size_t element_bytes(int32_t type) {
   switch (type) {
     case UNISONO_ISLAND_I8:
-    case UNISONO_ISLAND_U8:
-      return 1;
+    case UNISONO_ISLAND_U8: return 1;
     case UNISONO_ISLAND_I32:
     case UNISONO_ISLAND_U32:
-    case UNISONO_ISLAND_F32:
-      return 4;
+    case UNISONO_ISLAND_F32: return 4;
     case UNISONO_ISLAND_I64:
     case UNISONO_ISLAND_U64:
-    case UNISONO_ISLAND_F64:
-      return 8;
-    default:
-      return 0;
+    case UNISONO_ISLAND_F64: return 8;
+    default: return 0;
   }
 }
 
 static inline int input_segments(const Staging *staging, const UnisonoIslandCall *call) {
   switch (call->collective) {
-    case UNISONO_ISLAND_BROADCAST:
-      return call->root == staging->member;
-    case UNISONO_ISLAND_SCATTER:
-      return call->root == staging->member ? staging->members : 0;
+    case UNISONO_ISLAND_BROADCAST: return call->root == staging->member;
+    case UNISONO_ISLAND_SCATTER: return call->root == staging->member ? staging->members : 0;
     case UNISONO_ISLAND_REDUCE_SCATTER:
-    case UNISONO_ISLAND_ALL_TO_ALL:
-      return staging->members;
-    default:
-      return 1;
+    case UNISONO_ISLAND_ALL_TO_ALL: return staging->members;
+    default: return 1;
   }
 }
 
 static inline int output_segments(const Staging *staging, const UnisonoIslandCall *call) {
   switch (call->collective) {
-    case UNISONO_ISLAND_REDUCE:
-      return call->root == staging->member;
-    case UNISONO_ISLAND_GATHER:
-      return call->root == staging->member ? staging->members : 0;
+    case UNISONO_ISLAND_REDUCE: return call->root == staging->member;
+    case UNISONO_ISLAND_GATHER: return call->root == staging->member ? staging->members : 0;
     case UNISONO_ISLAND_ALL_GATHER:
-    case UNISONO_ISLAND_ALL_TO_ALL:
-      return staging->members;
-    default:
-      return call->output != NULL;
+    case UNISONO_ISLAND_ALL_TO_ALL: return staging->members;
+    default: return call->output != NULL;
   }
 }
 

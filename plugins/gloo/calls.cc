@@ -133,7 +133,9 @@ void run_tile(UnisonoIsland& island, const Tile& tile) {
 
 void run_collective(UnisonoIsland& island, const UnisonoIslandCall& call) {
   const size_t size = element_bytes(call.type);
-  const auto run = size == 1 ? run_tile<uint8_t> : size == 4 ? run_tile<uint32_t> : run_tile<uint64_t>;
+  const auto run = size == 1   ? run_tile<uint8_t>
+                   : size == 4 ? run_tile<uint32_t>
+                               : run_tile<uint64_t>;
   for (Tile tile{&call, 0, 0, 0}; stage_next(&island.staging, &tile);) {
     run(island, tile);
     deliver(&island.staging, &tile);

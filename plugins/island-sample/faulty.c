@@ -35,7 +35,9 @@ typedef struct {
 } Faulty;
 
 static bool is(const char *name) { return strcmp(fault, name) == 0; }
-static bool has(int member, const char *name) { return is(name) && (victim < 0 || victim == member); }
+static bool has(int member, const char *name) {
+  return is(name) && (victim < 0 || victim == member);
+}
 
 static UnisonoIslandStatus on_purpose(UnisonoIslandError *error, UnisonoIslandStatus status) {
   snprintf(error->text, sizeof error->text, "the fault `%s`, on purpose", fault);

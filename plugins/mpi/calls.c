@@ -99,8 +99,9 @@ static UnisonoIslandStatus run_collective(UnisonoIsland *island, const UnisonoIs
 }
 
 /* Ends the lane's tile if MPI has, and starts its next. `tiles` counts those that have ended. */
-static UnisonoIslandStatus advance(UnisonoIsland *island, int number, const UnisonoIslandCall *calls,
-                                   size_t count, size_t *tiles, UnisonoIslandError *error) {
+static UnisonoIslandStatus advance(UnisonoIsland *island, int number,
+                                   const UnisonoIslandCall *calls, size_t count, size_t *tiles,
+                                   UnisonoIslandError *error) {
   const Staging *staging = &island->staging;
   const int peer = number % staging->members;
   const bool sends = number < staging->members;

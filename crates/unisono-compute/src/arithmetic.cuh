@@ -1,78 +1,13 @@
 // The arithmetic of reductions on a GPU. It gives the same bits as the host kernels beside it.
-// For NVRTC 12 or 13 with --std=c++17 --fmad=false and no flushing to zero, from sm_70 up.
+// It needs C++17, no fused multiply-add, no flushing to zero, and the kernels' platform.cuh before it.
 
 #define UNISONO_INLINE static __device__ __forceinline__
-
-// sm_89 has the fp8 conversions too, but PTX admits that only from CUDA 12.1.
-#if __CUDA_ARCH__ >= 900 || \
-    (__CUDA_ARCH__ == 890 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201)
-#define UNISONO_HAS_FP8 1
-#else
-#define UNISONO_HAS_FP8 0
-#endif
 
 namespace unisono {
 
 enum Operator : unsigned { SUM, PROD, MAX, MIN, AVG, PRE_MUL_SUM, BIT_AND, BIT_OR, BIT_XOR };
 
 namespace arithmetic {
-
-// All inline PTX. A packed result has its first argument in the low bits.
-struct Ptx {
-  UNISONO_INLINE float widen_f16(unsigned short bits) {
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-    return value;
-  }
-
-  UNISONO_INLINE unsigned round_f16(float value) {
-    unsigned short bits;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-    return bits;
-  }
-
-  // Fills each lane of 8 or 16 bits with its top bit.
-  template <int LANE_BITS>
-  UNISONO_INLINE unsigned spread_top_bits(unsigned word) {
-    unsigned mask;
-    asm("prmt.b32 %0, %1, 0, %2;" : "=r"(mask) : "r"(word), "r"(LANE_BITS == 8 ? 0xBA98 : 0xBB99));
-    return mask;
-  }
-
-#if __CUDA_ARCH__ >= 800
-  UNISONO_INLINE unsigned round_f16x2(float low, float high) {
-    unsigned pair;
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-    return pair;
-  }
-
-  UNISONO_INLINE unsigned round_bf16x2(float low, float high) {
-    unsigned pair;
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-    return pair;
-  }
-#endif
-
-#if UNISONO_HAS_FP8
-  UNISONO_INLINE unsigned e4m3x2_to_f16x2(unsigned short pair) {
-    unsigned halves;
-    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(pair));
-    return halves;
-  }
-
-  UNISONO_INLINE unsigned saturate_e4m3x2(float low, float high) {
-    unsigned short pair;
-    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
-    return pair;
-  }
-
-  UNISONO_INLINE unsigned saturate_e5m2x2(float low, float high) {
-    unsigned short pair;
-    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
-    return pair;
-  }
-#endif
-};
 
 // Arithmetic on one accumulator of an integer type.
 template <typename Value, typename Unsigned>
@@ -261,7 +196,7 @@ struct SmallFloat : Arithmetic<F32Lane> {
     constexpr unsigned EACH = WIDTH == 8 ? 0x01010101u : 0x00010001u;
     constexpr unsigned MAGNITUDE = (1u << (WIDTH - 1)) - 1;
     const unsigned carried = (word & MAGNITUDE * EACH) + (MAGNITUDE - Codec::LAST_NUMBER) * EACH;
-    const unsigned nans = Ptx::spread_top_bits<WIDTH>(carried);
+    const unsigned nans = Native::spread_top_bits<WIDTH>(carried);
     return (word & ~nans) | (Codec::CANONICAL_NAN * EACH & nans);
   }
 };
@@ -271,14 +206,14 @@ struct F16Codec {
   static constexpr unsigned LAST_NUMBER = 0x7C00, CANONICAL_NAN = 0x7E00;
 
   UNISONO_INLINE float2 widen(unsigned pair) {
-    return float2{Ptx::widen_f16(Bits(pair)), Ptx::widen_f16(Bits(pair >> 16))};
+    return float2{Native::widen_f16(Bits(pair)), Native::widen_f16(Bits(pair >> 16))};
   }
 
   UNISONO_INLINE unsigned round(float low, float high) {
-#if __CUDA_ARCH__ >= 800
-    return Ptx::round_f16x2(low, high);
+#if UNISONO_ROUNDS_PAIRS
+    return Native::round_f16x2(low, high);
 #else
-    return Ptx::round_f16(low) | Ptx::round_f16(high) << 16;
+    return Native::round_f16(low) | Native::round_f16(high) << 16;
 #endif
   }
 };
@@ -292,8 +227,8 @@ struct Bf16Codec {
   }
 
   UNISONO_INLINE unsigned round(float low, float high) {
-#if __CUDA_ARCH__ >= 800
-    return Ptx::round_bf16x2(low, high);
+#if UNISONO_ROUNDS_PAIRS
+    return Native::round_bf16x2(low, high);
 #else
     return round(low) | round(high) << 16;
 #endif
@@ -324,7 +259,7 @@ struct E4M3Codec {
 
   UNISONO_INLINE float2 widen(unsigned pair) {
 #if UNISONO_HAS_FP8
-    return F16Codec::widen(Ptx::e4m3x2_to_f16x2((unsigned short)pair));
+    return F16Codec::widen(Native::e4m3x2_to_f16x2((unsigned short)pair));
 #else
     // Through the f16 that is 256 times smaller. Only NaN carries into the exponent's top bit.
     const unsigned bytes = __byte_perm(pair, 0, 0x1404), codes = bytes >> 1 & 0x3F803F80u;
@@ -336,7 +271,7 @@ struct E4M3Codec {
 
   UNISONO_INLINE unsigned round(float low, float high) {
 #if UNISONO_HAS_FP8
-    return Ptx::saturate_e4m3x2(low, high);
+    return Native::saturate_e4m3x2(low, high);
 #else
     return round_to_fp8<3, -6>(low, 448.0f) | round_to_fp8<3, -6>(high, 448.0f) << 8;
 #endif
@@ -356,7 +291,7 @@ struct E5M2Codec {
 #if UNISONO_HAS_FP8
     // The hardware can only saturate, and infinity is the next code.
     constexpr float FIRST_OVERFLOW = 61440.0f;
-    return Ptx::saturate_e5m2x2(low, high) + (fabsf(low) >= FIRST_OVERFLOW ? 0x001 : 0) +
+    return Native::saturate_e5m2x2(low, high) + (fabsf(low) >= FIRST_OVERFLOW ? 0x001 : 0) +
            (fabsf(high) >= FIRST_OVERFLOW ? 0x100 : 0);
 #else
     return round_to_fp8<2, -14>(low, 65536.0f) | round_to_fp8<2, -14>(high, 65536.0f) << 8;
@@ -384,5 +319,4 @@ struct F8E5M2 : arithmetic::SmallFloat<arithmetic::E5M2Codec> {};
 
 }  // namespace unisono
 
-#undef UNISONO_HAS_FP8
 #undef UNISONO_INLINE

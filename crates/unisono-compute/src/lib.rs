@@ -21,5 +21,5 @@ pub use operand::{Source, Target};
 pub use reducer::Reducer;
 pub use simd::{Simd, cpu_features};
 
-/// CUDA C++ source of the same arithmetic, with the same bits, for NVRTC with `--fmad=false`.
+/// GPU source of the same arithmetic, with the same bits. It builds on the kernels' `platform.cuh`.
 pub const GPU_ARITHMETIC: &str = include_str!("arithmetic.cuh");

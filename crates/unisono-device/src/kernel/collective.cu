@@ -10,8 +10,8 @@ constexpr unsigned FOLD_BATCH = 4;
 
 using namespace unisono;
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
-    run(const __grid_constant__ Arguments arguments) {
+KERNEL(Arguments) {
+  const Arguments& arguments = in_place(argument);
   const Setup& setup = arguments.setup;
   const Call& call = arguments.call;
   const Part& part = arguments.part;

@@ -63,8 +63,8 @@ constexpr unsigned FOLD_BATCH = {batch}, RANKS = {ranks};
 #include "waves.cuh"
 using namespace unisono;
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
-    run(const __grid_constant__ Invocation invocation) {{
+KERNEL(Invocation) {{
+  const Invocation& invocation = in_place(argument);
   Call call = invocation.call;
   call.op = {operator};
   call.variable = 0;

@@ -18,12 +18,20 @@ pub use self::mover::{
     MAX_MOVE_BLOCKS, MAX_MOVE_OPERANDS, MoveJob, MoveLauncher, MoveOperand, MoveQueue,
 };
 pub use self::signal::SignalJob;
-pub use self::specialised::{Specialised, compile_specialised};
+pub use self::specialised::{Specialised, compile_specialised, compile_specialised_by};
 pub use self::table::Table;
 use crate::{Device, Kernel, Source, compile, lock};
 
 /// What `arithmetic.cuh` asks for.
 const OPTIONS: [&str; 2] = ["--std=c++17", "--fmad=false"];
+
+const PLATFORM: [(&str, &str); 2] = [
+    ("platform.cuh", include_str!("platform.cuh")),
+    ("platform_hip.cuh", include_str!("platform_hip.cuh")),
+];
+
+/// Makes an image of a source, for one kind of GPU.
+pub type Compiler<'a> = &'a (dyn Fn(&Source<'_>) -> Result<Vec<u8>> + Sync);
 
 /// Names and values that the kernels use to write on the host's board. The transport owns them.
 pub type BoardLayout<'a> = &'a [(&'a str, usize)];
@@ -74,19 +82,24 @@ impl Kernels {
 
 /// The images of all [`Kernels`], compiled side by side. It needs no GPU.
 pub fn compile_all(compute_capability: (u32, u32), board: BoardLayout<'_>) -> Result<Vec<Vec<u8>>> {
+    compile_all_by(&|source| compile(source, compute_capability), board)
+}
+
+/// As [`compile_all`], by a compiler other than NVRTC.
+pub fn compile_all_by(compiler: Compiler<'_>, board: BoardLayout<'_>) -> Result<Vec<Vec<u8>>> {
     let build = |element: Option<DataType>| {
         let (name, text) = match element {
             Some(_) => ("collective.cu", include_str!("collective.cu")),
             None => ("transfers.cu", include_str!("transfers.cu")),
         };
-        compile_source(name, text, element, compute_capability, board)
+        compile_source(name, text, element, compiler, board)
     };
     std::thread::scope(|scope| {
         let elements = DataType::ALL.iter().copied().map(Some).chain([None]);
         let mut builds: Vec<_> =
             elements.map(|element| scope.spawn(move || build(element))).collect();
-        builds.push(scope.spawn(|| mover::compile(compute_capability)));
-        builds.push(scope.spawn(|| signal::compile(compute_capability)));
+        builds.push(scope.spawn(|| mover::compile(compiler)));
+        builds.push(scope.spawn(|| signal::compile(compiler)));
         let join = |build: std::thread::ScopedJoinHandle<'_, _>| {
             build.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         };
@@ -98,7 +111,7 @@ fn compile_source(
     name: &str,
     text: &str,
     element: Option<DataType>,
-    compute_capability: (u32, u32),
+    compiler: Compiler<'_>,
     board: BoardLayout<'_>,
 ) -> Result<Vec<u8>> {
     let constants = declare(&abi::constants()) + &declare(board);
@@ -109,15 +122,15 @@ fn compile_source(
         ("constants.cuh", &constants),
         ("loans.cuh", include_str!("loans.cuh")),
         ("moves.cuh", include_str!("moves.cuh")),
-        ("platform.cuh", include_str!("platform.cuh")),
         ("prelude.cuh", include_str!("prelude.cuh")),
         ("round.cuh", include_str!("round.cuh")),
         ("watch.cuh", include_str!("watch.cuh")),
         ("waves.cuh", include_str!("waves.cuh")),
     ];
+    let headers = [&headers[..], &PLATFORM].concat();
     let mut options = OPTIONS.map(String::from).to_vec();
     options.extend(element.map(|element| format!("-DELEMENT={element:?}")));
-    compile(&Source { name, text, headers: &headers, options: &options }, compute_capability)
+    compiler(&Source { name, text, headers: &headers, options: &options })
 }
 
 /// Constants as CUDA source.

@@ -104,6 +104,19 @@ INLINE bool copy_words(const Setup& setup, const Mover& move, u32 first_byte) {
   return true;
 }
 
+// Gives each of a thread's vectors, which start at `at`, to all targets before the next.
+template <u32 VECTORS>
+INLINE void store_to_all_at_once(const Mover& move, u32 at, u32 bytes,
+                                 const uint4 (&values)[VECTORS]) {
+#pragma unroll
+  for (u32 u = 0; u < VECTORS; ++u, at += 16 * move.threads) {
+    if (at >= bytes) return;
+#pragma unroll EACH_OPERAND
+    for (u32 target = 0; target < move.targets; ++target)
+      store16(move.address(move.sources + target) + at, values[u]);
+  }
+}
+
 INLINE void copy_vectors(const Mover& move, u32 bytes) {
   constexpr u32 UNROLL = 8;
   const u32 stride = 16 * move.threads;
@@ -114,6 +127,10 @@ INLINE void copy_vectors(const Mover& move, u32 bytes) {
 #pragma unroll
     for (u32 u = 0; u < UNROLL; ++u) {
       if (at + u * stride < bytes) values[u] = load16(from + u * stride);
+    }
+    if constexpr (WRITES_TO_ALL_AT_ONCE) {
+      store_to_all_at_once(move, at, bytes, values);
+      continue;
     }
 #pragma unroll EACH_OPERAND
     for (u32 target = 1; target <= move.targets; ++target) {
@@ -195,6 +212,10 @@ INLINE void fold_vectors(const Setup& setup, const Call& call, const Mover& move
     uint4 result[UNROLL];
 #pragma unroll
     for (u32 u = 0; u < UNROLL; ++u) result[u] = total.narrow(u);
+    if constexpr (WRITES_TO_ALL_AT_ONCE) {
+      store_to_all_at_once(move, at, bytes, result);
+      continue;
+    }
 #pragma unroll EACH_OPERAND
     for (u32 target = 0; target < move.targets; ++target) {
       const u64 to = move.address(move.sources + target) + at;

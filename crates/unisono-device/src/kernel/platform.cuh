@@ -1,7 +1,12 @@
-// Everything that only NVIDIA's GPUs understand.
+// Everything that only NVIDIA's GPUs understand, from sm_70 up. platform_hip.cuh has the same for
+// AMD's, and no other file knows which it is compiled for.
 //
 // All access to memory that another rank may touch is at system scope, whether that rank is on
 // this GPU or on another, so that both run the same code.
+
+#ifdef __HIP__
+#include <hip/hip_runtime.h>
+#endif
 
 namespace unisono {
 
@@ -13,6 +18,44 @@ typedef unsigned long long u64;
 #define INLINE __device__ __forceinline__
 
 constexpr u32 WARP = 32;
+
+// The scalar of a pre-multiplied sum, which is `word` or else what that points to.
+template <class Bits>
+INLINE Bits scalar_of(u64 word, bool is_address) {
+  return is_address ? *(const Bits*)word : Bits(word);
+}
+
+}  // namespace unisono
+
+#ifdef __HIP__
+#include "platform_hip.cuh"
+#else
+
+// Declares a kernel of `THREADS` threads. It reaches its argument through `in_place(argument)`.
+#define KERNEL(Argument)                                                           \
+  extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) \
+      run(const __grid_constant__ Argument argument)
+
+// All peers are behind the same links, so long runs of stores to one of them lose nothing.
+#define WRITES_TO_ALL_AT_ONCE false
+
+#define UNISONO_ROUNDS_PAIRS (__CUDA_ARCH__ >= 800)
+
+// sm_89 has the fp8 conversions too, but PTX admits that only from CUDA 12.1.
+#if __CUDA_ARCH__ >= 900 || \
+    (__CUDA_ARCH__ == 890 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201)
+#define UNISONO_HAS_FP8 1
+#else
+#define UNISONO_HAS_FP8 0
+#endif
+
+namespace unisono {
+
+// A kernel's argument where the driver has put it, so that taking its address makes no copy.
+template <class Argument>
+INLINE const Argument& in_place(const Argument& argument) {
+  return argument;
+}
 
 INLINE uint4 load16(u64 at) {
   uint4 value;
@@ -66,12 +109,6 @@ INLINE u64 acquire8(u64 at) {
   u64 value;
   asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
   return value;
-}
-
-// The scalar of a pre-multiplied sum, which is `word` or else what that points to.
-template <class Bits>
-INLINE Bits scalar_of(u64 word, bool is_address) {
-  return is_address ? *(const Bits*)word : Bits(word);
 }
 
 // Two words, each of which is read whole.
@@ -128,6 +165,12 @@ INLINE void nap(u32 nanoseconds) { __nanosleep(nanoseconds); }
 
 INLINE bool any_in_warp(bool condition) { return __any_sync(~0u, condition); }
 
+INLINE void sync_warp() { __syncwarp(); }
+
+// All threads call this between telling a peer something and waiting, unless a barrier is there.
+// Here it is empty, since a thread that waits holds up no other.
+INLINE void tell_before_waiting() {}
+
 template <class Value>
 INLINE Value from_lane(Value value, u32 lane) {
   return __shfl_sync(~0u, value, lane);
@@ -141,4 +184,63 @@ INLINE void await_previous_kernel() {
 #endif
 }
 
+// Conversions for arithmetic.cuh. A packed result has its first argument in the low bits.
+struct Native {
+  static INLINE float widen_f16(unsigned short bits) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+  }
+
+  static INLINE unsigned round_f16(float value) {
+    unsigned short bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+  }
+
+  // Fills each lane of 8 or 16 bits with its top bit.
+  template <int LANE_BITS>
+  static INLINE unsigned spread_top_bits(unsigned word) {
+    unsigned mask;
+    asm("prmt.b32 %0, %1, 0, %2;" : "=r"(mask) : "r"(word), "r"(LANE_BITS == 8 ? 0xBA98 : 0xBB99));
+    return mask;
+  }
+
+#if UNISONO_ROUNDS_PAIRS
+  static INLINE unsigned round_f16x2(float low, float high) {
+    unsigned pair;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+  }
+
+  static INLINE unsigned round_bf16x2(float low, float high) {
+    unsigned pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+  }
+#endif
+
+#if UNISONO_HAS_FP8
+  static INLINE unsigned e4m3x2_to_f16x2(unsigned short pair) {
+    unsigned halves;
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(pair));
+    return halves;
+  }
+
+  static INLINE unsigned saturate_e4m3x2(float low, float high) {
+    unsigned short pair;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    return pair;
+  }
+
+  static INLINE unsigned saturate_e5m2x2(float low, float high) {
+    unsigned short pair;
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    return pair;
+  }
+#endif
+};
+
 }  // namespace unisono
+
+#endif

@@ -1,7 +1,7 @@
 // The parts of the kernels, each after those that it uses.
 
-#include "arithmetic.cuh"
 #include "platform.cuh"
+#include "arithmetic.cuh"
 #include "constants.cuh"
 #include "abi.cuh"
 #include "watch.cuh"

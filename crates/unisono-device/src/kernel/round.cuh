@@ -125,7 +125,7 @@ INLINE bool run_round(const Arguments& arguments, const Call& call, Track track,
       ok = receive_own(setup, duty >> 8 == number);
       duty = ROLE_NONE;
     }
-    __syncwarp();
+    sync_warp();
     const Resolved& phase = state.resolved[number];
     if ((phase.flags() & FENCED) && __syncthreads_or(!ok)) return false;
     if (phase.count() != 0) {
@@ -144,11 +144,13 @@ INLINE bool run_round(const Arguments& arguments, const Call& call, Track track,
       if (__syncthreads_or(!ok)) return false;
     }
     if (duty == (ROLE_OUTBOUND | number << 8)) send_own(setup);
+    tell_before_waiting();
   }
   if (is_keeper(setup, track) && end_phase == call.phases) {
     const u32 kept = threadIdx.x - FIRST_KEEPER;
     end_round(setup, kept, state.links[kept], !track.receives);
   }
+  tell_before_waiting();
   return true;
 }
 

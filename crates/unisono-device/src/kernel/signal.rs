@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use unisono_types::Result;
 
-use super::{Kernels, OPTIONS};
+use super::{Compiler, Kernels, OPTIONS, PLATFORM};
 use crate::{Launch, Source, Stream};
 
 /// What the kernel is to do. All addresses are of 32-bit words.
@@ -36,9 +36,7 @@ impl SignalJob {
     }
 }
 
-pub(super) fn compile(compute_capability: (u32, u32)) -> Result<Vec<u8>> {
+pub(super) fn compile(compiler: Compiler<'_>) -> Result<Vec<u8>> {
     let (text, options) = (include_str!("signal.cu"), OPTIONS.map(String::from));
-    let headers = [("platform.cuh", include_str!("platform.cuh"))];
-    let source = Source { name: "signal.cu", text, headers: &headers, options: &options };
-    crate::compile(&source, compute_capability)
+    compiler(&Source { name: "signal.cu", text, headers: &PLATFORM, options: &options })
 }

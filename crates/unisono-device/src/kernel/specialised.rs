@@ -9,9 +9,9 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use unisono_types::Result;
 
-use super::{BoardLayout, Specialty, Table, compile_source, generate};
+use super::{BoardLayout, Compiler, Specialty, Table, compile_source, generate};
 use crate::release::RELEASER;
-use crate::{Device, Kernel, lock};
+use crate::{Device, Kernel, compile, lock};
 
 /// How many calls pass between looks for a chance to load. A look asks the driver about streams.
 const LOOK_EVERY: u32 = 32;
@@ -38,8 +38,7 @@ impl Specialised {
         if let Some(known) = lock(&KNOWN).get(&key) {
             return Ok(known.clone());
         }
-        let image =
-            compile_source("specialised.cu", &key.1, None, device.compute_capability(), board)?;
+        let image = compile_specialised(table, specialty, device.compute_capability(), board)?;
         let new = match lock(&KNOWN).entry(key) {
             Entry::Occupied(known) => return Ok(known.get().clone()),
             Entry::Vacant(unknown) => unknown.insert(Arc::default()).clone(),
@@ -69,11 +68,15 @@ pub fn compile_specialised(
     compute_capability: (u32, u32),
     board: BoardLayout<'_>,
 ) -> Result<Vec<u8>> {
-    compile_source(
-        "specialised.cu",
-        &generate::source(table, specialty),
-        None,
-        compute_capability,
-        board,
-    )
+    compile_specialised_by(table, specialty, &|source| compile(source, compute_capability), board)
+}
+
+/// As [`compile_specialised`], by a compiler other than NVRTC.
+pub fn compile_specialised_by(
+    table: &Table,
+    specialty: Specialty,
+    compiler: Compiler<'_>,
+    board: BoardLayout<'_>,
+) -> Result<Vec<u8>> {
+    compile_source("specialised.cu", &generate::source(table, specialty), None, compiler, board)
 }

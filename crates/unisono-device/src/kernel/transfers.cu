@@ -57,8 +57,8 @@ INLINE bool run_transfer_round(const Arguments& arguments, const Transfer& trans
   return run_round<U8, false>(arguments, call, track, index, 0, 1);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
-    run(const __grid_constant__ Arguments arguments) {
+KERNEL(Arguments) {
+  const Arguments& arguments = in_place(argument);
   const Setup& setup = arguments.setup;
   const Transfer* transfers = (const Transfer*)arguments.blob;
   const u32 own = threadIdx.x;

@@ -49,7 +49,7 @@ struct Block {
     if (lane < RANKS) state.links[lane].arena = link.arena;
     state.call = fingerprint;
     state.count = count();
-    __syncwarp();
+    sync_warp();
     if (blockIdx.x == 0 && threadIdx.x == 0) log_call(setup, fingerprint, count());
     ok = stopped == 0;
   }
@@ -88,6 +88,7 @@ struct Block {
   INLINE void send(u32 by_warp, const Wave& wave, u32 flags) const {
     if (warp == by_warp && wave.exists && ok)
       unisono::send(setup, message(wave), flags & FENCED, wave.address);
+    tell_before_waiting();
   }
 
   // `operand` is where this lane leaves a borrowed address.
@@ -135,6 +136,7 @@ struct Block {
   // Follows a barrier. False after the block's last tile.
   INLINE bool next_round() {
     if (threadIdx.x < RANKS) end_round(setup, lane, link, true);
+    tell_before_waiting();
     link = moved_on(link, true);
     index += gridDim.x;
     return index < call.tiles;

@@ -13,7 +13,7 @@ pub use self::abi::MAX_MOVE_OPERANDS;
 use self::abi::{Arguments, CREW_BYTES, CREW_COUNTER_BYTES, THREADS};
 pub use self::job::{MoveJob, MoveOperand};
 use self::ring::{PINNED_WORDS, Ring};
-use super::{Kernels, OPTIONS, declare};
+use super::{Compiler, Kernels, OPTIONS, PLATFORM, declare};
 use crate::{Device, Launch, Memory, PinnedMemory, Source, Stream};
 
 /// The most blocks in a launch of the mover.
@@ -130,7 +130,7 @@ impl MoveQueue {
 }
 
 /// The kernel's image. One serves all element types.
-pub(super) fn compile(compute_capability: (u32, u32)) -> Result<Vec<u8>> {
+pub(super) fn compile(compiler: Compiler<'_>) -> Result<Vec<u8>> {
     let elements: Vec<_> = DataType::ALL.iter().map(|element| format!("{element:?}")).collect();
     let constants =
         format!("{}#define ELEMENTS {}\n", declare(&abi::constants()), elements.join(", "));
@@ -141,11 +141,8 @@ pub(super) fn compile(compute_capability: (u32, u32)) -> Result<Vec<u8>> {
         ("crew.cuh", include_str!("crew.cuh")),
         ("perform.cuh", include_str!("perform.cuh")),
         ("pieces.cuh", include_str!("pieces.cuh")),
-        ("platform.cuh", include_str!("../platform.cuh")),
     ];
+    let headers = [&headers[..], &PLATFORM].concat();
     let (text, options) = (include_str!("mover.cu"), OPTIONS.map(String::from));
-    crate::compile(
-        &Source { name: "mover.cu", text, headers: &headers, options: &options },
-        compute_capability,
-    )
+    compiler(&Source { name: "mover.cu", text, headers: &headers, options: &options })
 }

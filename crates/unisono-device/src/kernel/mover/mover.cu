@@ -2,8 +2,8 @@
 //
 // The first block to start is the leader. One of its warps is all that polls host memory.
 
-#include "arithmetic.cuh"
 #include "platform.cuh"
+#include "arithmetic.cuh"
 #include "constants.cuh"
 #include "abi.cuh"
 #include "pieces.cuh"
@@ -64,6 +64,7 @@ INLINE void complete(const Arguments& arguments, u64 position) {
 INLINE void lead(const Arguments& arguments) {
   Crew* crew = arguments.crew;
   if (threadIdx.x == CLERK) publish8(arguments.pinned + 8 * REQUEST_AT, arguments.request);
+  tell_before_waiting();
   u64 position = crew->position;
   while (!__syncthreads_or(threadIdx.x < WARP && !await_command(arguments, position))) {
     const u32 words = window.header.words();
@@ -83,12 +84,13 @@ INLINE void lead(const Arguments& arguments) {
     __syncthreads();
     position += words;
     if (threadIdx.x == CLERK) complete(arguments, position);
+    tell_before_waiting();
   }
   if (threadIdx.x == 0) dismiss(crew);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
-    run(const __grid_constant__ Arguments arguments) {
+KERNEL(Arguments) {
+  const Arguments& arguments = in_place(argument);
   if (arrive(arguments.crew)) lead(arguments);
   else help(arguments.crew);
   if (threadIdx.x == 0) depart(arguments.crew);

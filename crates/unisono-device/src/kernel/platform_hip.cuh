@@ -1,0 +1,141 @@
+// platform.cuh for AMD's GPUs; that file says what each of these is for.
+//
+// A warp stays 32 lanes, so that tables and generated kernels are the same for all GPUs. A wave of
+// 64 is then two warps that run in lockstep.
+//
+// CLOCK_KHZ must be defined as the device's hipDeviceAttributeWallClockRate, which differs by
+// model.
+
+// Fusing would change the bits of reductions.
+#pragma clang fp contract(off)
+
+// HIP 5 defines it as nothing.
+#undef __noinline__
+#define __noinline__ __attribute__((noinline))
+
+// HIP's second bound counts the waves on each of a compute unit's four SIMDs.
+#define KERNEL(Argument)                        \
+  extern "C" __global__ void __launch_bounds__( \
+      THREADS, BLOCKS_PER_MULTIPROCESSOR* THREADS / 64 / 4) run(const Argument argument)
+
+// Each peer has a link of its own, which idles while the stores go to another.
+#define WRITES_TO_ALL_AT_ONCE true
+
+// The 8-bit floats of AMD's instructions are not ours on every model.
+#define UNISONO_ROUNDS_PAIRS 0
+#define UNISONO_HAS_FP8 0
+
+namespace unisono {
+
+template <class Argument>
+INLINE const Argument& in_place(const Argument&) {
+  return *(const Argument*)__builtin_amdgcn_kernarg_segment_ptr();
+}
+
+template <class Word>
+using Global = __attribute__((address_space(1))) Word*;
+
+template <class Word, int ORDER = __ATOMIC_RELAXED>
+INLINE Word load(u64 at) {
+  return __hip_atomic_load(Global<Word>(at), ORDER, __HIP_MEMORY_SCOPE_SYSTEM);
+}
+
+template <class Word>
+INLINE void publish(u64 at, Word value) {
+  __hip_atomic_store(Global<Word>(at), value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+}
+
+INLINE uint2 split(u64 word) { return make_uint2(u32(word), u32(word >> 32)); }
+
+INLINE u32 load1(u64 at) { return load<u8>(at); }
+INLINE u32 load4(u64 at) { return load<u32>(at); }
+INLINE uint2 load8(u64 at) { return split(load<u64>(at)); }
+INLINE uint2 load8_private(u64 at) { return split(*Global<u64>(at)); }
+INLINE ulonglong2 load_pair(u64 at) { return make_ulonglong2(load<u64>(at), load<u64>(at + 8)); }
+
+// In halves, since no wider load has a scope.
+INLINE uint4 load16(u64 at) {
+  const uint2 low = load8(at), high = load8(at + 8);
+  return make_uint4(low.x, low.y, high.x, high.y);
+}
+
+// There is no such instruction, and it is only a hint.
+INLINE void prefetch(u64) {}
+
+INLINE u32 acquire4(u64 at) { return load<u32, __ATOMIC_ACQUIRE>(at); }
+INLINE u64 acquire8(u64 at) { return load<u64, __ATOMIC_ACQUIRE>(at); }
+INLINE void publish4(u64 at, u32 value) { publish(at, value); }
+INLINE void publish8(u64 at, u64 value) { publish(at, value); }
+
+INLINE void store_pair(u64 at, u64 first, u64 second) {
+  publish(at, first);
+  publish(at + 8, second);
+}
+
+// The same memory is read as other types.
+typedef u32 Words2 __attribute__((ext_vector_type(2), may_alias));
+typedef u32 Words4 __attribute__((ext_vector_type(4), may_alias));
+
+INLINE void store8(u64 at, uint2 value) { *(Words2*)Global<u8>(at) = Words2{value.x, value.y}; }
+
+INLINE void store16(u64 at, uint4 value) {
+  *(Words4*)Global<u8>(at) = Words4{value.x, value.y, value.z, value.w};
+}
+
+INLINE void add4(u64 at, u32 value) {
+  __hip_atomic_fetch_add(Global<u32>(at), value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+}
+
+INLINE void fence() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, ""); }
+INLINE void fence_gpu() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
+
+INLINE u64 nanoseconds() {
+  const u64 ticks = wall_clock64();
+  return ticks / CLOCK_KHZ * 1000000 + ticks % CLOCK_KHZ * 1000000 / CLOCK_KHZ;
+}
+
+// The instruction counts cycles, whose length varies.
+INLINE void nap(u32 nanoseconds) {
+  const u64 start = wall_clock64(), ticks = u64(nanoseconds) * CLOCK_KHZ / 1000000;
+  do __builtin_amdgcn_s_sleep(1);
+  while (wall_clock64() - start < ticks);
+}
+
+INLINE bool any_in_warp(bool condition) {
+  return u32(__ballot(condition) >> (__lane_id() & WARP)) != 0;
+}
+
+INLINE void sync_warp() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+
+// A lane that waits holds up its wave, so the compiler must not put the branch that waits first.
+INLINE void tell_before_waiting() { __builtin_amdgcn_wave_barrier(); }
+
+template <class Value>
+INLINE Value from_lane(Value value, u32 lane) {
+  return __shfl(value, lane, WARP);
+}
+
+// HIP starts no kernel early.
+INLINE void await_previous_kernel() {}
+
+struct Native {
+  static INLINE float widen_f16(u16 bits) { return __builtin_bit_cast(_Float16, bits); }
+
+  static INLINE u32 round_f16(float value) {
+    // Keeps the product before it from being merged with this rounding.
+    asm("" : "+v"(value));
+    return __builtin_bit_cast(u16, _Float16(value));
+  }
+
+  template <int LANE_BITS>
+  static INLINE u32 spread_top_bits(u32 word) {
+    constexpr u32 FULL = (1u << LANE_BITS) - 1, EACH = ~0u / FULL;
+    return (word >> (LANE_BITS - 1) & EACH) * FULL;
+  }
+};
+
+}  // namespace unisono
