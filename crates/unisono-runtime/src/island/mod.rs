@@ -17,6 +17,7 @@ mod setup;
 mod workspace;
 
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -37,7 +38,8 @@ use crate::membership::Presence;
 use crate::{Call, Choice, Queue, Route, Ticket};
 
 pub(crate) struct IslandExecutor {
-    post: Arc<Post>,
+    /// Taken only by `drop`.
+    post: ManuallyDrop<Arc<Post>>,
     planner: RefCell<Planner>,
     workspaces: RefCell<Workspaces>,
     performer: Performer,
@@ -72,7 +74,7 @@ impl IslandExecutor {
             workspaces: Workspaces::new(device.clone()).into(),
             performer: Performer::new(device)?,
             turns: Turns::new(post.membership()),
-            post,
+            post: ManuallyDrop::new(post),
         })
     }
 
@@ -119,7 +121,8 @@ impl IslandExecutor {
 impl Drop for IslandExecutor {
     fn drop(&mut self) {
         let workspaces = std::mem::take(self.workspaces.get_mut());
-        self.performer.retire(self.post.clone(), workspaces);
+        // SAFETY: nothing uses it after this.
+        self.performer.retire(unsafe { ManuallyDrop::take(&mut self.post) }, workspaces);
     }
 }
 
