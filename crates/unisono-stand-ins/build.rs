@@ -19,6 +19,7 @@ fn compile(output: &str, arguments: &str, files: &[String]) -> String {
     let output = out(output);
     let status = Command::new("cc")
         .args(["-std=gnu11", "-O1", "-g", "-Wall", "-Wextra", "-fPIC", "-pthread", "-Ic/core"])
+        .args(["-Ic/include", "-I../../plugins/include"])
         .args(arguments.split_whitespace())
         .args(files)
         .args(["-o", &output])
@@ -81,7 +82,7 @@ fn library_arguments(library: &str) -> String {
 }
 
 fn main() {
-    for source in ["c", DRIVER_TABLE] {
+    for source in ["c", DRIVER_TABLE, "../../plugins"] {
         println!("cargo::rerun-if-changed={source}");
     }
     let stream = object("stream");
@@ -93,7 +94,11 @@ fn main() {
     let island = ["comm", "exchange", "reduce"].map(object);
     for (library, platform, file) in files::LIBRARIES {
         let runtime = out(files::runtime_file(platform));
-        link(file, &library_arguments(library), &[&island[..], &[runtime]].concat());
+        let built = link(file, &library_arguments(library), &[&island[..], &[runtime]].concat());
+        if *library == "xccl" {
+            link(files::XCCL_PLUGIN, "../../plugins/xccl/plugin.c", &[built]);
+            std::fs::copy("c/include/bkcl.h", out("xpu/include/bkcl.h")).unwrap();
+        }
     }
     link(files::INTERPOSER, "c/libraries/interposer.c -Wl,-soname,libnccl.so.2", &[]);
 }

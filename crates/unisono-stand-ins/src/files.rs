@@ -22,8 +22,10 @@ pub(crate) const LIBRARIES: &[(&str, &str, &str)] = &[
     ("musaccl", "musa", "musa/lib/libmccl.so.2"),
     ("cncl", "cnrt", "cnrt/lib64/libcncl.so"),
     ("hccl", "ascend", "ascend/lib64/libhccl.so"),
+    ("xccl", "xpu", "xpu/so/libbkcl.so"),
 ];
 
+pub(crate) const XCCL_PLUGIN: &str = "xpu/so/libunisono_island_xccl.so";
 pub(crate) const INTERPOSER: &str = "interposer/libnccl.so.2";
 
 pub(crate) fn runtime_file(platform: &str) -> &'static str {

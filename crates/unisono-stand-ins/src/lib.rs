@@ -42,8 +42,11 @@ pub fn libraries() -> impl Iterator<Item = (Library, Platform)> {
     files::LIBRARIES.iter().filter_map(parse)
 }
 
-/// The file of one of the [`libraries`], for its `UNISONO_*_PATH`.
+/// The file of one of the [`libraries`], for its `UNISONO_*_PATH`. For XCCL it is our plugin.
 pub fn library_path(library: Library) -> PathBuf {
+    if library == Library::Xccl {
+        return built(files::XCCL_PLUGIN);
+    }
     let found = files::LIBRARIES.iter().find(|(name, ..)| *name == library.name());
     built(found.unwrap_or_else(|| panic!("{library} has no stand-in")).2)
 }

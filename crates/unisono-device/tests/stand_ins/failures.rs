@@ -13,8 +13,14 @@ fn names(library: Library) -> [&'static str; 3] {
         Library::Mccl | Library::Musaccl => ["mcclGetUniqueId", "mcclAllGather", "mcclSend"],
         Library::Cncl => ["cnclGetCliqueId", "cnclAllGather", "cnclSend"],
         Library::Hccl => ["HcclGetRootInfo", "HcclAllGather", "HcclBatchSendRecv"],
+        Library::Xccl => ["bkcl_get_unique_id", "bkcl_all_gather", "bkcl_send"],
         _ => ["ncclGetUniqueId", "ncclAllGather", "ncclSend"],
     }
+}
+
+/// XCCL is left out, since a plugin takes no call after a failure, and it has none to query.
+fn built_in() -> impl Iterator<Item = Library> {
+    libraries().map(|(library, _)| library).filter(|&library| library != Library::Xccl)
 }
 
 #[track_caller]
@@ -93,7 +99,7 @@ fn calls_that_make_no_sense_do_not_reach_the_library() {
 
 #[test]
 fn an_unknown_code_is_an_error_and_leaves_no_group_open() {
-    for (library, _) in libraries() {
+    for library in built_in() {
         let (devices, [_, gather, send]) = (unused(library, 2), names(library));
         each(&island(library, &devices), |number, member| {
             let (_memory, gathering) = all_gather(member);
@@ -114,8 +120,20 @@ fn an_unknown_code_is_an_error_and_leaves_no_group_open() {
 }
 
 #[test]
+fn xccl_is_aborted_and_not_destroyed_after_a_failure() {
+    let devices = unused(Library::Xccl, 2);
+    let members = island(Library::Xccl, &devices);
+    let (_memory, call) = all_gather(&members[0]);
+    devices[0].inject("bkcl_all_gather=98765@2");
+    let outcome = members[0].perform(&[call, call]);
+    assert_blames(outcome, Library::Xccl, "bkcl_all_gather failed with code 98765");
+    drop(members);
+    assert_eq!(devices[0].calls("bkcl_comm_abort"), 1);
+}
+
+#[test]
 fn a_failure_in_the_background_is_reported() {
-    for (library, _) in libraries() {
+    for library in built_in() {
         let devices = unused(library, 1);
         let member = island(library, &devices).remove(0);
         member.island.check().unwrap();
@@ -141,7 +159,7 @@ fn an_abort_frees_the_stream_and_fails_later_calls() {
 
 #[test]
 fn an_abort_ends_a_call_that_is_stuck_in_the_library() {
-    each(&[Library::Nccl, Library::Rccl, Library::Cncl], |_, &library| {
+    each(&[Library::Nccl, Library::Rccl, Library::Cncl, Library::Xccl], |_, &library| {
         let (devices, [_, gather, _]) = (unused(library, 1), names(library));
         let member = island(library, &devices).remove(0);
         let (_memory, call) = all_gather(&member);

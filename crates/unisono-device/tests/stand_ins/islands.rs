@@ -45,6 +45,7 @@ fn each_library_offers_what_it_has() {
             Library::Duccl | Library::Musaccl => "gather scatter all-to-all bf16 f8e4m3 f8e5m2",
             Library::Cncl => "gather scatter u32 u64 f64 f8e4m3 f8e5m2 avg",
             Library::Hccl => "gather reduce u8 u32 u64 f64 f8e4m3 f8e5m2 avg",
+            Library::Xccl => "gather scatter reduce i8 u32 u64 f8e4m3 f8e5m2 avg",
             other => panic!("nothing is expected of {other}"),
         };
         assert_eq!(lacks(&island(library, &unused(library, 1))[0]), expected, "{library}");
@@ -91,6 +92,7 @@ fn dropping_destroys_unless_it_was_aborted() {
     for (library, destroy, abort) in [
         (Library::Rccl, "ncclCommDestroy", "ncclCommAbort"),
         (Library::Cncl, "cnclFreeComm", "cnclAbortComm"),
+        (Library::Xccl, "bkcl_destroy_context", "bkcl_comm_abort"),
     ] {
         let devices = unused(library, 2);
         let members = island(library, &devices);

@@ -1,11 +1,13 @@
 use std::path::Path;
+use std::process::Command;
 
 use libloading::os::unix::{Library as Object, RTLD_GLOBAL, RTLD_NOW};
 use unisono_device::{Library, Platform};
 use unisono_stand_ins::{StandIn, interposer_path, library_path, runtime_path};
 use unisono_types::ErrorKind::{Device, Unsupported};
 
-use crate::{assert_passes, assert_says, child, island, role, unused};
+use crate::devices::join;
+use crate::{assert_passes, assert_says, bench, child, island, role, unused};
 
 fn text(path: &Path) -> &str {
     path.to_str().unwrap()
@@ -136,4 +138,22 @@ fn nccl_works_beneath_our_own_c_library() {
     assert_says(Library::Nccl.load(Some(&ours)), Unsupported, &["Unisono's own"]);
     assert_finds(Library::Nccl, None);
     island(Library::Nccl, &[device])[0].conform().unwrap();
+}
+
+#[test]
+fn the_script_builds_a_working_xccl_plugin() {
+    let folder = tempfile::tempdir().unwrap();
+    let built = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/build-plugins"))
+        .args([text(folder.path()), "xccl"])
+        .env("XCCL_HOME", home(&library_path(Library::Xccl)))
+        .output()
+        .unwrap();
+    let messages = String::from_utf8_lossy(&built.stderr);
+    if built.status.code() == Some(3) && std::env::var_os("CI").is_none() {
+        return eprintln!("skipped: {messages}");
+    }
+    assert!(built.status.success() && messages.is_empty(), "{messages}");
+    let xccl = Library::Xccl.load(Some(folder.path())).unwrap();
+    let seat = (xccl, bench(&unused(Library::Xccl, 1)[0]));
+    join(&[seat]).remove(0).and_then(|member| member.conform()).unwrap();
 }

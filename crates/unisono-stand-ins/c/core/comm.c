@@ -16,28 +16,28 @@ typedef struct {
 
 static _Thread_local struct {
   int depth;
-  Stream *stream;
+  Stream* stream;
   Batch batch;
 } group;
 
-int island_create_id(void *id, size_t bytes) {
+int island_create_id(void* id, size_t bytes) {
   Id own = {getpid(), memfd_create("island", MFD_CLOEXEC)};
   if (own.file < 0 || ftruncate(own.file, sizeof(Board))) return SYSTEM_ERROR;
-  for (size_t index = 0; index < bytes; index++) ((char *)id)[index] = (char)(index | 1);
+  for (size_t index = 0; index < bytes; index++) ((char*)id)[index] = (char)(index | 1);
   memcpy(id, &own, sizeof own);
   return 0;
 }
 
-int island_join(Comm **comm, const void *id, size_t bytes, int member, int members) {
+int island_join(Comm** comm, const void* id, size_t bytes, int member, int members) {
   if (member < 0 || member >= members || members > MOST_MEMBERS) return BAD_ARGUMENT;
   for (size_t index = sizeof(Id); index < bytes; index++)
-    if (((const char *)id)[index] != (char)(index | 1)) return BAD_ARGUMENT;
+    if (((const char*)id)[index] != (char)(index | 1)) return BAD_ARGUMENT;
   Id theirs;
   memcpy(&theirs, id, sizeof theirs);
   char path[64];
   snprintf(path, sizeof path, "/proc/%d/fd/%d", theirs.process, theirs.file);
   int file = open(path, O_RDWR | O_CLOEXEC);
-  Board *board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  Board* board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   if (file >= 0) close(file);
   if (board == MAP_FAILED) return SYSTEM_ERROR;
   *comm = malloc(sizeof **comm);
@@ -48,30 +48,30 @@ int island_join(Comm **comm, const void *id, size_t bytes, int member, int membe
   return 0;
 }
 
-void island_await_others(Comm *comm) {
+void island_await_others(Comm* comm) {
   while (comm->board->joined < comm->members) usleep(500);
   if (comm->file >= 0) close(comm->file);
 }
 
-int island_neighbours(Comm *comm) {
+int island_neighbours(Comm* comm) {
   int count = 0;
   for (int member = 0; member < comm->members; member++)
     count += comm->board->processes[member] == getpid();
   return count;
 }
 
-static Comm *live(Comm *comm) {
+static Comm* live(Comm* comm) {
   if (comm->is_gone) standin_crash("a communicator was used after its end");
   return comm;
 }
 
-void island_set_timeout(Comm *comm, int seconds) { comm->timeout = seconds; }
+void island_set_timeout(Comm* comm, int seconds) { comm->timeout = seconds; }
 
-int island_member(Comm *comm) { return live(comm)->member; }
+int island_member(Comm* comm) { return live(comm)->member; }
 
-int island_device(Comm *comm) { return live(comm)->device; }
+int island_device(Comm* comm) { return live(comm)->device; }
 
-int island_status(Comm *comm) {
+int island_status(Comm* comm) {
   int fault = standin_fault(island_device(comm), "async");
   return fault ? fault : comm->status;
 }
@@ -90,13 +90,13 @@ int island_group_end(void) {
   return status ? BAD_ARGUMENT : 0;
 }
 
-int island_submit(const char *name, Comm *comm, Stream *stream, Call call) {
+int island_submit(const char* name, Comm* comm, Stream* stream, Call call) {
   int fault = standin_fault(island_device(comm), name);
   while (fault == HANG && !comm->is_interrupted) usleep(500);
   if (fault) return fault == HANG ? INTERNAL_ERROR : fault;
 
-  const char *input;
-  char *output;
+  const char* input;
+  char* output;
   if (call.type >= NO_TYPE || call.op >= NO_OP || call.root < 0 || call.root >= comm->members)
     return BAD_ARGUMENT;
   if (!island_buffers(comm, &call, &input, &output)) return BAD_ARGUMENT;
@@ -112,19 +112,19 @@ int island_submit(const char *name, Comm *comm, Stream *stream, Call call) {
   return island_group_end();
 }
 
-int island_interrupt(Comm *comm) {
+int island_interrupt(Comm* comm) {
   live(comm)->is_interrupted = true;
   return 0;
 }
 
-int island_abort(Comm *comm) {
+int island_abort(Comm* comm) {
   island_interrupt(comm);
   while (comm->running) usleep(200);
   comm->is_gone = true;
   return munmap(comm->board, sizeof(Board)) ? SYSTEM_ERROR : 0;
 }
 
-int island_destroy(Comm *comm) {
+int island_destroy(Comm* comm) {
   standin_await_idle(island_device(comm));
   return island_abort(comm);
 }

@@ -20,7 +20,7 @@ typedef struct {
 
 // Never freed, so that a late use is caught.
 struct Comm {
-  Board *board;
+  Board* board;
   int member, members, device, timeout;
   // The descriptor that the id names, if it is this member's to close, or -1.
   int file;
@@ -30,12 +30,12 @@ struct Comm {
 
 // Calls that make progress together.
 typedef struct {
-  Comm *comm;
+  Comm* comm;
   int length;
   Call calls[MOST_CALLS];
 } Batch;
 
 // A stream's work: sends and receives, or one collective.
-void island_run(void *batch);
+void island_run(void* batch);
 // The contents of this member's input or output. False if one that it needs is not device memory.
-bool island_buffers(Comm *comm, const Call *call, const char **input, char **output);
+bool island_buffers(Comm* comm, const Call* call, const char** input, char** output);

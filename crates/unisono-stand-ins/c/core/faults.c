@@ -13,15 +13,15 @@
 #endif
 
 typedef struct Count {
-  struct Count *next;
+  struct Count* next;
   int times;
   char call[];
 } Count;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local int current = FIRST_CURRENT;
-static char *faults[DEVICES];
-static Count *counts[DEVICES];
+static char* faults[DEVICES];
+static Count* counts[DEVICES];
 
 int standin_current(void) { return current; }
 
@@ -31,25 +31,25 @@ int standin_select(int device) {
   return 0;
 }
 
-void standin_crash(const char *why) {
+void standin_crash(const char* why) {
   fprintf(stderr, "stand-in: %s\n", why);
   abort();
 }
 
-static Count *count_of(int device, const char *call) {
-  for (Count *count = counts[device]; count; count = count->next)
+static Count* count_of(int device, const char* call) {
+  for (Count* count = counts[device]; count; count = count->next)
     if (!strcmp(count->call, call)) return count;
-  Count *count = calloc(1, sizeof *count + strlen(call) + 1);
+  Count* count = calloc(1, sizeof *count + strlen(call) + 1);
   strcpy(count->call, call);
   count->next = counts[device];
   return counts[device] = count;
 }
 
-int standin_fault(int device, const char *call) {
+int standin_fault(int device, const char* call) {
   if (device < 0) device = 0;
   pthread_mutex_lock(&lock);
   int times = ++count_of(device, call)->times, code = 0;
-  const char *fault = faults[device] ? faults[device] : getenv("STAND_IN_FAULT");
+  const char* fault = faults[device] ? faults[device] : getenv("STAND_IN_FAULT");
   size_t length = strlen(call);
   if (fault && !strncmp(fault, call, length) && fault[length] == '=') {
     const char *from = strchr(fault, '@'), *value = fault + length + 1;
@@ -60,14 +60,14 @@ int standin_fault(int device, const char *call) {
 }
 
 // As the variable, for one device.
-void standin_inject(int device, const char *fault) {
+void standin_inject(int device, const char* fault) {
   pthread_mutex_lock(&lock);
   free(faults[device]);
   faults[device] = strdup(fault);
   pthread_mutex_unlock(&lock);
 }
 
-int standin_calls(int device, const char *call) {
+int standin_calls(int device, const char* call) {
   pthread_mutex_lock(&lock);
   int times = count_of(device, call)->times;
   pthread_mutex_unlock(&lock);

@@ -21,8 +21,8 @@ typedef enum {
 // Counts and buffers are as in NCCL.
 typedef struct {
   Kind kind;
-  const void *input;
-  void *output;
+  const void* input;
+  void* output;
   size_t count;
   Type type;
   Op op;
@@ -35,29 +35,29 @@ typedef struct Comm Comm;
 enum { SYSTEM_ERROR = 2, INTERNAL_ERROR = 3, BAD_ARGUMENT = 4, BAD_USAGE = 5 };
 
 // It fills all of an id's bytes, and joining checks them all.
-int island_create_id(void *id, size_t bytes);
+int island_create_id(void* id, size_t bytes);
 // Joins with the current device. Others can be awaited only after all of a thread's have joined.
-int island_join(Comm **comm, const void *id, size_t bytes, int member, int members);
-void island_await_others(Comm *comm);
+int island_join(Comm** comm, const void* id, size_t bytes, int member, int members);
+void island_await_others(Comm* comm);
 // Calls that wait longer than this fail. 0 is never.
-void island_set_timeout(Comm *comm, int seconds);
+void island_set_timeout(Comm* comm, int seconds);
 // How many members of this process have joined so far.
-int island_neighbours(Comm *comm);
-int island_member(Comm *comm);
-int island_device(Comm *comm);
+int island_neighbours(Comm* comm);
+int island_member(Comm* comm);
+int island_device(Comm* comm);
 
 // `name` is the vendor's function, for faults. `hang` keeps it inside until the end of the comm.
-int island_submit(const char *name, Comm *comm, Stream *stream, Call call);
+int island_submit(const char* name, Comm* comm, Stream* stream, Call call);
 int island_group_start(void);
 int island_group_end(void);
 // The first failure of an enqueued call, or the fault `async`.
-int island_status(Comm *comm);
+int island_status(Comm* comm);
 
 // Ends its calls. Any use of a comm after an abort or destroy crashes.
-int island_interrupt(Comm *comm);
-int island_abort(Comm *comm);
-int island_destroy(Comm *comm);
+int island_interrupt(Comm* comm);
+int island_abort(Comm* comm);
+int island_destroy(Comm* comm);
 
 size_t island_size(Type type);
 // Folds `parts` runs of `count` elements, which follow each other in `inputs`.
-void island_reduce(void *output, const void *inputs, int parts, size_t count, Type type, Op op);
+void island_reduce(void* output, const void* inputs, int parts, size_t count, Type type, Op op);

@@ -14,7 +14,7 @@
 #define CAPACITY ((size_t)4 << 30)
 
 typedef struct Block {
-  struct Block *next;
+  struct Block* next;
   Space space;
   int device;
   char *address, *contents;
@@ -22,19 +22,19 @@ typedef struct Block {
 } Block;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static Block *blocks;
+static Block* blocks;
 
-static char *map(size_t bytes, int access) {
-  char *start = mmap(NULL, bytes, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+static char* map(size_t bytes, int access) {
+  char* start = mmap(NULL, bytes, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (start == MAP_FAILED) standin_crash("out of address space");
   return start;
 }
 
-int standin_allocate(Space space, void **address, size_t bytes) {
+int standin_allocate(Space space, void** address, size_t bytes) {
   if (!bytes || standin_current() < 0) return INVALID;
   if (bytes > CAPACITY) return NO_MEMORY;
-  Block *block = malloc(sizeof *block);
-  char *contents = map(bytes + PINNED_OFFSET, PROT_READ | PROT_WRITE) + PINNED_OFFSET;
+  Block* block = malloc(sizeof *block);
+  char* contents = map(bytes + PINNED_OFFSET, PROT_READ | PROT_WRITE) + PINNED_OFFSET;
   memset(contents, 0xa5, bytes);
   *address = space == PINNED ? contents : map(bytes, PROT_NONE);
   pthread_mutex_lock(&lock);
@@ -44,13 +44,13 @@ int standin_allocate(Space space, void **address, size_t bytes) {
   return 0;
 }
 
-int standin_free(Space space, void *address) {
+int standin_free(Space space, void* address) {
   if (standin_current() < 0) return INVALID;
   standin_await_idle(standin_current());
   pthread_mutex_lock(&lock);
-  Block **link = &blocks;
+  Block** link = &blocks;
   while (*link && (*link)->address != address) link = &(*link)->next;
-  Block *block = *link;
+  Block* block = *link;
   if (!block || block->space != space || block->device != standin_current())
     standin_crash("a free of something that the current device did not allocate");
   *link = block->next;
@@ -61,10 +61,10 @@ int standin_free(Space space, void *address) {
   return 0;
 }
 
-void *standin_resolve(Space space, const void *address, size_t bytes) {
-  void *contents = NULL;
+void* standin_resolve(Space space, const void* address, size_t bytes) {
+  void* contents = NULL;
   pthread_mutex_lock(&lock);
-  for (Block *block = blocks; block && !contents; block = block->next) {
+  for (Block* block = blocks; block && !contents; block = block->next) {
     size_t offset = (uintptr_t)address - (uintptr_t)block->address;
     if (block->space == space && offset < block->bytes && bytes <= block->bytes - offset)
       contents = block->contents + offset;
@@ -74,25 +74,25 @@ void *standin_resolve(Space space, const void *address, size_t bytes) {
 }
 
 typedef struct {
-  void *to;
-  const void *from;
+  void* to;
+  const void* from;
   Space to_space, from_space;
   size_t bytes;
 } Copy;
 
-static void copy(void *data) {
-  Copy *copy = data;
-  void *to = standin_resolve(copy->to_space, copy->to, copy->bytes);
-  void *from = standin_resolve(copy->from_space, copy->from, copy->bytes);
+static void copy(void* data) {
+  Copy* copy = data;
+  void* to = standin_resolve(copy->to_space, copy->to, copy->bytes);
+  void* from = standin_resolve(copy->from_space, copy->from, copy->bytes);
   if (!to || !from) standin_crash("memory was freed before a copy of it ran");
   memmove(to, from, copy->bytes);
 }
 
-int standin_copy(Stream *stream, void *to, bool to_device, const void *from, bool from_device,
+int standin_copy(Stream* stream, void* to, bool to_device, const void* from, bool from_device,
                  size_t bytes) {
   Copy job = {to, from, to_device ? ON_DEVICE : PINNED, from_device ? ON_DEVICE : PINNED, bytes};
-  void *target = standin_resolve(job.to_space, to, bytes);
-  const void *source = standin_resolve(job.from_space, from, bytes);
+  void* target = standin_resolve(job.to_space, to, bytes);
+  const void* source = standin_resolve(job.from_space, from, bytes);
   if (target && source) return standin_enqueue(stream, copy, &job, sizeof job);
   if (!target && (to_device || standin_resolve(ON_DEVICE, to, 1))) return INVALID;
   if (!source && (from_device || standin_resolve(ON_DEVICE, from, 1))) return INVALID;

@@ -59,7 +59,7 @@ static __int128 widen(uint64_t bits, Format format) {
   return magnitude - (is_negative ? 2 * (__int128)sign_bit(format) : 0);
 }
 
-static uint64_t fold_floats(const uint64_t *values, int parts, Format format, Op op) {
+static uint64_t fold_floats(const uint64_t* values, int parts, Format format, Op op) {
   double sum = decode(values[0], format);
   for (int part = 1; part < parts; part++) {
     double next = decode(values[part], format);
@@ -69,7 +69,7 @@ static uint64_t fold_floats(const uint64_t *values, int parts, Format format, Op
   return encode(op == AVG ? sum / parts : sum, format);
 }
 
-static uint64_t fold_integers(const uint64_t *values, int parts, Format format, Op op) {
+static uint64_t fold_integers(const uint64_t* values, int parts, Format format, Op op) {
   uint64_t sum = values[0];
   for (int part = 1; part < parts; part++) {
     uint64_t next = values[part];
@@ -80,15 +80,17 @@ static uint64_t fold_integers(const uint64_t *values, int parts, Format format, 
   return op == AVG ? (uint64_t)(widen(sum, format) / parts) : sum;
 }
 
-void island_reduce(void *output, const void *inputs, int parts, size_t count, Type type, Op op) {
+void island_reduce(void* output, const void* inputs, int parts, size_t count, Type type, Op op) {
   Format format = FORMATS[type];
   for (size_t index = 0; index < count; index++) {
     uint64_t values[parts];
     for (int part = 0; part < parts; part++) {
       values[part] = 0;
-      memcpy(&values[part], (const char *)inputs + (part * count + index) * format.bytes, format.bytes);
+      memcpy(&values[part], (const char*)inputs + (part * count + index) * format.bytes,
+             format.bytes);
     }
-    uint64_t result = (format.exponent_bits ? fold_floats : fold_integers)(values, parts, format, op);
-    memcpy((char *)output + index * format.bytes, &result, format.bytes);
+    uint64_t result =
+        (format.exponent_bits ? fold_floats : fold_integers)(values, parts, format, op);
+    memcpy((char*)output + index * format.bytes, &result, format.bytes);
   }
 }

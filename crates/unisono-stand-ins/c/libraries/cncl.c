@@ -20,22 +20,22 @@ static Type type_of(int code) {
   island_submit(__func__, comm, queue,        \
                 (Call){kind, input, output, count, type_of(type), op < AVG ? op : NO_OP, root})
 
-const char *cnclGetErrorStr(int code) { return code ? "some error" : "success"; }
+const char* cnclGetErrorStr(int code) { return code ? "some error" : "success"; }
 
 // The fault `version=MINOR` makes it another one.
-int cnclGetLibVersion(int *major, int *minor, int *patch) {
+int cnclGetLibVersion(int* major, int* minor, int* patch) {
   int other = standin_fault(standin_current(), "version");
   *major = 1, *minor = other ? other : 25, *patch = 0;
   return 0;
 }
 
-int cnclGetCliqueId(CliqueId *id) {
+int cnclGetCliqueId(CliqueId* id) {
   FAULT();
   return island_create_id(id, sizeof *id);
 }
 
-int cnclInitComms(Comm **comms, int count, const int *devices, const int *members, int size,
-                  CliqueId *id) {
+int cnclInitComms(Comm** comms, int count, const int* devices, const int* members, int size,
+                  CliqueId* id) {
   FAULT();
   int before = standin_current(), status = 0;
   for (int index = 0; index < count && !status; index++) {
@@ -49,16 +49,16 @@ int cnclInitComms(Comm **comms, int count, const int *devices, const int *member
 }
 
 // A healthy communicator answers either way.
-int cnclGetCommAsyncError(Comm *comm) {
+int cnclGetCommAsyncError(Comm* comm) {
   return island_status(comm) ? ASYNC_ERROR : island_member(comm) % 2 * ASYNC_IN_PROGRESS;
 }
 
-int cnclAbortComm(Comm *comm) {
+int cnclAbortComm(Comm* comm) {
   FAULT();
   return island_abort(comm);
 }
 
-int cnclFreeComm(Comm *comm) {
+int cnclFreeComm(Comm* comm) {
   FAULT();
   return island_destroy(comm);
 }
@@ -67,38 +67,38 @@ int cnclGroupStart(void) { return island_group_start(); }
 
 int cnclGroupEnd(void) { return island_group_end(); }
 
-int cnclSend(void *buffer, size_t count, int type, int peer, Comm *comm, Stream *queue) {
+int cnclSend(void* buffer, size_t count, int type, int peer, Comm* comm, Stream* queue) {
   return SUBMIT(SEND, buffer, NULL, SUM, peer);
 }
 
-int cnclRecv(void *buffer, size_t count, int type, int peer, Comm *comm, Stream *queue) {
+int cnclRecv(void* buffer, size_t count, int type, int peer, Comm* comm, Stream* queue) {
   return SUBMIT(RECV, NULL, buffer, SUM, peer);
 }
 
-int cnclBroadcast(const void *from, void *to, size_t count, int type, int root, Comm *comm,
-                  Stream *queue) {
+int cnclBroadcast(const void* from, void* to, size_t count, int type, int root, Comm* comm,
+                  Stream* queue) {
   return from ? SUBMIT(BROADCAST, from, to, SUM, root) : BAD_ARGUMENT;
 }
 
-int cnclReduce(const void *from, void *to, size_t count, int type, Op op, int root, Comm *comm,
-               Stream *queue) {
+int cnclReduce(const void* from, void* to, size_t count, int type, Op op, int root, Comm* comm,
+               Stream* queue) {
   return SUBMIT(REDUCE, from, to, op, root);
 }
 
-int cnclAllReduce(const void *from, void *to, size_t count, int type, Op op, Comm *comm,
-                  Stream *queue) {
+int cnclAllReduce(const void* from, void* to, size_t count, int type, Op op, Comm* comm,
+                  Stream* queue) {
   return SUBMIT(ALL_REDUCE, from, to, op, 0);
 }
 
-int cnclReduceScatter(const void *from, void *to, size_t count, int type, Op op, Comm *comm,
-                      Stream *queue) {
+int cnclReduceScatter(const void* from, void* to, size_t count, int type, Op op, Comm* comm,
+                      Stream* queue) {
   return SUBMIT(REDUCE_SCATTER, from, to, op, 0);
 }
 
-int cnclAllGather(const void *from, void *to, size_t count, int type, Comm *comm, Stream *queue) {
+int cnclAllGather(const void* from, void* to, size_t count, int type, Comm* comm, Stream* queue) {
   return SUBMIT(ALL_GATHER, from, to, SUM, 0);
 }
 
-int cnclAlltoAll(const void *from, void *to, size_t count, int type, Comm *comm, Stream *queue) {
+int cnclAlltoAll(const void* from, void* to, size_t count, int type, Comm* comm, Stream* queue) {
   return from == to ? BAD_ARGUMENT : SUBMIT(ALL_TO_ALL, from, to, SUM, 0);
 }

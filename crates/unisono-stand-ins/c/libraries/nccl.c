@@ -1,5 +1,6 @@
-// A library with NCCL's interface, whose functions start with PREFIX. The build says which VERSION it
-// is, how many TYPES it knows, and how it spells ALL_TO_ALL_NAME (if it has that) and DEVICE_NAME.
+// A library with NCCL's interface, whose functions start with PREFIX. The build says which VERSION
+// it is, how many TYPES it knows, and how it spells ALL_TO_ALL_NAME (if it has that) and
+// DEVICE_NAME.
 
 #include "island.h"
 
@@ -12,51 +13,51 @@ typedef struct {
   char bytes[128];
 } UniqueId;
 
-const char *API(GetErrorString)(int code) {
+const char* API(GetErrorString)(int code) {
   return code == INTERNAL_ERROR ? "internal error" : "some other error";
 }
 
 // The fault `version=CODE` makes it another one.
-int API(GetVersion)(int *version) {
+int API(GetVersion)(int* version) {
   int other = standin_fault(standin_current(), "version");
   *version = other ? other : VERSION;
   return 0;
 }
 
-int API(GetUniqueId)(UniqueId *id) {
+int API(GetUniqueId)(UniqueId* id) {
   FAULT();
   return island_create_id(id, sizeof *id);
 }
 
-int API(CommInitRank)(Comm **comm, int members, UniqueId id, int member) {
+int API(CommInitRank)(Comm** comm, int members, UniqueId id, int member) {
   FAULT();
   int status = island_join(comm, &id, sizeof id, member, members);
   if (!status) island_await_others(*comm);
   return status;
 }
 
-int API(DEVICE_NAME)(Comm *comm, int *device) {
+int API(DEVICE_NAME)(Comm* comm, int* device) {
   *device = island_device(comm);
   return 0;
 }
 
-int API(CommGetAsyncError)(Comm *comm, int *status) {
+int API(CommGetAsyncError)(Comm* comm, int* status) {
   *status = island_status(comm);
   return 0;
 }
 
-int API(CommAbort)(Comm *comm) {
+int API(CommAbort)(Comm* comm) {
   FAULT();
   return island_abort(comm);
 }
 
-int API(CommDestroy)(Comm *comm) {
+int API(CommDestroy)(Comm* comm) {
   FAULT();
   return island_destroy(comm);
 }
 
 #if VERSION >= 22800
-int API(CommRevoke)(Comm *comm, int flags) {
+int API(CommRevoke)(Comm* comm, int flags) {
   FAULT();
   return flags ? BAD_ARGUMENT : island_interrupt(comm);
 }
@@ -67,59 +68,59 @@ int API(GroupStart)(void) { return island_group_start(); }
 int API(GroupEnd)(void) { return island_group_end(); }
 
 // Our own types and operators are numbered as NCCL's.
-static int submit(const char *name, Comm *comm, Stream *stream, Call call) {
+static int submit(const char* name, Comm* comm, Stream* stream, Call call) {
   int status;
   // Like NCCL, it calls a public function of its own, which another library could interpose.
   if (API(CommGetAsyncError)(comm, &status)) return INTERNAL_ERROR;
   return call.type < TYPES ? island_submit(name, comm, stream, call) : BAD_ARGUMENT;
 }
 
-int API(Send)(const void *input, size_t count, Type type, int peer, Comm *comm, Stream *stream) {
+int API(Send)(const void* input, size_t count, Type type, int peer, Comm* comm, Stream* stream) {
   return SUBMIT(SEND, input, NULL, count, type, SUM, peer);
 }
 
-int API(Recv)(void *output, size_t count, Type type, int peer, Comm *comm, Stream *stream) {
+int API(Recv)(void* output, size_t count, Type type, int peer, Comm* comm, Stream* stream) {
   return SUBMIT(RECV, NULL, output, count, type, SUM, peer);
 }
 
-int API(Broadcast)(const void *input, void *output, size_t count, Type type, int root, Comm *comm,
-                   Stream *stream) {
+int API(Broadcast)(const void* input, void* output, size_t count, Type type, int root, Comm* comm,
+                   Stream* stream) {
   return SUBMIT(BROADCAST, input, output, count, type, SUM, root);
 }
 
-int API(Reduce)(const void *input, void *output, size_t count, Type type, Op op, int root,
-                Comm *comm, Stream *stream) {
+int API(Reduce)(const void* input, void* output, size_t count, Type type, Op op, int root,
+                Comm* comm, Stream* stream) {
   return SUBMIT(REDUCE, input, output, count, type, op, root);
 }
 
-int API(AllReduce)(const void *input, void *output, size_t count, Type type, Op op, Comm *comm,
-                   Stream *stream) {
+int API(AllReduce)(const void* input, void* output, size_t count, Type type, Op op, Comm* comm,
+                   Stream* stream) {
   return SUBMIT(ALL_REDUCE, input, output, count, type, op, 0);
 }
 
-int API(ReduceScatter)(const void *input, void *output, size_t count, Type type, Op op, Comm *comm,
-                       Stream *stream) {
+int API(ReduceScatter)(const void* input, void* output, size_t count, Type type, Op op, Comm* comm,
+                       Stream* stream) {
   return SUBMIT(REDUCE_SCATTER, input, output, count, type, op, 0);
 }
 
-int API(AllGather)(const void *input, void *output, size_t count, Type type, Comm *comm,
-                   Stream *stream) {
+int API(AllGather)(const void* input, void* output, size_t count, Type type, Comm* comm,
+                   Stream* stream) {
   return SUBMIT(ALL_GATHER, input, output, count, type, SUM, 0);
 }
 
 #ifdef ALL_TO_ALL_NAME
-int API(Gather)(const void *input, void *output, size_t count, Type type, int root, Comm *comm,
-                Stream *stream) {
+int API(Gather)(const void* input, void* output, size_t count, Type type, int root, Comm* comm,
+                Stream* stream) {
   return SUBMIT(GATHER, input, output, count, type, SUM, root);
 }
 
-int API(Scatter)(const void *input, void *output, size_t count, Type type, int root, Comm *comm,
-                 Stream *stream) {
+int API(Scatter)(const void* input, void* output, size_t count, Type type, int root, Comm* comm,
+                 Stream* stream) {
   return SUBMIT(SCATTER, input, output, count, type, SUM, root);
 }
 
-int API(ALL_TO_ALL_NAME)(const void *input, void *output, size_t count, Type type, Comm *comm,
-                         Stream *stream) {
+int API(ALL_TO_ALL_NAME)(const void* input, void* output, size_t count, Type type, Comm* comm,
+                         Stream* stream) {
   return input == output ? BAD_ARGUMENT : SUBMIT(ALL_TO_ALL, input, output, count, type, SUM, 0);
 }
 #endif

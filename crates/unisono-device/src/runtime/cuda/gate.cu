@@ -1,4 +1,5 @@
-// Posts to a word in pinned memory, or holds its stream until the word has come far enough.
+// Posts to a word in pinned memory, or holds its stream until the word has come
+// far enough.
 
 #include "platform.cuh"
 
@@ -12,7 +13,8 @@ struct Gate {
 extern "C" __global__ void gate(const Gate gate) {
   if (gate.holds) {
     // The host keeps the deadline, and raises the word when it passes.
-    while (acquire8(gate.word) < gate.value) nap(200);
+    while (acquire8(gate.word) < gate.value)
+      nap(200);
   } else {
     // Orders the stream's earlier work ahead of the word.
     fence();
