@@ -14,7 +14,7 @@ pub(crate) const RUNTIMES: [(&str, &str); 8] = [
 
 /// Each library's name, its platform's, and its file.
 pub(crate) const LIBRARIES: &[(&str, &str, &str)] = &[
-    ("nccl", "cuda", "cuda/lib/libnccl.so.2"),
+    ("nccl", "cuda", "cuda/lib/libnccl.so"),
     ("rccl", "hip", "hip/lib/librccl.so.1"),
     ("ixccl", "cudart", "cudart/lib/libnccl.so"),
     ("duccl", "cudart", "cudart/lib64/libnccl.so"),

@@ -5,7 +5,8 @@
 //! `/proc`. HCCL has no abort, so a test of failures sets `HCCL_EXEC_TIMEOUT`.
 //!
 //! The stand-in for [`Platform::Cuda`] replaces the process's driver, so it must be opened before
-//! anything asks for a GPU. It runs none of the collective kernels, and its last device has no fp8.
+//! anything asks for a GPU, or be on `LD_LIBRARY_PATH`.
+//! It runs none of the collective kernels, and its last device has no fp8.
 //!
 //! `STAND_IN_FAULT`, or [`StandIn::inject`] for one device, is one of these:
 //!

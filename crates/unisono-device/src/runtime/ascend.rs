@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use unisono_types::{Error, Result};
 
-use super::foreign::{Calls, Foreign, HostFunction, Space, device_number};
+use super::foreign::{Calls, Foreign, HostFunction, Space, Transfer, device_number};
 use super::{DeviceRuntime, Direction, Platform};
 use crate::vendor::{Label, Places, vendor_table};
 
@@ -172,14 +172,8 @@ impl Calls for Device {
         Ok(unsafe { free(&self.api, address) }?)
     }
 
-    unsafe fn copy(
-        &self,
-        stream: usize,
-        direction: Direction,
-        to: usize,
-        from: usize,
-        bytes: usize,
-    ) -> Result<()> {
+    unsafe fn copy(&self, stream: usize, copy: Transfer) -> Result<()> {
+        let Transfer { direction, to, from, bytes } = copy;
         let kind = match direction {
             Direction::ToDevice => 1,
             Direction::ToHost => 2,

@@ -18,6 +18,13 @@ pub(super) enum Space {
     Pinned,
 }
 
+pub(super) struct Transfer {
+    pub direction: Direction,
+    pub to: usize,
+    pub from: usize,
+    pub bytes: usize,
+}
+
 /// One device's calls, as its vendor spells them. The unsafe ones need that device to be current,
 /// and their handles and memory to be valid.
 pub(super) trait Calls: Send + Sync + 'static {
@@ -28,14 +35,7 @@ pub(super) trait Calls: Send + Sync + 'static {
 
     unsafe fn allocate(&self, space: Space, bytes: usize) -> Result<usize>;
     unsafe fn free(&self, space: Space, address: usize) -> Result<()>;
-    unsafe fn copy(
-        &self,
-        stream: usize,
-        direction: Direction,
-        to: usize,
-        from: usize,
-        bytes: usize,
-    ) -> Result<()>;
+    unsafe fn copy(&self, stream: usize, copy: Transfer) -> Result<()>;
     unsafe fn call_on_host(&self, stream: usize, function: HostFunction, data: usize)
     -> Result<()>;
     unsafe fn is_capturing(&self, stream: usize) -> Result<bool>;
@@ -143,8 +143,9 @@ impl<C: Calls> DeviceRuntime for Foreign<C> {
         if bytes == 0 {
             return Ok(());
         }
+        let copy = Transfer { direction, to, from, bytes };
         // SAFETY: the caller's contract.
-        self.calls.as_current(|| unsafe { self.calls.copy(stream.0, direction, to, from, bytes) })
+        self.calls.as_current(|| unsafe { self.calls.copy(stream.0, copy) })
     }
 
     unsafe fn call_on_host(

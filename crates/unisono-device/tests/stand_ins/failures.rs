@@ -178,9 +178,9 @@ fn an_abort_ends_a_call_that_is_stuck_in_the_library() {
 /// A stand-in crashes if it is given a communicator that it has freed.
 #[test]
 fn an_abort_may_race_with_calls_and_the_drop() {
-    let devices = unused(Library::Rccl, 1);
+    let devices = unused(Library::Nccl, 1);
     for round in 1..=30 {
-        let member = island(Library::Rccl, &devices).remove(0);
+        let member = island(Library::Nccl, &devices).remove(0);
         let (_memory, call) = all_gather(&member);
         each(&[(); 3], |thread, ()| match thread {
             0 => while member.perform(&[call]).and_then(|()| member.bench.synchronize()).is_ok() {},

@@ -75,13 +75,19 @@ fn all_members_do_without_what_one_lacks() {
 fn a_graph_replays_a_collective() {
     for (library, _) in libraries() {
         let devices = unused(library, 2);
-        each(&island(library, &devices), |number, member| {
-            let (device, stream) = (&devices[number], member.bench.stream);
+        let members = island(library, &devices);
+        let captured = each(&members, |number, member| {
             let memory = member.bench.upload(&1_i32.to_le_bytes()).unwrap();
             let (input, output, data_type) = (memory.address, memory.address, DataType::I32);
             let sum = IslandCall { input, output, data_type, ..call(Collective::AllReduce, 0, 1) };
-            let graph = device.capture(stream, || member.perform(&[sum])).unwrap();
-            (0..4).for_each(|_| device.replay(stream, graph));
+            (
+                devices[number].capture(member.bench.stream, || member.perform(&[sum])).unwrap(),
+                memory,
+            )
+        });
+        each(&captured, |number, (graph, memory)| {
+            let (device, stream) = (&devices[number], members[number].bench.stream);
+            (0..4).for_each(|_| device.replay(stream, *graph));
             assert_eq!(device.download(stream, memory.address, 4), 16_i32.to_le_bytes());
         });
     }

@@ -1,4 +1,4 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use libloading::os::unix::{Library as Object, RTLD_GLOBAL, RTLD_NOW};
@@ -68,7 +68,7 @@ fn another_vendors_file_is_refused() {
     }
     let musa = runtime_path(Platform::Musa);
     assert_says(Platform::Hip.open(0, Some(&musa)), Unsupported, &["no hipGetDeviceCount"]);
-    assert_says(Platform::Cuda.open(0, Some(&musa)), Unsupported, &[text(&musa), "libcuda.so.1"]);
+    assert_says(Platform::Cuda.open(0, Some(&musa)), Unsupported, &[text(&musa), "no cuInit"]);
 }
 
 #[test]
@@ -122,10 +122,7 @@ fn nccl_works_beneath_our_own_c_library() {
     let Some(role) = role() else {
         for role in ["loaded by us", "loaded by the program"] {
             let mut child = child(role);
-            child
-                .env("LD_PRELOAD", &ours)
-                .env("NCCL_HOME", home(&real))
-                .env_remove("LD_LIBRARY_PATH");
+            child.env("LD_PRELOAD", &ours).env("LD_LIBRARY_PATH", real.parent().unwrap());
             assert_passes(child.spawn().unwrap());
         }
         return;
@@ -156,4 +153,42 @@ fn the_script_builds_a_working_xccl_plugin() {
     let xccl = Library::Xccl.load(Some(folder.path())).unwrap();
     let seat = (xccl, bench(&unused(Library::Xccl, 1)[0]));
     join(&[seat]).remove(0).and_then(|member| member.conform()).unwrap();
+}
+
+/// A file of NVIDIA's wheels, which `scripts/test` installs.
+fn wheel_file(file: &str) -> Option<PathBuf> {
+    let nvidia = std::env::var_os("UNISONO_NVRTC").map(PathBuf::from);
+    let found = nvidia.and_then(|nvrtc| Some(nvrtc.ancestors().nth(3)?.join(file)));
+    let found = found.filter(|file| file.exists());
+    if found.is_none() {
+        assert!(std::env::var_os("CI").is_none(), "no {file} beside UNISONO_NVRTC");
+        eprintln!("skipped: no {file} beside UNISONO_NVRTC");
+    }
+    found
+}
+
+#[test]
+fn the_real_nccl_is_found_beneath_our_own_c_library() {
+    let Some(real) = wheel_file("nccl/lib/libnccl.so.2") else { return };
+    if role().is_none() {
+        let environment = real.ancestors().nth(7).unwrap();
+        let mut child = child("preloaded");
+        child.env("LD_PRELOAD", interposer_path()).env("VIRTUAL_ENV", environment);
+        return assert_passes(child.env("UNISONO_NVRTC", real).spawn().unwrap());
+    }
+    let nccl = Library::Nccl.load(None).unwrap();
+    assert!(nccl.description().starts_with("NCCL 2."), "{}", nccl.description());
+}
+
+#[test]
+fn the_real_libcudart_has_all_that_its_look_alikes_need() {
+    let Some(real) = wheel_file("cu13/lib/libcudart.so.13") else { return };
+    // It must not meet the stand-in for the driver.
+    if role().is_none() {
+        return assert_passes(child("alone").spawn().unwrap());
+    }
+    match Platform::Cudart.open(0, Some(&real)) {
+        Ok(device) => assert_ne!(device.allocate_pinned(1).unwrap().address, 0),
+        without_a_gpu => assert_says(without_a_gpu, Device, &["cudaGetDeviceCount failed"]),
+    }
 }

@@ -50,6 +50,9 @@ fn choose_driver(label: Label, path: &Path) -> Result<()> {
     // SAFETY: the user says that this is the driver, and the name is the driver's.
     unsafe {
         places.find(label.clone(), Some(path), |chosen: File| {
+            if !chosen.has("cuInit") {
+                return Err("it has no cuInit".into());
+            }
             let in_use = places.find(label.clone(), Some(Path::new("libcuda.so.1")), Ok);
             match in_use {
                 Ok(in_use) if in_use.path == chosen.path => Ok(()),

@@ -10,8 +10,8 @@ use dialects::Dialect;
 pub(super) use dialects::{CNRT, CUDART, HIP, MACA, MUSA, XPU};
 use unisono_types::Result;
 
-use super::foreign::{Calls, Foreign, HostFunction, Space, device_number};
-use super::{DeviceRuntime, Direction, Platform};
+use super::foreign::{Calls, Foreign, HostFunction, Space, Transfer, device_number};
+use super::{DeviceRuntime, Platform};
 use crate::cuda::abi::CU_EVENT_DISABLE_TIMING;
 use crate::vendor::{File, Label, vendor_table};
 
@@ -128,14 +128,8 @@ impl Calls for Device {
         Ok(unsafe { free(&self.api, address) }?)
     }
 
-    unsafe fn copy(
-        &self,
-        stream: usize,
-        direction: Direction,
-        to: usize,
-        from: usize,
-        bytes: usize,
-    ) -> Result<()> {
+    unsafe fn copy(&self, stream: usize, copy: Transfer) -> Result<()> {
+        let Transfer { direction, to, from, bytes } = copy;
         let (first, second) = self.in_order(self.dialect.directions[direction as usize], stream);
         // SAFETY: the caller's contract.
         Ok(unsafe { self.api.MemcpyAsync(to, from, bytes, first, second) }?)
