@@ -5,7 +5,8 @@
 //! `/proc`. HCCL has no abort, so a test of failures sets `HCCL_EXEC_TIMEOUT`.
 //!
 //! The stand-in for [`Platform::Cuda`] replaces the process's driver, so it must be opened before
-//! anything asks for a GPU. It runs none of the collective kernels, and its last device has no fp8.
+//! anything asks for a GPU, or be on `LD_LIBRARY_PATH`.
+//! It runs none of the collective kernels, and its last device has no fp8.
 //!
 //! `STAND_IN_FAULT`, or [`StandIn::inject`] for one device, is one of these:
 //!
@@ -42,8 +43,11 @@ pub fn libraries() -> impl Iterator<Item = (Library, Platform)> {
     files::LIBRARIES.iter().filter_map(parse)
 }
 
-/// The file of one of the [`libraries`], for its `UNISONO_*_PATH`.
+/// The file of one of the [`libraries`], for its `UNISONO_*_PATH`. For XCCL it is our plugin.
 pub fn library_path(library: Library) -> PathBuf {
+    if library == Library::Xccl {
+        return built(files::XCCL_PLUGIN);
+    }
     let found = files::LIBRARIES.iter().find(|(name, ..)| *name == library.name());
     built(found.unwrap_or_else(|| panic!("{library} has no stand-in")).2)
 }

@@ -45,6 +45,7 @@ fn each_library_offers_what_it_has() {
             Library::Duccl | Library::Musaccl => "gather scatter all-to-all bf16 f8e4m3 f8e5m2",
             Library::Cncl => "gather scatter u32 u64 f64 f8e4m3 f8e5m2 avg",
             Library::Hccl => "gather reduce u8 u32 u64 f64 f8e4m3 f8e5m2 avg",
+            Library::Xccl => "gather scatter reduce i8 u32 u64 f8e4m3 f8e5m2 avg",
             other => panic!("nothing is expected of {other}"),
         };
         assert_eq!(lacks(&island(library, &unused(library, 1))[0]), expected, "{library}");
@@ -74,13 +75,19 @@ fn all_members_do_without_what_one_lacks() {
 fn a_graph_replays_a_collective() {
     for (library, _) in libraries() {
         let devices = unused(library, 2);
-        each(&island(library, &devices), |number, member| {
-            let (device, stream) = (&devices[number], member.bench.stream);
+        let members = island(library, &devices);
+        let captured = each(&members, |number, member| {
             let memory = member.bench.upload(&1_i32.to_le_bytes()).unwrap();
             let (input, output, data_type) = (memory.address, memory.address, DataType::I32);
             let sum = IslandCall { input, output, data_type, ..call(Collective::AllReduce, 0, 1) };
-            let graph = device.capture(stream, || member.perform(&[sum])).unwrap();
-            (0..4).for_each(|_| device.replay(stream, graph));
+            (
+                devices[number].capture(member.bench.stream, || member.perform(&[sum])).unwrap(),
+                memory,
+            )
+        });
+        each(&captured, |number, (graph, memory)| {
+            let (device, stream) = (&devices[number], members[number].bench.stream);
+            (0..4).for_each(|_| device.replay(stream, *graph));
             assert_eq!(device.download(stream, memory.address, 4), 16_i32.to_le_bytes());
         });
     }
@@ -91,6 +98,7 @@ fn dropping_destroys_unless_it_was_aborted() {
     for (library, destroy, abort) in [
         (Library::Rccl, "ncclCommDestroy", "ncclCommAbort"),
         (Library::Cncl, "cnclFreeComm", "cnclAbortComm"),
+        (Library::Xccl, "bkcl_destroy_context", "bkcl_comm_abort"),
     ] {
         let devices = unused(library, 2);
         let members = island(library, &devices);
