@@ -11,7 +11,7 @@ constexpr unsigned FOLD_BATCH = 4;
 using namespace unisono;
 
 KERNEL(Arguments) {
-  const Arguments& arguments = in_place(argument);
+  const Arguments& arguments = ARGUMENT;
   const Setup& setup = arguments.setup;
   const Call& call = arguments.call;
   const Part& part = arguments.part;

@@ -64,7 +64,7 @@ constexpr unsigned FOLD_BATCH = {batch}, RANKS = {ranks};
 using namespace unisono;
 
 KERNEL(Invocation) {{
-  const Invocation& invocation = in_place(argument);
+  const Invocation& invocation = ARGUMENT;
   Call call = invocation.call;
   call.op = {operator};
   call.variable = 0;

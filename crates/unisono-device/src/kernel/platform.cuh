@@ -31,10 +31,13 @@ INLINE Bits scalar_of(u64 word, bool is_address) {
 #include "platform_hip.cuh"
 #else
 
-// Declares a kernel of `THREADS` threads. It reaches its argument through `in_place(argument)`.
+// Declares a kernel of `THREADS` threads. It reaches its argument through `ARGUMENT`.
 #define KERNEL(Argument)                                                           \
   extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) \
       run(const __grid_constant__ Argument argument)
+
+// That argument where the driver has put it, so that taking its address makes no copy.
+#define ARGUMENT argument
 
 // All peers are behind the same links, so long runs of stores to one of them lose nothing.
 #define WRITES_TO_ALL_AT_ONCE false
@@ -50,12 +53,6 @@ INLINE Bits scalar_of(u64 word, bool is_address) {
 #endif
 
 namespace unisono {
-
-// A kernel's argument where the driver has put it, so that taking its address makes no copy.
-template <class Argument>
-INLINE const Argument& in_place(const Argument& argument) {
-  return argument;
-}
 
 INLINE uint4 load16(u64 at) {
   uint4 value;
@@ -167,9 +164,9 @@ INLINE bool any_in_warp(bool condition) { return __any_sync(~0u, condition); }
 
 INLINE void sync_warp() { __syncwarp(); }
 
-// All threads call this between telling a peer something and waiting, unless a barrier is there.
-// Here it is empty, since a thread that waits holds up no other.
-INLINE void tell_before_waiting() {}
+// All threads pass this between telling a peer something and waiting, unless a barrier is there.
+// Here a thread that waits holds up no other.
+#define TELL_BEFORE_WAITING()
 
 template <class Value>
 INLINE Value from_lane(Value value, u32 lane) {

@@ -18,6 +18,8 @@
   extern "C" __global__ void __launch_bounds__( \
       THREADS, BLOCKS_PER_MULTIPROCESSOR* THREADS / 64 / 4) run(const Argument argument)
 
+#define ARGUMENT (*(decltype(argument)*)__builtin_amdgcn_kernarg_segment_ptr())
+
 // Each peer has a link of its own, which idles while the stores go to another.
 #define WRITES_TO_ALL_AT_ONCE true
 
@@ -26,11 +28,6 @@
 #define UNISONO_HAS_FP8 0
 
 namespace unisono {
-
-template <class Argument>
-INLINE const Argument& in_place(const Argument&) {
-  return *(const Argument*)__builtin_amdgcn_kernarg_segment_ptr();
-}
 
 template <class Word>
 using Global = __attribute__((address_space(1))) Word*;
@@ -112,7 +109,7 @@ INLINE void sync_warp() {
 }
 
 // A lane that waits holds up its wave, so the compiler must not put the branch that waits first.
-INLINE void tell_before_waiting() { __builtin_amdgcn_wave_barrier(); }
+#define TELL_BEFORE_WAITING() __builtin_amdgcn_wave_barrier()
 
 template <class Value>
 INLINE Value from_lane(Value value, u32 lane) {

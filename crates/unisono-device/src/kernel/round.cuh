@@ -144,13 +144,13 @@ INLINE bool run_round(const Arguments& arguments, const Call& call, Track track,
       if (__syncthreads_or(!ok)) return false;
     }
     if (duty == (ROLE_OUTBOUND | number << 8)) send_own(setup);
-    tell_before_waiting();
+    TELL_BEFORE_WAITING();
   }
   if (is_keeper(setup, track) && end_phase == call.phases) {
     const u32 kept = threadIdx.x - FIRST_KEEPER;
     end_round(setup, kept, state.links[kept], !track.receives);
   }
-  tell_before_waiting();
+  TELL_BEFORE_WAITING();
   return true;
 }
 

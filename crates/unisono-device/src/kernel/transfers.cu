@@ -58,7 +58,7 @@ INLINE bool run_transfer_round(const Arguments& arguments, const Transfer& trans
 }
 
 KERNEL(Arguments) {
-  const Arguments& arguments = in_place(argument);
+  const Arguments& arguments = ARGUMENT;
   const Setup& setup = arguments.setup;
   const Transfer* transfers = (const Transfer*)arguments.blob;
   const u32 own = threadIdx.x;

@@ -88,7 +88,7 @@ struct Block {
   INLINE void send(u32 by_warp, const Wave& wave, u32 flags) const {
     if (warp == by_warp && wave.exists && ok)
       unisono::send(setup, message(wave), flags & FENCED, wave.address);
-    tell_before_waiting();
+    TELL_BEFORE_WAITING();
   }
 
   // `operand` is where this lane leaves a borrowed address.
@@ -136,7 +136,7 @@ struct Block {
   // Follows a barrier. False after the block's last tile.
   INLINE bool next_round() {
     if (threadIdx.x < RANKS) end_round(setup, lane, link, true);
-    tell_before_waiting();
+    TELL_BEFORE_WAITING();
     link = moved_on(link, true);
     index += gridDim.x;
     return index < call.tiles;

@@ -64,7 +64,7 @@ INLINE void complete(const Arguments& arguments, u64 position) {
 INLINE void lead(const Arguments& arguments) {
   Crew* crew = arguments.crew;
   if (threadIdx.x == CLERK) publish8(arguments.pinned + 8 * REQUEST_AT, arguments.request);
-  tell_before_waiting();
+  TELL_BEFORE_WAITING();
   u64 position = crew->position;
   while (!__syncthreads_or(threadIdx.x < WARP && !await_command(arguments, position))) {
     const u32 words = window.header.words();
@@ -84,13 +84,13 @@ INLINE void lead(const Arguments& arguments) {
     __syncthreads();
     position += words;
     if (threadIdx.x == CLERK) complete(arguments, position);
-    tell_before_waiting();
+    TELL_BEFORE_WAITING();
   }
   if (threadIdx.x == 0) dismiss(crew);
 }
 
 KERNEL(Arguments) {
-  const Arguments& arguments = in_place(argument);
+  const Arguments& arguments = ARGUMENT;
   if (arrive(arguments.crew)) lead(arguments);
   else help(arguments.crew);
   if (threadIdx.x == 0) depart(arguments.crew);
