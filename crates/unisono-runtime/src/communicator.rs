@@ -1,12 +1,13 @@
 //! One rank's handle on its job.
 
+use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use unisono_device::{Device, RawStream, Stream};
 use unisono_transport::{Alarm, Forwarding, Rendezvous, SharedAllocation, Source};
-use unisono_types::{Error, Rank, Result};
+use unisono_types::{Counts, Error, Rank, Result};
 
 use crate::gpu::GpuExecutor;
 use crate::host::{HostExecutor, Job, Planner, Shortcuts, Summary};
@@ -15,7 +16,9 @@ use crate::joining::Applicant;
 use crate::membership::{Membership, Presence};
 use crate::memory::Registry;
 use crate::work::Work;
-use crate::{Call, Caller, Choice, Control, Prepared, Queue, Request, Settings, UniqueId};
+use crate::{
+    Call, Caller, Choice, Control, DeviceRegion, Prepared, Queue, Request, Settings, UniqueId,
+};
 
 pub(crate) const NO_GPU: &str =
     "the buffers are on a GPU, but this communicator was built without one";
@@ -284,6 +287,7 @@ impl Communicator {
     /// Checks and plans calls that are to make progress together, but sends nothing.
     pub fn prepare(&self, calls: &[Call]) -> Result<Prepared<'_>> {
         self.membership.check()?;
+        let calls = &*with_barriers_on_accelerator(calls);
         let stream = calls.first().and_then(Call::stream);
         if calls.iter().any(|call| call.stream() != stream) {
             return Err(Error::invalid_argument(
@@ -315,4 +319,16 @@ impl Communicator {
         };
         Ok(Prepared { communicator: self, work })
     }
+}
+
+/// A barrier has no buffer that could name an accelerator's stream, so it takes its group's.
+fn with_barriers_on_accelerator(calls: &[Call]) -> Cow<'_, [Call]> {
+    let Some(queue @ Queue::Accelerator(_)) = calls.iter().find_map(Call::stream) else {
+        return calls.into();
+    };
+    let mut calls = calls.to_vec();
+    for call in calls.iter_mut().filter(|call| call.counts == Counts::Barrier) {
+        call.input.device.get_or_insert(DeviceRegion { stream: queue.clone(), owner: None });
+    }
+    calls.into()
 }

@@ -17,7 +17,6 @@ use crate::membership::Membership;
 pub(crate) const CAPTURED: &str =
     "a call cannot be waited for while its stream is captured; use the plain call";
 
-#[expect(clippy::large_enum_variant, reason = "a box would cost every GPU call an allocation")]
 pub(crate) enum Work<'a> {
     Host(Vec<Job>),
     Gpu(Batch),
@@ -62,8 +61,8 @@ impl<'a> Prepared<'a> {
                 Work::Island(commission) if commission.is_on_device() => {
                     in_libraries.push(commission)
                 }
-                // SAFETY: all that start are waited for.
                 Work::Island(commission) => {
+                    // SAFETY: all that start are waited for.
                     started.push((&*communicator.membership, unsafe { commission.start() }))
                 }
             }

@@ -21,10 +21,12 @@
 
 mod device;
 mod files;
+mod plugins;
 
 use std::path::{Path, PathBuf};
 
 pub use device::{Graph, StandIn};
+pub use plugins::{build_plugin, plugin_path};
 use unisono_device::{Library, Platform};
 
 fn built(file: &str) -> PathBuf {

@@ -73,9 +73,9 @@ impl<'a> Draft<'a> {
             agreed
         };
         let lends_heap = own.protocol == Protocol::Direct && membership.terms.single_copy;
+        let is_relayed = membership.is_mixed || (is_collective && membership.has_library);
         let may_lend = !is_on_gpu
-            && !membership.is_mixed
-            && !(is_collective && membership.has_library)
+            && !is_relayed
             && settings.protocol != Some(Protocol::Bulk)
             && agreed.protocol != Protocol::Packets;
 

@@ -76,7 +76,9 @@ impl Gate {
 
     /// Before a run, while nothing else uses it.
     pub(crate) fn reset(&self) {
-        [&self.filled, &self.ready, &self.scalar].into_iter().for_each(|word| word.store(0, Relaxed));
+        [&self.filled, &self.ready, &self.scalar]
+            .into_iter()
+            .for_each(|word| word.store(0, Relaxed));
         self.is_starved.store(false, Relaxed);
     }
 

@@ -14,6 +14,8 @@ use crate::settings::IslandSettings;
 pub(crate) struct Equipment {
     pub(crate) device: Option<Arc<dyn DeviceRuntime>>,
     pub(crate) library: Option<(Library, Arc<dyn IslandLibrary>)>,
+    /// For a rank that is in no island of MPI, but that `MPI_Init` waits for.
+    pub(super) spare_mpi: Option<Arc<dyn IslandLibrary>>,
 }
 
 impl Equipment {
@@ -34,7 +36,7 @@ impl Equipment {
             };
             platform.open(number, settings.runtime_path.as_deref())
         };
-        let own = Self { device: settings.accelerator.map(open).transpose()?, library: None };
+        let own = Self { device: settings.accelerator.map(open).transpose()?, ..Self::default() };
         let has_device = own.device.is_some() || gpu.is_some();
         match settings.library.flatten() {
             None => Ok(own),
@@ -71,7 +73,22 @@ impl Equipment {
         }
         let for_gpu = gpu.filter(|_| self.device.is_none());
         let opened = for_gpu.map(|gpu| Platform::Cuda.open(gpu.ordinal(), None)).transpose()?;
-        Ok(Self { device: self.device.or(opened), library: Some((library, loaded)) })
+        Ok(Self { device: self.device.or(opened), library: Some((library, loaded)), ..self })
+    }
+
+    /// In a job where some island has MPI.
+    pub(super) fn let_mpi_start(&mut self, settings: &IslandSettings) -> Result<()> {
+        let is_under_mpirun =
+            ["PMIX_RANK", "PMI_RANK"].iter().any(|it| std::env::var_os(it).is_some());
+        if is_under_mpirun && self.library.as_ref().is_none_or(|it| it.0 != Library::Mpi) {
+            let loaded =
+                Library::Mpi.load(settings.library_paths.get(&Library::Mpi).map(|it| &**it));
+            self.spare_mpi = Some(loaded.map_err(|error| {
+                let why = "MPI starts only once all processes of the mpirun have loaded it";
+                Error::new(error.kind(), format!("{why}, but {error}"))
+            })?);
+        }
+        Ok(())
     }
 
     fn without(self, library: Library) -> Self {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
-use unisono_device::{Device, Platform};
+use unisono_device::{Device, Library, Platform};
 use unisono_observe::log;
 use unisono_transport::Rendezvous;
 use unisono_types::{Error, ErrorKind, Hosts, Rank, Result};
@@ -74,6 +74,9 @@ impl Roster {
         equipment: &mut Equipment,
     ) -> Result<Self> {
         check_names(&all)?;
+        if all.iter().any(|it| it.library.as_deref() == Some(Library::Mpi.name())) {
+            meeting.agree(equipment.let_mpi_start(&settings.islands))?;
+        }
         let groups = undecided_groups(&all);
         if groups.is_empty() {
             return Ok(Self(all));

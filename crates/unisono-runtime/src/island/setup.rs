@@ -3,12 +3,11 @@
 //! A library joins on a thread of its own. Meanwhile all ranks of the job meet in rounds, which carry
 //! what the libraries want to tell their members, and which bring one rank's error to all.
 
-use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SendError, Sender};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use unisono_device::{Island, IslandLibrary, Library, Seat};
+use unisono_device::{Island, Library, Seat};
 use unisono_observe::log;
 use unisono_transport::{Rendezvous, spawn_quietly};
 use unisono_types::{Error, ErrorKind, Result};
@@ -43,12 +42,11 @@ struct Part {
 
 enum Event {
     Gather(Part),
-    End(Result<Box<dyn Island>>),
+    End(Result<Option<Box<dyn Island>>>),
 }
 
 struct Joining {
-    kind: Library,
-    library: Arc<dyn IslandLibrary>,
+    description: String,
     events: Receiver<Event>,
     answers: Sender<Vec<Part>>,
     since: Instant,
@@ -69,7 +67,7 @@ pub(crate) fn join_libraries(
         members: members.len(),
         device: equipment.device.clone(),
     };
-    let joining = equipment.library.clone().map(|it| Joining::start(it, seat)).transpose();
+    let joining = Joining::start(equipment.clone(), seat);
     let mut joining = meeting.agree(joining)?;
     loop {
         let own =
@@ -88,8 +86,9 @@ pub(crate) fn join_libraries(
             let _ = joining.answers.send(parts);
         }
     }
-    Ok(joining.and_then(|mut it| {
-        let description = it.library.description().to_owned();
+    let island = joining.and_then(|mut it| it.island.take());
+    Ok(equipment.library.as_ref().zip(island).map(|((kind, library), island)| {
+        let description = library.description().to_owned();
         log!(
             Init,
             Info,
@@ -97,32 +96,38 @@ pub(crate) fn join_libraries(
              order and NaN apply there",
             members.len()
         );
-        Some(Joined { kind: it.kind, description, island: it.island.take()? })
+        Joined { kind: *kind, description, island }
     }))
 }
 
 impl Joining {
-    fn start((kind, library): (Library, Arc<dyn IslandLibrary>), seat: Seat) -> Result<Self> {
+    fn start(Equipment { library, spare_mpi, .. }: Equipment, seat: Seat) -> Result<Option<Self>> {
+        let library = library.map(|(_, library)| library);
+        let Some(named) = library.as_ref().or(spare_mpi.as_ref()) else { return Ok(None) };
+        let (description, members) = (named.description().to_owned(), seat.members);
         let ((tell, events), (answers, answered)) = (mpsc::channel(), mpsc::channel());
-        let (own, members) = (library.clone(), seat.members);
         let join = move || {
-            let outcome = own.join(seat, &mut |bytes| all_gather(&tell, &answered, members, bytes));
-            if let Err(mpsc::SendError(Event::End(Ok(too_late)))) = tell.send(Event::End(outcome)) {
+            let alone = Seat { member: 0, members: 1, device: None };
+            let spare = spare_mpi.map(|it| it.join(alone, &mut |own| Ok(vec![own.into()])));
+            let all_gather = &mut |own: &[u8]| all_gather(&tell, &answered, members, own);
+            let join = |_| library.map(|it| it.join(seat, all_gather)).transpose();
+            let outcome = spare.transpose().and_then(join);
+            if let Err(SendError(Event::End(Ok(Some(too_late))))) = tell.send(Event::End(outcome)) {
                 too_late.abort();
             }
         };
         spawn_quietly("unisono-join", join)
             .map_err(|cause| Error::system("start a thread", cause))?;
         let (since, state) = (Instant::now(), State::Busy);
-        Ok(Self { kind, library, events, answers, since, state, island: None })
+        Ok(Some(Self { description, events, answers, since, state, island: None }))
     }
 
     fn poll(&mut self, timeout: Duration) -> Result<State> {
-        let library = self.library.description();
+        let library = &self.description;
         if matches!(self.state, State::Busy) {
             match self.events.recv_timeout(ROUND) {
                 Ok(Event::Gather(part)) => self.state = State::Gathering(part),
-                Ok(Event::End(island)) => (self.island, self.state) = (Some(island?), State::Done),
+                Ok(Event::End(island)) => (self.island, self.state) = (island?, State::Done),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err(Error::system(format!("set up {library}"), "its thread has ended"));

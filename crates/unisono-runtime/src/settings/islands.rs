@@ -28,7 +28,6 @@ macro_rules! path_of {
     };
 }
 
-#[expect(clippy::unit_arg, reason = "it keeps the table to a line for each")]
 pub(super) const SETTERS: &[(&str, Setter)] = &[
     ("island", |it, text| parse_name(text).map(|value| it.islands.name = value)),
     ("island-library", |it, text| {

@@ -14,8 +14,8 @@ use unisono_types::Collective::{self, *};
 use unisono_types::Hosts;
 
 use super::parts::{
-    Part, Parts, busiest_host, complete_across, fold_host, gateway, neighbours, other_hosts, partials,
-    receive_broadcast,
+    Part, Parts, busiest_host, complete_across, fold_host, gateway, neighbours, other_hosts,
+    partials, receive_broadcast,
 };
 use super::{Recipe, direct};
 use crate::operands::{input, output, rounded};

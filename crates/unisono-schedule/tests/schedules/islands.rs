@@ -69,7 +69,8 @@ fn members_give_their_library_the_same_calls_in_the_same_order() {
         for members in (0..schedule.hosts.count()).map(|it| schedule.hosts.members(it)) {
             let all: Vec<_> = members.iter().map(|&it| delegation(&schedule, it, true)).collect();
             let calls = |it: &Delegation| {
-                let reductions: Vec<_> = it.reductions.iter().map(|it| (it.root, it.chunk)).collect();
+                let reductions: Vec<_> =
+                    it.reductions.iter().map(|it| (it.root, it.chunk)).collect();
                 (reductions, it.broadcasts.clone())
             };
             assert!(all.iter().all(|it| calls(it) == calls(&all[0])), "{schedule:?}");
@@ -88,9 +89,11 @@ fn members_give_their_library_the_same_calls_in_the_same_order() {
 #[test]
 fn no_data_moves_within_an_island_but_through_its_library() {
     for schedule in schedules().filter(|it| it.outline.collective != Reduce) {
-        for (rank, reduces) in (0..schedule.outline.ranks).flat_map(|it| [(it, false), (it, true)]) {
+        for (rank, reduces) in (0..schedule.outline.ranks).flat_map(|it| [(it, false), (it, true)])
+        {
             let split = delegation(&schedule, rank, reduces);
-            let operands = split.relay.steps.iter().flat_map(|it| it.sources.iter().chain(&it.targets));
+            let operands =
+                split.relay.steps.iter().flat_map(|it| it.sources.iter().chain(&it.targets));
             let mut peers = operands.filter_map(Operand::peer);
             assert!(peers.all(|peer| !schedule.hosts.are_together(rank, peer)), "{split:?}");
         }
@@ -103,7 +106,11 @@ fn a_rank_that_is_no_gateway_copies_nothing_to_the_host() {
     let schedule = Hierarchical.schedule(AllReduce, &islands, 0).unwrap();
     assert!(delegation(&schedule, 2, true).mirror.is_empty());
     let mirrored = |reduces, buffer| {
-        delegation(&schedule, 0, reduces).mirror.iter().filter(|it| it.name.buffer == buffer).count()
+        delegation(&schedule, 0, reduces)
+            .mirror
+            .iter()
+            .filter(|it| it.name.buffer == buffer)
+            .count()
     };
     // Of four pieces it has two: their sums, or else all three members' inputs.
     assert_eq!([mirrored(true, Buffer::Input), mirrored(true, Buffer::Output)], [2, 2]);
@@ -122,7 +129,8 @@ fn any_wrong_mark_is_refused() {
                 for &mark in marks.iter().filter(|&&mark| mark != step.island) {
                     let mut wrong = right.clone();
                     wrong.shares[rank].steps[index].island = mark;
-                    let message = verify(&wrong).err().map(|why| why.to_string()).unwrap_or_default();
+                    let message =
+                        verify(&wrong).err().map(|why| why.to_string()).unwrap_or_default();
                     assert!(message.contains("island"), "{collective}, {step:?} as {mark:?}");
                 }
             }

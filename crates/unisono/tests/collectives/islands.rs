@@ -9,7 +9,8 @@ use crate::oracle::{Case, Kind, Operator, pattern, pattern_sum};
 pub(crate) fn libraries_do_their_part(setup: Setup) {
     setup.run(setup.fewest_ranks(), |member| {
         let runner = setup.runner(member.rank).unwrap();
-        let has_partner = member.hosts.iter().filter(|&&it| it == member.hosts[member.rank]).count() > 1;
+        let has_partner =
+            member.hosts.iter().filter(|&&it| it == member.hosts[member.rank]).count() > 1;
         let library = runner.library().filter(|_| has_partner);
         let used = |case| attempt(&member, case).map(|()| member.comm.last_algorithm().unwrap());
         let expected = |algorithm| match library {
@@ -34,14 +35,16 @@ pub(crate) fn islands_survive_a_split_and_a_shrink(setup: Setup) {
             let mut buffer = child.hold(&pattern(member.rank, 70_001));
             child.complete(child.comm.all_reduce(&mut *buffer, Op::Sum));
             child.expect("sum", &buffer.to_vec(), &pattern_sum(ranks.iter().copied(), 70_001));
-            let library = setup.runner(member.rank).unwrap().library().filter(|_| member.rank % 3 == 0);
+            let library =
+                setup.runner(member.rank).unwrap().library().filter(|_| member.rank % 3 == 0);
             let used = child.comm.last_algorithm().unwrap();
             assert!(library.is_none_or(|it| used.ends_with(it.name())), "{used}");
         };
         let color = u32::from(member.rank > 3);
         let half = member.comm.split(Some(color), -(member.rank as i64)).unwrap().unwrap();
         sum_of(half, if color == 0 { &[0, 1, 2, 3] } else { &[4, 5] });
-        member.meet();
+        // The failure that follows may overtake it.
+        let _ = member.comm.barrier();
         if member.rank != 5 {
             assert_eq!(attempt(&member, USUAL).unwrap_err().rank(), Some(5));
             sum_of(member.comm.shrink().unwrap(), &[0, 1, 2, 3, 4]);
@@ -63,7 +66,11 @@ pub(crate) fn streams_take_turns_and_graphs_replay(setup: Setup) {
         member.expect("second", &second.to_vec(), &pattern_sum(1..ranks + 1, LEN));
 
         let graph = member.stand_in.as_ref().map(|(device, stream)| {
-            (device, *stream, device.capture(*stream, || comm.all_reduce(&mut *first, Op::Sum)).unwrap())
+            (
+                device,
+                *stream,
+                device.capture(*stream, || comm.all_reduce(&mut *first, Op::Sum)).unwrap(),
+            )
         });
         for round in 0..3 {
             first.write(0, &pattern(member.rank + round, LEN));
@@ -112,7 +119,12 @@ pub(crate) fn members_must_agree_on_where_their_buffers_are(setup: Setup) {
                 _ => doomed.outcome(doomed.comm.all_reduce(&mut *doomed.zeros::<u32>(8), Op::Sum)),
             };
             let kind = if doomed.rank == 0 { ErrorKind::Mismatch } else { ErrorKind::PeerLost };
-            expect_failure(doomed, outcome, kind, &["on device buffers, but rank 3 on host buffers"]);
+            expect_failure(
+                doomed,
+                outcome,
+                kind,
+                &["on device buffers, but rank 3 on host buffers"],
+            );
         });
     });
 }

@@ -16,7 +16,6 @@ mod large;
 mod non_blocking;
 mod numbers;
 mod oracle;
-mod plugins;
 mod properties;
 mod specialised;
 mod streams;
@@ -218,6 +217,7 @@ mod mixed {
         cambricon_and_huawei: Setup::threads(Islands(&[Vendor(Library::Cncl), Vendor(Library::Hccl)])) => {
             library_tests!();
         }
+        kunlunxin_and_ours: Setup::threads(Islands(&[Vendor(Library::Xccl), Host])) => { library_tests!(); }
         only_cambricon: Setup::threads(Islands(&[Vendor(Library::Cncl)])) => { library_tests!(); }
     }
 }

@@ -19,7 +19,9 @@ fn awkward_count(dice: &mut Dice, bits: usize) -> usize {
 pub(crate) fn every_call(setup: Setup) {
     let all = &[1, 2, 3, 4, 5, 6, 7, 8][..];
     let fewest = &[setup.fewest_ranks()];
-    for &ranks in setup.afford(all, if setup.runners().is_empty() { all } else { &[1, 4, 8] }, fewest) {
+    for &ranks in
+        setup.afford(all, if setup.runners().is_empty() { all } else { &[1, 4, 8] }, fewest)
+    {
         setup.run(ranks, |member| {
             let (dice, mut cases) = (&mut Dice::new(ranks), Vec::new());
             for kind in Kind::all() {
@@ -55,7 +57,9 @@ pub(crate) fn every_type_and_operator(setup: Setup) {
 /// Several mebibytes, so that staging memory is used many times over.
 pub(crate) fn large_counts(setup: Setup) {
     let sizes = [(setup.fewest_ranks(), 600_011), (2, (1 << 20) + 1), (8, 100_003)];
-    for &(ranks, count) in &sizes[..if setup.runners().is_empty() { setup.afford(3, 3, 1) } else { 1 }] {
+    for &(ranks, count) in
+        &sizes[..if setup.runners().is_empty() { setup.afford(3, 3, 1) } else { 1 }]
+    {
         setup.run(ranks, |member| {
             let dice = &mut Dice::new(200 + ranks);
             let wide = [DataType::F32, DataType::F64, DataType::I64, DataType::Bf16];

@@ -63,7 +63,9 @@ impl<T: Pod> Held<T> {
             Self::Heap(elements) => elements[range].copy_from_slice(source),
             Self::Shared(elements) => elements[range].copy_from_slice(source),
             Self::Device(elements) => elements.slice_mut(range).copy_from_host(source).unwrap(),
-            Self::Foreign(it) => it.place.0.upload(it.place.1, it.address(start), bytemuck::cast_slice(source)),
+            Self::Foreign(it) => {
+                it.place.0.upload(it.place.1, it.address(start), bytemuck::cast_slice(source))
+            }
         }
     }
 

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use unisono::CommunicatorBuilder;
 use unisono_device::{Library, Platform};
-use unisono_stand_ins::{library_path, runtime_path};
+use unisono_stand_ins::{build_plugin, library_path, plugin_path, runtime_path};
 
-use crate::plugins::plugin;
+pub(super) const MPICC: &str = "mpicc.openmpi";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Runner {
@@ -46,7 +46,9 @@ impl Runner {
 
     pub(super) fn stand_in(self) -> Option<Platform> {
         match self {
-            Self::Vendor(library) => unisono_stand_ins::libraries().find(|it| it.0 == library).map(|it| it.1),
+            Self::Vendor(library) => {
+                unisono_stand_ins::libraries().find(|it| it.0 == library).map(|it| it.1)
+            }
             Self::Copies(platform) => Some(platform),
             _ => None,
         }
@@ -54,11 +56,19 @@ impl Runner {
 
     /// Says why not, if it is not.
     pub(super) fn is_available(self) -> bool {
-        if let Self::Plugin(name) = self { plugin(name).is_some() } else { true }
+        if let Self::Plugin(name) = self {
+            super::processes::is_a_rank() || build_plugin(name, MPICC).is_some()
+        } else {
+            true
+        }
     }
 
     /// The settings of a rank, whose stand-in device has the number `device`.
-    pub(super) fn configure(self, mut builder: CommunicatorBuilder, device: usize) -> CommunicatorBuilder {
+    pub(super) fn configure(
+        self,
+        mut builder: CommunicatorBuilder,
+        device: usize,
+    ) -> CommunicatorBuilder {
         let with = |builder: CommunicatorBuilder, library: &str, path: PathBuf| {
             builder.set("island_library", library).set(&format!("{library}_path"), path.display())
         };
@@ -67,8 +77,8 @@ impl Runner {
             builder = builder.set("runtime_path", runtime_path(platform).display());
         }
         match self {
-            Self::Plugin(name @ ("mpi" | "gloo")) => with(builder, name, plugin(name).unwrap()),
-            Self::Plugin(name) => with(builder, "plugin", plugin(name).unwrap()),
+            Self::Plugin(name @ ("mpi" | "gloo")) => with(builder, name, plugin_path(name, MPICC)),
+            Self::Plugin(name) => with(builder, "plugin", plugin_path(name, MPICC)),
             Self::Vendor(library) => with(builder, library.name(), library_path(library)),
             Self::Nccl => builder.set("island_library", "nccl"),
             Self::GpuCopies => builder.set("accelerator", "cuda").set("island_library", "none"),

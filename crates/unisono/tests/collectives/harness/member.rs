@@ -29,7 +29,10 @@ impl Member {
         let stream = setup.gpu(comm.rank()).map(|gpu| gpu.stream().unwrap());
         let open = |platform| StandIn::open(platform, setup.stand_in_device(comm.rank())).unwrap();
         let device = setup.runner(comm.rank()).and_then(|it| it.stand_in()).map(open);
-        Self { stand_in: device.map(|it| (it.clone(), it.stream())), ..Self::on(setup, comm, stream) }
+        Self {
+            stand_in: device.map(|it| (it.clone(), it.stream())),
+            ..Self::on(setup, comm, stream)
+        }
     }
 
     fn on(setup: Setup, comm: Communicator, stream: Option<Stream>) -> Self {
@@ -118,7 +121,8 @@ impl Member {
     pub(crate) fn outcome(&self, returned: Result<()>) -> Result<()> {
         if let Some((device, stream)) = &self.stand_in {
             device.synchronize(*stream);
-            return returned.and_then(|()| self.comm.check());
+            // Unlike `check`, it shows only what a call has found.
+            return returned.and_then(|()| self.comm.group(|_| {}));
         }
         returned.and(self.stream.as_ref().map_or(Ok(()), Stream::synchronize))
     }

@@ -100,7 +100,7 @@ impl Setup {
 
     pub(crate) fn on_gpu(self) -> bool {
         matches!(self.memory, Memory::OneGpu | Memory::GpuAndHeap | Memory::SeveralGpus)
- || self.runners().iter().any(|it| it.has_gpu())
+            || self.runners().iter().any(|it| it.has_gpu())
     }
 
     /// Picks for the host, for threads on a GPU, or for processes, which take turns on a GPU.
@@ -115,7 +115,8 @@ impl Setup {
 
     /// Runs `scenario` as the test at `path`, unless this machine lacks the GPUs for it.
     pub(crate) fn test(self, path: &'static str, scenario: fn(Self)) {
-        if (self.on_gpu() && !self.has_gpus()) || !self.runners().iter().all(|it| it.is_available()) {
+        if (self.on_gpu() && !self.has_gpus()) || !self.runners().iter().all(|it| it.is_available())
+        {
             return;
         }
         let name = path.split_once("::").expect("a path starts with the crate").1;

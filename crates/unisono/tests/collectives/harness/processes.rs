@@ -8,7 +8,9 @@ use std::{env, thread};
 
 use rustix::process::{Signal, getpid, kill_process, set_parent_process_death_signal};
 use unisono::UniqueId;
+use unisono_stand_ins::plugin_path;
 
+use super::islands::MPICC;
 use super::{Member, Runner, Setup, TEST, run_threads};
 
 /// Tells a process which of its test's jobs it is a rank of.
@@ -30,6 +32,10 @@ pub(super) fn run(setup: Setup, ranks: usize, body: &(impl Fn(Member) + Sync)) {
     }
 }
 
+pub(super) fn is_a_rank() -> bool {
+    env::var_os(JOB).is_some()
+}
+
 fn be_a_rank(setup: Setup, body: &(impl Fn(Member) + Sync)) -> ! {
     set_parent_process_death_signal(Some(Signal::KILL)).unwrap();
     let rank = env::var("UNISONO_RANK").unwrap().parse().unwrap();
@@ -47,7 +53,12 @@ pub(super) fn die() {
 }
 
 /// Adds the test's own command line, and all that its ranks have in common.
-fn as_ranks<'a>(command: &'a mut Command, job: &str, id: &UniqueId, ranks: usize) -> &'a mut Command {
+fn as_ranks<'a>(
+    command: &'a mut Command,
+    job: &str,
+    id: &UniqueId,
+    ranks: usize,
+) -> &'a mut Command {
     command
         .args([TEST.get(), "--exact", "--nocapture"])
         .env(JOB, job)
@@ -61,10 +72,17 @@ fn as_ranks<'a>(command: &'a mut Command, job: &str, id: &UniqueId, ranks: usize
 
 fn start_by_mpirun(job: &str, ranks: usize) {
     let mut mpirun = Command::new("mpirun.openmpi");
-    mpirun.args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", &ranks.to_string()]);
+    mpirun.args([
+        "--allow-run-as-root",
+        "--oversubscribe",
+        "--bind-to",
+        "none",
+        "-n",
+        &ranks.to_string(),
+    ]);
     mpirun.args(["--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]);
     mpirun.args(["sh", "-c", r#"UNISONO_RANK=$OMPI_COMM_WORLD_RANK exec "$0" "$@""#]);
-    mpirun.arg(env::current_exe().unwrap());
+    mpirun.arg(env::current_exe().unwrap()).env("UNISONO_MPI_PATH", plugin_path("mpi", MPICC));
     let output = as_ranks(&mut mpirun, job, &UniqueId::local().unwrap(), ranks).output().unwrap();
     let printed = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() && printed.matches(FINISHED).count() == ranks, "{printed}");
@@ -74,7 +92,10 @@ fn start_ranks(job: &str, ranks: usize) {
     let id = UniqueId::local().unwrap();
     let start = |rank: usize| {
         let mut command = Command::new(env::current_exe().unwrap());
-        as_ranks(&mut command, job, &id, ranks).env("UNISONO_RANK", rank.to_string()).spawn().unwrap()
+        as_ranks(&mut command, job, &id, ranks)
+            .env("UNISONO_RANK", rank.to_string())
+            .spawn()
+            .unwrap()
     };
     let children: Vec<_> = (0..ranks).map(start).collect();
     let failures: Vec<_> = thread::scope(|threads| {

@@ -72,7 +72,8 @@ impl Case {
     pub(crate) fn run(&self, member: &Member) -> Result<Verdict> {
         // A library reduces in an order of its own, and has its own rules for NaN.
         let has_library = member.setup.runners().iter().any(|it| it.has_library());
-        let is_exact = has_library && Kind::REDUCING.contains(&self.kind) && self.data_type.is_float();
+        let is_exact =
+            has_library && Kind::REDUCING.contains(&self.kind) && self.data_type.is_float();
         let case = if is_exact { Self { data: Data::Exact, ..*self } } else { *self };
         with_type!(self.data_type, T => case.run_as::<T>(member))
     }
