@@ -306,7 +306,7 @@ impl Communicator {
         }
         let work = if let Some(island) = &self.island {
             let commission = island.plan(calls, stream)?;
-            self.last_choice.set(commission.last_choice);
+            self.last_choice.set(commission.last_choice.or(self.last_choice.get()));
             Work::Island(commission)
         } else if let Some(stream) = stream {
             let on_gpu = self.gpu.as_ref().zip(stream.on_gpu());

@@ -123,7 +123,7 @@ fn an_island_has_one_library_and_a_library_one_kind_of_device() {
 #[test]
 fn devices_get_their_vendors_library_if_all_have_it() {
     let (installed, missing) = (library_path(Library::Rccl), Path::new("/no/librccl.so"));
-    let used = |path_of: &(dyn Fn(usize) -> Option<&Path> + Sync), library| {
+    let used = |path_of: &(dyn Fn(usize) -> Option<PathBuf> + Sync), library| {
         let configure = |rank, builder| {
             let builder = on_amd(10 + rank, builder).set("island_library", library);
             path_of(rank).into_iter().fold(builder, |it, path| it.set("rccl_path", path.display()))
@@ -145,8 +145,8 @@ fn devices_get_their_vendors_library_if_all_have_it() {
         |outcomes: Vec<Result<String>>| outcomes.into_iter().collect::<Result<Vec<_>>>().unwrap();
     // First, since a library that has been loaded is found with no path.
     assert_eq!(all(used(&|_| None, "auto")), ["one-phase/packets"; RANKS]);
-    assert_eq!(all(used(&|_| Some(&installed), "auto")), ["rccl"; RANKS]);
-    assert_eq!(all(used(&|_| Some(&installed), "none")), ["one-phase/packets"; RANKS]);
-    let one_wrong = used(&|rank| Some(if rank == 2 { missing } else { &installed }), "auto");
+    assert_eq!(all(used(&|_| Some(installed.clone()), "auto")), ["rccl"; RANKS]);
+    assert_eq!(all(used(&|_| Some(installed.clone()), "none")), ["one-phase/packets"; RANKS]);
+    let one_wrong = used(&|rank| Some(if rank == 2 { missing } else { &installed }.into()), "auto");
     assert_all_say(one_wrong, &["rank 2", "/no/librccl.so"]);
 }

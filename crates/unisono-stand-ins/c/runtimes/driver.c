@@ -64,6 +64,13 @@ int cuStreamIsCapturing(Stream* stream, int* status) {
   return standin_is_capturing(stream, status);
 }
 
+// It says only whether the stream is capturing.
+int cuStreamGetCaptureInfo_v2(Stream* stream, int* status) {
+  return standin_is_capturing(stream, status);
+}
+
+int cuStreamGetId(Stream* stream, uint64_t* id) { return *id = (uintptr_t)stream, 0; }
+
 int cuStreamWaitEvent(Stream* stream, Event* event, unsigned flags) {
   return flags ? INVALID : standin_event_wait(stream, event);
 }
