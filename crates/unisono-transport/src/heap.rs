@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 
 use unisono_types::{Error, Result};
 
+use crate::rdma::Lasting;
 use crate::region::PAGE;
 use crate::{Creator, Mapping, MemoryFile, SharedRegion, lock};
 
@@ -43,8 +44,9 @@ pub(crate) fn check_installed(bytes: usize) -> Result<()> {
 
 /// Zeroed, page-aligned memory that the peers of the communicator that made it can read.
 pub struct SharedAllocation {
-    // First, so that the heap forgets the address before it can be reused.
+    // First, so that the heap and the NICs forget the address before it can be reused.
     _alive: Arc<()>,
+    _lasting: Lasting,
     mapping: Mapping,
     file: Arc<MemoryFile>,
     offset: u64,
@@ -82,6 +84,7 @@ impl Heap {
         self.adopt(extent, &alive);
         let allocation = SharedAllocation {
             _alive: alive,
+            _lasting: Lasting::new(&mapping),
             mapping,
             file: region.file.clone(),
             offset,

@@ -16,9 +16,11 @@ mod monitor;
 #[cfg(all(test, not(unisono_loom)))]
 mod mutation;
 mod net;
+mod plugin;
 mod port;
 mod prefetch;
 mod process;
+mod rdma;
 mod region;
 mod rendezvous;
 mod revocation;

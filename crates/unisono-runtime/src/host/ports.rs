@@ -2,7 +2,7 @@
 
 use unisono_types::{Fingerprint, Result};
 
-use super::binding::{Binding, Envelope, PortUse};
+use super::binding::{Binding, Envelope, PortUse, base};
 use super::cursor::{Awaited, Task};
 use super::track::Track;
 use crate::membership::Membership;
@@ -42,7 +42,10 @@ impl Task<'_> {
             // SAFETY: the caller's contract. Only an empty buffer may be null.
             unsafe { std::slice::from_raw_parts(self.track.address(to.at), bytes) }
         };
-        let send = |task: &mut Self| task.track.port_mut(to.link).send(call, payload);
+        // Nothing writes to an allocation that holds the input and none of the output.
+        let [input, output] = self.arguments.extents;
+        let stays = to.at.base == base::BUFFERS[0] && input.is_some() && input != output;
+        let send = |task: &mut Self| task.track.port_mut(to.link).send(call, payload, stays);
         if self.membership.is_observed && bytes >= LONG_MESSAGE_BYTES {
             self.observe_step("send", send)
         } else {
@@ -78,9 +81,14 @@ impl Task<'_> {
     #[inline(always)]
     pub(super) fn flush_ports(&mut self, allowed: impl Fn(&PortUse) -> usize) -> Option<Awaited> {
         let mut behind = None;
-        for port in &self.plan.binding.ports {
-            if self.track.port_mut(port.index).flush() > allowed(port) {
-                behind.get_or_insert(Awaited::Port(port.index));
+        for usage in &self.plan.binding.ports {
+            let port = self.track.port_mut(usage.index);
+            let unsent = port.flush();
+            // What a NIC is sending by itself holds up the end of the call, but not its next round.
+            let roomier =
+                || PortUse { most_unsent: usage.most_unsent + port.in_flight(), ..*usage };
+            if unsent > 0 && unsent > allowed(&roomier()) {
+                behind.get_or_insert(Awaited::Port(usage.index));
             }
         }
         behind

@@ -11,7 +11,7 @@ use unisono_types::Rank;
 
 use super::message::{Greeting, MESSAGE_LIMIT, Message};
 use super::{Endpoint, Peer, State, door_of};
-use crate::net::{Backlog, Frame, Unreached, Wire, dial, dial_locally, is_hang_up, is_own};
+use crate::net::{Backlog, Frame, Socket, Unreached, Wire, dial, dial_locally, is_hang_up, is_own};
 use crate::{Cause, Report, lock};
 
 const MOST_LINKS: usize = 4;
@@ -31,7 +31,7 @@ impl Link {
     pub(super) fn send(&self, frame: &Frame) {
         let mut backlog = lock(&self.backlog);
         if backlog.len() < MESSAGE_LIMIT {
-            let _ = backlog.send(Some(self.wire.socket()), [&frame.bytes, &[]]);
+            let _ = backlog.send(|parts| self.wire.socket().write(parts), [&frame.bytes, &[]]);
         }
         if backlog.len() > 0 {
             self.has_backlog.notify_one();
@@ -41,9 +41,9 @@ impl Link {
     async fn keep_flushing(&self) -> io::Error {
         loop {
             self.has_backlog.notified().await;
-            let flush = |socket: &_| {
+            let flush = |socket: &Socket| {
                 let mut backlog = lock(&self.backlog);
-                while backlog.flush(socket)? > 0 {}
+                while backlog.flush(|parts| socket.write(parts))? > 0 {}
                 if backlog.len() > 0 { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
             };
             // The reading end must get to a farewell that came before the error.

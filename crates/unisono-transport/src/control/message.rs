@@ -5,6 +5,7 @@ use unisono_types::{Fingerprint, Hosts, Rank};
 
 use super::Line;
 use super::agreement::{Proposal, Voter};
+use crate::port::Route;
 use crate::{CallLog, Plane, Report, Whereabouts};
 
 /// The most bytes in a message on a link.
@@ -17,7 +18,9 @@ pub(super) enum Greeting {
         from: Rank,
     },
     /// Its `peer` is the visitor. The answer says whether the connection is wanted.
-    Port(Line),
+    Port(Line, Route),
+    /// Long, and to be sent back. Another greeting follows.
+    Trial(String),
     Errands {
         from: Rank,
     },

@@ -30,6 +30,7 @@ pub use self::shrink::Forwarding;
 pub(crate) use self::switchboard::{Claim, Line};
 use crate::invitation::Way;
 use crate::net::{Contact, Door, Frame, Gate, Network, Unreached, Wire};
+use crate::port::Fabrics;
 use crate::secret::Secret;
 use crate::{
     Board, Cause, Creator, Invitation, Monitor, Plane, Report, SharedRegion, Station, Whereabouts,
@@ -56,6 +57,7 @@ struct Inner {
     place: Placement,
     secret: Secret,
     network: Network,
+    fabrics: Fabrics,
     monitor: Monitor,
     creator: Creator,
     /// By rank. They are blank on one host.
@@ -122,16 +124,18 @@ impl Endpoint {
         };
         let mut door = Door::open(&monitor, door_of(&invitation.secret, place.rank), receive)
             .map_err(|cause| Error::system("listen for the other ranks", cause))?;
-        let mut contact = Contact::default();
+        let (mut contact, mut fabrics) = <(Contact, Fabrics)>::default();
         if place.hosts.count() > 1 {
             let gate;
             (gate, contact) = Gate::open(&monitor, network)?;
+            (fabrics, contact.nics) = Fabrics::open(network)?;
             door.open_to_other_hosts(gate);
         }
         let endpoint = Self(Arc::new(Inner {
             place,
             secret: invitation.secret.clone(),
             network: network.clone(),
+            fabrics,
             monitor,
             creator: Creator::current(),
             contacts: OnceLock::new(),
@@ -206,11 +210,19 @@ impl Endpoint {
 
     async fn receive(self, wire: Wire) {
         let ranks = self.hosts().ranks();
-        match tokio::time::timeout(self.0.network.liveness, wire.hear()).await {
+        let greeting = async {
+            match wire.hear().await? {
+                Greeting::Trial(padding) => wire.say(&padding).await.and(wire.hear().await),
+                greeting => Ok(greeting),
+            }
+        };
+        match tokio::time::timeout(self.0.network.liveness, greeting).await {
             Ok(Ok(Greeting::Link { from })) if from < ranks && from != self.rank() => {
                 self.serve_link(from, wire, false).await;
             }
-            Ok(Ok(Greeting::Port(line))) if line.is_valid(ranks) => self.accept_line(line, wire),
+            Ok(Ok(Greeting::Port(line, route))) if line.is_valid(ranks) => {
+                self.accept_line(line, route, wire)
+            }
             Ok(Ok(Greeting::Errands { from })) if from < ranks => self.accept_errands(from, wire),
             _ => {}
         }

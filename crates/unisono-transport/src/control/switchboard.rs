@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use unisono_observe::log;
 use unisono_types::Rank;
 
-use super::Endpoint;
 use super::message::Greeting;
-use crate::net::{Frame, Socket, Wire};
-use crate::{Doorbell, Plane, lock};
+use super::{Endpoint, door_of};
+use crate::net::{Frame, Socket, Wire, dial_along};
+use crate::port::{Conduit, Directions, Negotiation, Route, Routes};
+use crate::{Doorbell, Monitor, Plane, lock};
 
 /// Names one connection of one port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -21,7 +22,7 @@ pub(crate) struct Line {
     /// Tells apart the two directions of a pair. Collectives have none: they share a connection,
     /// so that data carries the other way's acknowledgements.
     pub(crate) sender: Option<Rank>,
-    pub(crate) stream: u8,
+    pub(crate) lane: u8,
 }
 
 impl Line {
@@ -32,34 +33,43 @@ impl Line {
 
 pub(super) enum Slot {
     Dialling,
-    Ready(Socket),
+    /// Both ends have settled on a connection, and are setting up RDMA or a plugin over it.
+    Upgrading,
+    Ready(Conduit),
     Failed(String),
     Taken,
 }
 
 pub(crate) enum Claim {
-    /// The doorbell will ring when that changes.
+    /// The doorbell will ring when that changes, and likewise for the next.
     Pending,
-    Ready(Socket),
+    Opening,
+    Ready(Conduit),
     Failed(String),
 }
 
 impl Endpoint {
-    /// Takes a line's connection if it is there. Otherwise, if `dials`, has it made.
-    pub(crate) fn claim(&self, line: Line, dials: bool) -> Claim {
-        match lock(&self.0.lines).entry(line) {
-            Entry::Vacant(slot) if dials => {
+    pub(crate) fn routes_to(&self, peer: Rank) -> Routes {
+        let between =
+            |all: &Vec<_>| Routes::between(&all[self.rank()], &all[peer], self.rank() < peer);
+        self.0.contacts.get().map(between).unwrap_or_default()
+    }
+
+    /// Takes a line's connection if it is there. Otherwise, given a `route`, has it made.
+    pub(crate) fn claim(&self, line: Line, route: Option<Route>) -> Claim {
+        match (lock(&self.0.lines).entry(line), route) {
+            (Entry::Vacant(slot), Some(route)) => {
                 slot.insert(Slot::Dialling);
-                self.spawn(self.clone().dial_line(line));
+                self.spawn(self.clone().dial_line(line, route));
             }
-            Entry::Occupied(mut slot) if !matches!(slot.get(), Slot::Dialling) => {
+            (Entry::Occupied(slot), _) if matches!(slot.get(), Slot::Upgrading) => {
+                return Claim::Opening;
+            }
+            (Entry::Occupied(mut slot), _) if !matches!(slot.get(), Slot::Dialling) => {
                 match slot.insert(Slot::Taken) {
-                    Slot::Ready(socket) => {
-                        socket.keep_alive();
-                        return Claim::Ready(socket);
-                    }
+                    Slot::Ready(conduit) => return Claim::Ready(conduit),
                     Slot::Failed(reason) => return Claim::Failed(reason),
-                    Slot::Dialling | Slot::Taken => {}
+                    Slot::Dialling | Slot::Upgrading | Slot::Taken => {}
                 }
             }
             _ => {}
@@ -84,7 +94,7 @@ impl Endpoint {
     }
 
     /// If both ends dial at once, the lower rank's connection is the one that is kept.
-    pub(super) fn accept_line(&self, line: Line, wire: Wire) {
+    pub(super) fn accept_line(&self, line: Line, route: Route, wire: Wire) {
         let mut lines = lock(&self.0.lines);
         let is_wanted = match lines.get(&line) {
             None => true,
@@ -94,21 +104,65 @@ impl Endpoint {
         // A new socket has room for these few bytes.
         let is_told = wire.socket().write([&Frame::of(&is_wanted).bytes, &[]]).is_ok();
         if is_wanted && is_told {
-            lines.insert(line, Slot::Ready(wire.into_socket()));
+            lines.insert(line, self.establish(line, route, wire));
             Doorbell::ring_all([self.station().doorbell(line.plane)]);
         }
     }
 
-    async fn dial_line(self, line: Line) {
-        let outcome = match self.connect_line(line).await {
-            Ok(Some(socket)) => Slot::Ready(socket),
-            Ok(None) => return,
-            Err(reason) => Slot::Failed(reason),
-        };
+    async fn dial_line(self, line: Line, route: Route) {
+        let Some(outcome) = self.connect_line(line, route).await.transpose() else { return };
         if let Some(slot @ Slot::Dialling) = lock(&self.0.lines).get_mut(&line) {
+            *slot = outcome.map_or_else(
+                |why| self.failed(line, why),
+                |wire| self.establish(line, route, wire),
+            );
+            Doorbell::ring_all([self.station().doorbell(line.plane)]);
+        }
+    }
+
+    /// What becomes of a connection that both ends want. The caller holds the lock on the slots.
+    fn establish(&self, line: Line, route: Route, wire: Wire) -> Slot {
+        let routes = self.routes_to(line.peer);
+        let has_fabric = routes.insists || !routes.fabric.is_empty();
+        if !has_fabric || matches!(route, Route::Any | Route::Tcp(_)) {
+            return self.ready(line, Conduit::Tcp(wire.into_socket()));
+        }
+        // Drivers can block for seconds, which the monitor must not.
+        match Monitor::courier() {
+            Ok(courier) => self.spawn_on(&courier, self.clone().upgrade(line, route, routes, wire)),
+            Err(error) => return self.failed(line, error.to_string()),
+        }
+        Slot::Upgrading
+    }
+
+    async fn upgrade(self, line: Line, route: Route, routes: Routes, wire: Wire) {
+        let is_sender = |rank| line.sender.is_none_or(|sender| sender == rank);
+        let directions =
+            Directions { sends: is_sender(self.rank()), receives: is_sender(line.peer) };
+        let theirs = &self.contact_of(line.peer).unwrap_or_default().nics;
+        let patience = self.0.network.liveness;
+        let task = Negotiation { routes: &routes, route, theirs, directions, patience };
+        let outcome = match self.0.fabrics.upgrade(wire, task).await {
+            Ok(conduit) => self.ready(line, conduit),
+            Err(cause) => self.failed(line, cause.to_string()),
+        };
+        if let Some(slot) = lock(&self.0.lines).get_mut(&line) {
             *slot = outcome;
             Doorbell::ring_all([self.station().doorbell(line.plane)]);
         }
+    }
+
+    fn ready(&self, line: Line, conduit: Conduit) -> Slot {
+        if let Conduit::Tcp(socket) = &conduit {
+            socket.keep_alive();
+        }
+        log!(Net, Debug, "rank {} has connected {line:?} by {conduit}", self.rank());
+        Slot::Ready(conduit)
+    }
+
+    fn failed(&self, line: Line, reason: String) -> Slot {
+        log!(Net, Info, "rank {} cannot connect {line:?}: {reason}", self.rank());
+        Slot::Failed(reason)
     }
 
     /// Keeps trying for the liveness timeout, unless the rank is known not to be there.
@@ -127,16 +181,39 @@ impl Endpoint {
         }
     }
 
+    /// Tries one pair of NICs, briefly. A link that passes only short packets does not count.
+    async fn reach_along(&self, rank: Rank, path: u8) -> Result<Wire, String> {
+        const LIMIT: Duration = Duration::from_secs(3);
+        const TRIAL_BYTES: usize = 10_000;
+        let door = door_of(&self.0.secret, rank);
+        let port = self.contact_of(rank).unwrap_or_default().port;
+        let mut causes = Vec::new();
+        for &ends in &self.routes_to(rank).tcp[usize::from(path)].ends {
+            let attempt = async {
+                let wire = dial_along(&door, ends, port).await?;
+                wire.say(&Greeting::Trial(" ".repeat(TRIAL_BYTES))).await?;
+                wire.hear::<String>().await.map(|_| wire)
+            };
+            match tokio::time::timeout(LIMIT, attempt).await.unwrap_or_else(|it| Err(it.into())) {
+                Ok(wire) => return Ok(wire),
+                Err(cause) => causes.push(format!("{} ({cause})", ends[1].ip())),
+            }
+        }
+        Err(format!("tried {}", causes.join(", ")))
+    }
+
     /// `None` if the peer's own connection is to be used.
-    async fn connect_line(&self, line: Line) -> Result<Option<Socket>, String> {
-        let wire = self.reach_patiently(line.peer).await?;
+    async fn connect_line(&self, line: Line, route: Route) -> Result<Option<Wire>, String> {
+        let wire = match route {
+            Route::Tcp(path) => self.reach_along(line.peer, path).await?,
+            _ => self.reach_patiently(line.peer).await?,
+        };
         let ask = async {
-            wire.say(&Greeting::Port(Line { peer: self.rank(), ..line })).await?;
+            wire.say(&Greeting::Port(Line { peer: self.rank(), ..line }, route)).await?;
             wire.hear::<bool>().await
         };
         let is_wanted =
             ask.await.map_err(|cause| format!("it did not take the connection ({cause})"))?;
-        log!(Net, Debug, "rank {} has connected {line:?}", self.rank());
-        Ok(is_wanted.then(|| wire.into_socket()))
+        Ok(is_wanted.then_some(wire))
     }
 }

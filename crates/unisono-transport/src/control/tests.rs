@@ -71,9 +71,9 @@ fn damaged_messages_never_panic_hang_or_name_a_rank_that_does_not_exist() {
     let (messages, mut outcomes) = (messages(), [0; 2]);
     fuzz(|dice| {
         let endpoint = endpoint();
-        let line = Line { peer: 1, plane: Plane::Host, sender: Some(1), stream: 0 };
+        let line = Line { peer: 1, plane: Plane::Host, sender: Some(1), lane: 0 };
         let mut frames = vec![match dice.u8(..8) {
-            0 => mutate(&Greeting::Port(line), dice),
+            0 => mutate(&Greeting::Port(line, crate::port::Route::Best), dice),
             1 => mutate(&Greeting::Link { from: 1 }, dice),
             _ => link(),
         }];

@@ -4,18 +4,26 @@ use std::net::{IpAddr, ToSocketAddrs};
 
 use serde::{Deserialize, Serialize};
 
+use crate::port::Nics;
+
 /// A port, and the addresses that may lead to it, the most promising first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Contact {
     pub(crate) port: u16,
     pub(crate) addresses: Vec<IpAddr>,
+    /// What its data can travel over. Only ranks say.
+    pub(crate) nics: Nics,
 }
 
 impl Contact {
+    pub(super) fn new(port: u16, addresses: Vec<IpAddr>) -> Self {
+        Self { port, addresses, nics: Nics::default() }
+    }
+
     /// Looks up `host`, which may take a while.
     pub(crate) fn resolve(host: &str, port: u16) -> std::io::Result<Self> {
         let addresses = (host, port).to_socket_addrs()?.map(|address| address.ip()).collect();
-        Ok(Self { port, addresses })
+        Ok(Self::new(port, addresses))
     }
 
     /// The same, with `address` first if it is one of them.
@@ -53,7 +61,7 @@ impl Contact {
             let short = <[u8; 4]>::try_from(octets).map(IpAddr::from);
             addresses.push(short.or(<[u8; 16]>::try_from(octets).map(IpAddr::from)).ok()?);
         }
-        Some(Self { port, addresses })
+        Some(Self::new(port, addresses))
     }
 }
 
@@ -66,7 +74,7 @@ mod tests {
         let short = (1..30).map(|last| IpAddr::from([10, 0, 0, last]));
         let long = (1..5).map(|last| IpAddr::from([0xfd00, 0, 0, 0, 0, 0, 0, last]));
         let mut room = [0; 50];
-        Contact { port: 7, addresses: short.chain(long).collect() }.pack(&mut room);
+        Contact::new(7, short.chain(long).collect()).pack(&mut room);
         let kept = Contact::unpack(7, &room).unwrap().addresses;
         let kept: Vec<_> = kept.iter().map(IpAddr::to_string).collect();
         assert_eq!(kept, ["10.0.0.1", "fd00::1", "10.0.0.2", "fd00::2", "10.0.0.3"]);

@@ -65,7 +65,7 @@ pub(crate) async fn dial(
     trusted: Option<IpAddr>,
     limit: Duration,
 ) -> Result<(Wire, IpAddr), Unreached> {
-    let Contact { port, addresses } = contact.clone().preferring(trusted);
+    let Contact { port, addresses, .. } = contact.clone().preferring(trusted);
     let deadline = Instant::now() + limit;
     let mut causes: Vec<Option<io::Error>> = addresses.iter().map(|_| None).collect();
     let (mut attempts, mut untried) = (JoinSet::new(), addresses.iter().copied().enumerate());
@@ -80,7 +80,8 @@ pub(crate) async fn dial(
                 address
             };
             let secret = secret.clone();
-            attempts.spawn(async move { (index, connect((route, port).into(), &secret).await) });
+            attempts
+                .spawn(async move { (index, connect(None, (route, port).into(), &secret).await) });
             until = until.min(Instant::now() + HEAD_START);
         }
         match timeout_at(until, attempts.join_next()).await {
@@ -105,8 +106,25 @@ pub(crate) async fn dial(
     Err(Unreached { tried, is_absent, is_hopeless, is_rebuffed })
 }
 
-async fn connect(address: SocketAddr, secret: &Secret) -> io::Result<Wire> {
+/// Looks for the door from one address of this host at one of its own.
+pub(crate) async fn dial_along(
+    secret: &Secret,
+    [from, mut to]: [SocketAddr; 2],
+    port: u16,
+) -> io::Result<Wire> {
+    to.set_port(port);
+    connect(Some(from), to, secret).await
+}
+
+async fn connect(
+    from: Option<SocketAddr>,
+    address: SocketAddr,
+    secret: &Secret,
+) -> io::Result<Wire> {
     let socket = Socket::tcp(address)?;
+    if let Some(from) = from {
+        rustix::net::bind(&socket, &from)?;
+    }
     match rustix::net::connect(&socket, &address) {
         Ok(()) | Err(Errno::INPROGRESS) => {}
         Err(cause) => return Err(cause.into()),

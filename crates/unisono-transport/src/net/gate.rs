@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 use std::str::FromStr;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -57,7 +57,10 @@ impl Gate {
     pub(crate) fn open(monitor: &Monitor, network: &Network) -> Result<(Arc<Self>, Contact)> {
         let addresses = network.interfaces.addresses()?;
         let bound_to = if network.interfaces.is_any() { &[] } else { &addresses[..] };
-        let gate = Self::shared(monitor, bound_to, network.ports).map_err(|cause| {
+        // For NICs that share a subnet.
+        let links = if bound_to.len() > 1 { network.interfaces.link_local() } else { Vec::new() };
+        let links: Vec<_> = links.into_iter().map(|(_, link)| link).collect();
+        let gate = Self::shared(monitor, bound_to, &links, network.ports).map_err(|cause| {
             let Ports(first, last) = network.ports;
             let action = match first {
                 0 => "listen on a TCP port".into(),
@@ -65,7 +68,7 @@ impl Gate {
             };
             Error::system(action, cause)
         })?;
-        let contact = Contact { port: gate.port, addresses };
+        let contact = Contact::new(gate.port, addresses);
         Ok((gate, contact))
     }
 
@@ -73,7 +76,7 @@ impl Gate {
     /// hosts than here, so this listens everywhere unless it plainly means loopback.
     pub(crate) fn open_at(monitor: &Monitor, host: &str, port: u16) -> Result<Arc<Self>> {
         let loopback = Self::loopback(host);
-        Self::shared(monitor, loopback.as_slice(), Ports(port, port)).map_err(|cause| {
+        Self::shared(monitor, loopback.as_slice(), &[], Ports(port, port)).map_err(|cause| {
             Error::system(format!("listen on port {port} for the other ranks"), cause)
         })
     }
@@ -85,7 +88,12 @@ impl Gate {
         literal.ok().filter(IpAddr::is_loopback)
     }
 
-    fn shared(monitor: &Monitor, bound_to: &[IpAddr], ports: Ports) -> io::Result<Arc<Self>> {
+    fn shared(
+        monitor: &Monitor,
+        bound_to: &[IpAddr],
+        links: &[(Ipv6Addr, u32)],
+        ports: Ports,
+    ) -> io::Result<Arc<Self>> {
         static OPEN: PerProcess<Mutex<Vec<Weak<Gate>>>> = PerProcess::new();
         let mut open = lock(OPEN.get());
         open.retain(|gate| gate.strong_count() > 0);
@@ -97,7 +105,7 @@ impl Gate {
         let tries = if ports == Ports::ANY { 8 } else { 1 };
         let mut outcome = Err(io::ErrorKind::AddrInUse.into());
         for port in (ports.0..=ports.1).flat_map(|port| std::iter::repeat_n(port, tries)) {
-            outcome = Self::bind(monitor, bound_to, port).map(Arc::new);
+            outcome = Self::bind(monitor, bound_to, links, port).map(Arc::new);
             if !outcome.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::AddrInUse) {
                 break;
             }
@@ -105,10 +113,15 @@ impl Gate {
         outcome.inspect(|gate| open.push(Arc::downgrade(gate)))
     }
 
-    fn bind(monitor: &Monitor, bound_to: &[IpAddr], mut port: u16) -> io::Result<Self> {
+    fn bind(
+        monitor: &Monitor,
+        bound_to: &[IpAddr],
+        links: &[(Ipv6Addr, u32)],
+        mut port: u16,
+    ) -> io::Result<Self> {
         let tenants = Tenants::default();
-        let mut listen = |address: IpAddr| {
-            let address = SocketAddr::new(address, port);
+        let mut listen_at = |mut address: SocketAddr| {
+            address.set_port(port);
             let socket = Socket::tcp(address)?;
             sockopt::set_socket_reuseaddr(&socket, true)?;
             if address.is_ipv6() {
@@ -119,6 +132,7 @@ impl Gate {
             let tenants = tenants.clone();
             Listener::start(monitor, socket, move |name| lock(&tenants).get(name).cloned())
         };
+        let mut listen = |address: IpAddr| listen_at((address, 0).into());
         let mut listeners =
             bound_to.iter().map(|&it| listen(it)).collect::<io::Result<Vec<_>>>()?;
         let loopback = Ipv4Addr::LOCALHOST.into();
@@ -136,6 +150,8 @@ impl Gate {
                 listener => listeners.push(listener?),
             }
         }
+        let on_link = |&(address, scope): &_| SocketAddrV6::new(address, 0, 0, scope).into();
+        listeners.extend(links.iter().map(on_link).filter_map(|it| listen_at(it).ok()));
         log!(Net, Info, "listening on port {port}");
         Ok(Self { port, bound_to: bound_to.to_vec(), tenants, _listeners: listeners })
     }

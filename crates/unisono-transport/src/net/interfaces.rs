@@ -2,17 +2,22 @@
 
 use std::cmp::Reverse;
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use unisono_types::{Error, Result};
 
+use super::Nic;
+use crate::port::Nics;
 use crate::{PerProcess, lock};
 
 /// Bridges to containers, whose addresses tend to be the same on every host.
 const VIRTUAL: &[&str] = &["docker", "br-", "virbr", "cni", "flannel", "lxc", "podman"];
+/// Tunnels and their like, which only borrow another interface's link.
+const OVERLAYS: &[&str] =
+    &["tun", "tap", "wg", "tailscale", "zt", "vxlan", "cali", "cilium", "kube"];
 
 /// A choice of interfaces by name, written as NCCL has it: `eth,ib0`, `=eth1` or `^docker`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -26,6 +31,7 @@ pub struct Interfaces {
 struct Interface {
     name: String,
     address: IpAddr,
+    prefix: u8,
     megabits: u32,
     /// It may work all the same: the kernel takes up to a second to notice a new link.
     seems_down: bool,
@@ -42,21 +48,56 @@ impl Interfaces {
         self.list().map_or(0, |list| list[0].megabits)
     }
 
-    /// The name and reported Mbit/s of each that is likely to lead to other hosts.
-    pub(super) fn nics(&self) -> Vec<(String, u64)> {
+    /// Those that are likely to have a link of their own to other hosts, with their reported speeds.
+    pub(super) fn nics(&self) -> Vec<Nic> {
+        const MOST_ADDRESSES: usize = 4;
         let mut list = self.list().unwrap_or_default();
-        let is_named = !self.is_any() && !self.excludes;
-        let is_likely = |it: &Interface| !it.seems_down && (is_named || !is_virtual(&it.name));
+        let is_borrowed =
+            |name: &str| is_virtual(name) || OVERLAYS.iter().any(|it| name.starts_with(it));
+        let is_likely =
+            |it: &Interface| !it.seems_down && (self.is_named() || !is_borrowed(&it.name));
         if list.iter().any(is_likely) {
             list.retain(is_likely);
         }
-        let mut nics = Vec::<(String, u64)>::new();
-        for Interface { name, megabits, .. } in list {
-            if nics.iter().all(|(known, _)| *known != name) {
-                nics.push((name, megabits.into()));
+        let (mut nics, link_local) = (Vec::<Nic>::new(), self.link_local());
+        for Interface { name: full_name, address, prefix, megabits, .. } in list {
+            let name = full_name.split([':', '.']).next().unwrap_or_default();
+            match nics.iter_mut().find(|nic| nic.name == name) {
+                Some(nic) if nic.addresses.len() == MOST_ADDRESSES => {}
+                Some(nic) => nic.addresses.push((address, prefix)),
+                None => nics.push(Nic {
+                    name: name.into(),
+                    megabits: megabits.into(),
+                    addresses: vec![(address, prefix)],
+                    link_local: link_local.iter().find(|it| it.0 == full_name).map(|it| it.1),
+                }),
             }
         }
+        nics.truncate(Nics::MOST);
         nics
+    }
+
+    /// Their names, with the link-local IPv6 address and the index of each.
+    pub(super) fn link_local(&self) -> Vec<(String, (Ipv6Addr, u32))> {
+        let describe = |it: if_addrs::Interface| match (it.ip(), it.index) {
+            (IpAddr::V6(address), Some(index))
+                if it.is_link_local() && self.admits(&[&it.name]) =>
+            {
+                Some((it.name, (address, index)))
+            }
+            _ => None,
+        };
+        if_addrs::get_if_addrs().into_iter().flatten().filter_map(describe).collect()
+    }
+
+    /// Whether it allows something that goes by these names.
+    pub(crate) fn admits(&self, names: &[&str]) -> bool {
+        self.is_any() || names.iter().any(|name| self.place(name).is_some()) != self.excludes
+    }
+
+    /// Whether the user has said which to use, rather than which not to.
+    pub(crate) fn is_named(&self) -> bool {
+        !self.is_any() && !self.excludes
     }
 
     pub(crate) fn is_any(&self) -> bool {
@@ -74,6 +115,10 @@ impl Interfaces {
             Interface {
                 name: it.name.clone(),
                 address: it.ip(),
+                prefix: match &it.addr {
+                    if_addrs::IfAddr::V4(address) => address.prefixlen,
+                    if_addrs::IfAddr::V6(address) => address.prefixlen,
+                },
                 megabits,
                 seems_down: !it.is_oper_up(),
             }
@@ -82,9 +127,8 @@ impl Interfaces {
     }
 
     fn choose(&self, all: Vec<Interface>) -> Result<Vec<Interface>> {
-        let (mut chosen, others): (Vec<_>, Vec<_>) = all
-            .into_iter()
-            .partition(|it| self.is_any() || self.place(&it.name).is_some() != self.excludes);
+        let (mut chosen, others): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|it| self.admits(&[&it.name]));
         if chosen.iter().any(|it| !it.address.is_loopback()) {
             chosen.retain(|it| !it.address.is_loopback());
         }
@@ -170,6 +214,7 @@ mod tests {
         let host = host.map(|(name, address, megabits)| Interface {
             name: name.into(),
             address: address.parse().unwrap(),
+            prefix: 24,
             megabits,
             seems_down: name == "eth2",
         });
@@ -193,6 +238,7 @@ mod tests {
     #[test]
     fn an_interface_with_two_addresses_is_one_link_of_the_stated_speed() {
         let mut network = crate::Network { interfaces: "=lo".parse().unwrap(), ..<_>::default() };
+        network.rdma.is_off = true;
         assert_eq!(network.links(), [("lo".into(), 1000)]);
         network.speeds = "lo=25G".parse().unwrap();
         assert_eq!(network.links(), [("lo".into(), 25_000)]);

@@ -80,10 +80,15 @@ impl Socket {
 
     /// Whether it is sound, and has data that the other end has yet to acknowledge.
     pub(crate) fn is_sending(&self) -> bool {
+        self.unacknowledged() > 0 && self.peer_address().is_some()
+    }
+
+    /// The bytes that it has taken and the other end has yet to acknowledge.
+    pub(crate) fn unacknowledged(&self) -> usize {
         let mut bytes: libc::c_int = 0;
         // SAFETY: that request writes one integer.
         unsafe { libc::ioctl(self.as_raw_fd(), libc::TIOCOUTQ, &mut bytes) };
-        bytes > 0 && self.peer_address().is_some()
+        bytes as usize
     }
 
     /// Writes what fits, which may be nothing.
@@ -191,28 +196,33 @@ impl Backlog {
 
     /// Writes `parts` after all that waits, and keeps a copy of what does not fit.
     #[inline]
-    pub(crate) fn send(&mut self, socket: Option<&Socket>, parts: [&[u8]; 2]) -> io::Result<()> {
-        let mut written = 0;
-        if let Some(socket) = socket {
-            self.flush(socket)?;
-            if self.0.is_empty() {
-                written = socket.write(parts)?;
-            }
-        }
-        for part in parts {
-            self.0.extend(&part[written.min(part.len())..]);
-            written = written.saturating_sub(part.len());
-        }
+    pub(crate) fn send(
+        &mut self,
+        mut write: impl FnMut([&[u8]; 2]) -> io::Result<usize>,
+        [head, rest]: [&[u8]; 2],
+    ) -> io::Result<()> {
+        self.flush(&mut write)?;
+        let written = if self.0.is_empty() { write([head, rest])? } else { 0 };
+        let in_head = written.min(head.len());
+        self.keep([&head[in_head..], &rest[written - in_head..]]);
         Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn keep(&mut self, parts: [&[u8]; 2]) {
+        parts.into_iter().for_each(|part| self.0.extend(part));
     }
 
     /// Writes what fits, and says how much that was.
     #[inline]
-    pub(crate) fn flush(&mut self, socket: &Socket) -> io::Result<usize> {
+    pub(crate) fn flush(
+        &mut self,
+        write: impl FnOnce([&[u8]; 2]) -> io::Result<usize>,
+    ) -> io::Result<usize> {
         if self.0.is_empty() {
             return Ok(0);
         }
-        let written = socket.write(self.0.as_slices().into())?;
+        let written = write(self.0.as_slices().into())?;
         self.0.drain(..written);
         Ok(written)
     }

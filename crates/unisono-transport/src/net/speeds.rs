@@ -12,6 +12,11 @@ impl Speeds {
     /// What a NIC counts as if nobody knows its speed.
     pub(crate) const UNKNOWN: u64 = 1000;
 
+    /// The speed to go by, for a NIC that has `reported` one, or 0.
+    pub(crate) fn settle(&self, name: &str, reported: u64) -> u64 {
+        self.of(name).unwrap_or(if reported > 0 { reported } else { Self::UNKNOWN })
+    }
+
     pub(crate) fn of(&self, name: &str) -> Option<u64> {
         self.0.iter().rev().find(|(known, _)| known == name).map(|&(_, megabits)| megabits)
     }

@@ -25,6 +25,11 @@ impl Host {
         Ok(host)
     }
 
+    /// With no namespaces of its own, which only a virtual machine's tests can afford.
+    pub(crate) fn this_machine(number: usize) -> Self {
+        Self { namespaces: Namespaces::current().unwrap(), number }
+    }
+
     pub(crate) fn rename(&self, name: &str) -> io::Result<()> {
         self.namespaces.shell(&format!("hostname {name}")).map(drop)
     }
@@ -46,7 +51,24 @@ impl Host {
 
     /// Slows down what it sends on `eth0`, to a rate such as `2mbit`.
     pub(crate) fn throttle(&self, rate: &str) {
-        self.shell(&format!("tc qdisc add dev eth0 root tbf rate {rate} burst 16kb limit 1mb"));
+        self.throttle_on("eth0", rate);
+    }
+
+    pub(crate) fn throttle_on(&self, interface: &str, rate: &str) {
+        self.shell(&format!(
+            "tc qdisc replace dev {interface} root tbf rate {rate} burst 16kb limit 1mb"
+        ));
+    }
+
+    /// What it sends on each of `interfaces` during `work`.
+    pub(crate) fn bytes_during<const N: usize>(
+        &self,
+        interfaces: [&str; N],
+        work: impl FnOnce(),
+    ) -> [usize; N] {
+        let before = interfaces.map(|it| self.bytes_sent(it));
+        work();
+        std::array::from_fn(|index| self.bytes_sent(interfaces[index]) - before[index])
     }
 
     pub(crate) fn bytes_sent(&self, interface: &str) -> usize {

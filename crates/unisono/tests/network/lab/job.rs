@@ -2,6 +2,8 @@
 
 use std::ops::Deref;
 
+use unisono::ErrorKind;
+
 use super::{Outcomes, Process};
 use crate::rank::{Call, Meeting, Order};
 
@@ -19,6 +21,20 @@ impl Job {
 
     pub(crate) fn except(&self, ranks: &[usize]) -> Team<'_> {
         (0..self.len()).filter(|rank| !ranks.contains(rank)).map(|rank| &self[rank]).collect()
+    }
+
+    /// Checks that what is promised to be staged is, for a rank 1 that receives only afterwards.
+    #[track_caller]
+    pub(crate) fn expect_messages_to_outlive_rank_0(&self) {
+        let counts = [16 << 10].into_iter().chain(1..=200);
+        for count in counts.clone() {
+            self.only(&[0]).run(Order::Send { to: 1, count }).expect_ok();
+        }
+        self[0].order(&Order::Exit);
+        assert!(self[0].wait().success());
+        let receive = |count| self.only(&[1]).run(Order::Recv { from: 0, count });
+        counts.for_each(|count| _ = receive(count).expect_ok());
+        receive(1).expect_error(ErrorKind::PeerLost).blaming(&[0]);
     }
 }
 

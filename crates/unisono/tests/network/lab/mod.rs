@@ -19,7 +19,14 @@ pub(crate) use process::{Process, Settings};
 use crate::rank::now;
 
 /// How long a test waits for anything before it calls that a hang.
-const PATIENCE: Duration = Duration::from_secs(30);
+fn patience() -> Duration {
+    Duration::from_secs(if is_emulated() { 180 } else { 30 })
+}
+
+/// Whether this is the virtual machine of the RDMA tests.
+pub(crate) fn is_emulated() -> bool {
+    env::var_os("LAB_HAS_RDMA").is_some()
+}
 
 /// The subnet of `eth0`.
 const SUBNET: u8 = 100;
@@ -41,9 +48,7 @@ impl Lab {
         let switch = match Self::new_switch() {
             Ok(switch) => switch,
             Err(cause) => {
-                let problem = format!("it needs root, iproute2 and nftables ({cause})");
-                assert!(!env::var("CI").is_ok_and(|value| value == "true"), "{problem}");
-                say(&format!("skipping {}: {problem}", thread::current().name().unwrap_or("")));
+                skip(&format!("it needs root, iproute2 and nftables ({cause})"));
                 return None;
             }
         };
@@ -62,7 +67,15 @@ impl Lab {
     /// Gives every host an interface in `10.subnet.0.0/24`, on a bridge of their own. Hosts list
     /// their interfaces in the order of the subnets.
     pub(crate) fn add_network(&self, interface: &str, subnet: u8) {
-        let mut script = format!("ip link add {interface} up type bridge mcast_snooping 0\n");
+        self.switch
+            .shell(&format!("ip link add {interface} up type bridge mcast_snooping 0"))
+            .unwrap();
+        self.add_interface(interface, subnet, interface);
+    }
+
+    /// The same, on the bridge of an earlier `network`.
+    pub(crate) fn add_interface(&self, interface: &str, subnet: u8, network: &str) {
+        let mut script = String::new();
         for host in &self.hosts {
             // With no address of its own making, an idle interface sends nothing.
             host.shell(&format!(
@@ -74,7 +87,7 @@ impl Lab {
                 self.switch.network_path(),
                 host.address_in(subnet),
             ));
-            script += &format!("ip link set {interface}-{} master {interface} up\n", host.number);
+            script += &format!("ip link set {interface}-{} master {network} up\n", host.number);
         }
         self.switch.shell(&script).unwrap();
         // The kernel tells a bridge of a new carrier at its leisure.
@@ -82,6 +95,17 @@ impl Lab {
             let ports = self.switch.shell("bridge link show").unwrap();
             ports.lines().all(|port| port.contains("state forwarding"))
         });
+        let is_up =
+            |host: &Host| host.shell(&format!("ip link show {interface}")).contains("state UP");
+        eventually("the hosts see the carrier", || self.hosts.iter().all(is_up));
+    }
+
+    /// Has the switch silently drop what is longer than `bytes` on `interface`.
+    pub(crate) fn limit_packets(&self, interface: &str, bytes: usize) {
+        let rule = format!(
+            "add rule bridge lab cuts iifname \"{interface}-*\" meta length > {bytes} drop"
+        );
+        self.filter(&rule);
     }
 
     /// Silently drops what `interface` carries between two sets of hosts, and returns when that
@@ -95,12 +119,14 @@ impl Lab {
             let (from, to) = (ports(from), ports(to));
             format!("add rule bridge lab cuts iifname {from} oifname {to} ether type != arp drop")
         };
+        self.filter(&format!("{}; {}", rule(these, those), rule(those, these)));
+        now()
+    }
+
+    fn filter(&self, rules: &str) {
         // On some kernels, a chain that is older than a bridge sees none of its traffic.
         let chain = "add chain bridge lab cuts { type filter hook forward priority 0; }";
-        self.switch
-            .shell(&format!("nft '{chain}; {}; {}'", rule(these, those), rule(those, these)))
-            .unwrap();
-        now()
+        self.switch.shell(&format!("nft '{chain}; {rules}'")).unwrap();
     }
 
     /// Cuts `hosts` off from all others.
@@ -137,11 +163,11 @@ impl Lab {
 
 #[track_caller]
 pub(crate) fn eventually(what: &str, condition: impl FnMut() -> bool) {
-    assert!(wait_until(condition), "waited {PATIENCE:?} in vain until {what}");
+    assert!(wait_until(condition), "waited {:?} in vain until {what}", patience());
 }
 
 fn wait_until(mut condition: impl FnMut() -> bool) -> bool {
-    let deadline = now() + PATIENCE;
+    let deadline = now() + patience();
     while !condition() {
         if now() > deadline {
             return false;
@@ -149,6 +175,12 @@ fn wait_until(mut condition: impl FnMut() -> bool) -> bool {
         thread::sleep(Duration::from_millis(5));
     }
     true
+}
+
+/// Says why this test does nothing, or fails it if `CI=true`.
+pub(crate) fn skip(problem: &str) {
+    assert!(!env::var("CI").is_ok_and(|value| value == "true"), "{problem}");
+    say(&format!("skipping {}: {problem}", thread::current().name().unwrap_or("")));
 }
 
 /// Prints past the test runner, which hides what passing tests print.

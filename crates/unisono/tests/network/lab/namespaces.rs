@@ -21,12 +21,17 @@ impl Namespaces {
             let kinds = UnshareFlags::NEWNET | UnshareFlags::NEWUTS | UnshareFlags::NEWNS;
             // SAFETY: the thread keeps sharing its descriptors.
             unsafe { unshare_unsafe(kinds) }?;
-            let open = |kind| File::open(format!("/proc/thread-self/ns/{kind}"));
-            Ok(Self(Arc::new([open("net")?, open("uts")?, open("mnt")?])))
+            Self::current()
         };
         let namespaces: io::Result<Self> = thread::spawn(create).join().unwrap();
         // Until this has worked, a mount would show outside.
         namespaces.and_then(|it| it.shell("mount --make-rprivate /").map(|_| it))
+    }
+
+    /// Those of this thread.
+    pub(super) fn current() -> io::Result<Self> {
+        let open = |kind| File::open(format!("/proc/thread-self/ns/{kind}"));
+        Ok(Self(Arc::new([open("net")?, open("uts")?, open("mnt")?])))
     }
 
     fn network(&self) -> &File {

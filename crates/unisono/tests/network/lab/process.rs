@@ -12,7 +12,7 @@ use std::{env, thread};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::namespaces::with_new_pids;
-use super::{Host, PATIENCE, eventually};
+use super::{Host, eventually, patience};
 use crate::rank::{self, Order, Outcome, now};
 
 /// Names, without `UNISONO_`, and values.
@@ -81,7 +81,7 @@ impl Process {
     /// Waits for the outcome of its oldest open order.
     #[track_caller]
     pub(crate) fn outcome(&self) -> Outcome {
-        match self.outcomes.recv_timeout(PATIENCE) {
+        match self.outcomes.recv_timeout(patience()) {
             Ok(outcome) => {
                 self.note(outcome.ended, format!("  -> {outcome}"));
                 outcome

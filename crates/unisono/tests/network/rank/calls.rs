@@ -123,6 +123,22 @@ pub(super) fn send(comm: &Communicator, to: usize, count: usize) -> Result<()> {
     comm.send(&data(count + to, comm.rank(), 0..count), to)
 }
 
+pub(super) fn send_allocated(
+    comm: &Communicator,
+    to: usize,
+    count: usize,
+    times: usize,
+) -> Result<()> {
+    let mut buffer = comm.allocate(count)?;
+    (0..times).try_for_each(|_| {
+        buffer.copy_from_slice(&data(count + to, comm.rank(), 0..count));
+        comm.send(&buffer[..], to)?;
+        // The NIC must be done with it.
+        buffer.fill(0);
+        Ok(())
+    })
+}
+
 pub(super) fn recv(comm: &Communicator, from: usize, count: usize) -> Result<()> {
     let mut buffer = vec![0; count];
     comm.recv(&mut buffer, from)?;

@@ -81,6 +81,9 @@ impl Rank {
             },
             Order::RandomCalls { seed, calls, odd } => self.top().make_random(seed, calls, odd)?,
             Order::Send { to, count } => calls::send(&self.top().comm, to, count)?,
+            Order::SendAllocated { to, count, times } => {
+                calls::send_allocated(&self.top().comm, to, count, times)?
+            }
             Order::Recv { from, count } => calls::recv(&self.top().comm, from, count)?,
             Order::Watch => loop {
                 self.top().comm.check()?;

@@ -50,6 +50,12 @@ pub(crate) enum Order {
         to: usize,
         count: usize,
     },
+    /// Sends from memory of the communicator's, which it then frees.
+    SendAllocated {
+        to: usize,
+        count: usize,
+        times: usize,
+    },
     Recv {
         from: usize,
         count: usize,

@@ -1,0 +1,100 @@
+//! Turns an authenticated TCP connection into an RDMA or plugin stream. Both ends run the same steps
+//! and compare notes after each, so they always come to the same result.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use unisono_observe::log;
+use unisono_types::Result;
+
+use super::{Conduit, Directions, Nics, Route, Routes};
+use crate::net::{Network, Wire};
+use crate::plugin::{self, Plugin};
+use crate::{lock, rdma};
+
+/// The networks other than TCP that a rank has.
+#[derive(Default)]
+pub(crate) struct Fabrics {
+    rdma: Vec<rdma::Nic>,
+    plugin: Option<Arc<Plugin>>,
+    /// Why an RDMA port does not lead to another. Finding that out takes seconds.
+    dead_ends: Mutex<HashMap<(usize, rdma::Address), String>>,
+}
+
+/// What is to be set up.
+pub(crate) struct Negotiation<'a> {
+    pub(crate) routes: &'a Routes,
+    pub(crate) route: Route,
+    pub(crate) theirs: &'a Nics,
+    pub(crate) directions: Directions,
+    pub(crate) patience: Duration,
+}
+
+impl Fabrics {
+    pub(crate) fn open(network: &Network) -> Result<(Self, Nics)> {
+        let plugin = network.plugin.as_deref().map(Plugin::load).transpose()?;
+        let rdma = rdma::nics(&network.rdma, &network.speeds)?;
+        let nics = Nics {
+            tcp: Some(network.tcp_nics()).filter(|nics| nics.len() > 1).unwrap_or_default(),
+            rdma: rdma.iter().map(|nic| nic.address).collect(),
+            insists_on_rdma: network.rdma.is_demanded(),
+            plugin: plugin.as_ref().map(|plugin| plugin.summary(&network.speeds)),
+        };
+        Ok((Self { rdma, plugin, dead_ends: Mutex::default() }, nics))
+    }
+
+    pub(crate) async fn upgrade(&self, wire: Wire, task: Negotiation<'_>) -> io::Result<Conduit> {
+        let Negotiation { routes, route, theirs, directions, patience } = task;
+        let is_tried = |index| route == Route::Best || route == Route::Fabric(index);
+        let mut causes = Vec::new();
+        for (index, pair) in (0..).zip(&routes.fabric).filter(|&(index, _)| is_tried(index)) {
+            if let Some(plugin) = self.plugin.as_ref().filter(|_| routes.is_plugin) {
+                let connection = plugin::connect(plugin, pair.own, &wire, directions, patience);
+                let connection = connection.await?;
+                let stream = plugin::Stream::new(connection, wire.into_socket())?;
+                return Ok(Conduit::Plugin(Box::new(stream), index));
+            }
+            let key = (pair.own, theirs.rdma[pair.theirs]);
+            let known = lock(&self.dead_ends).get(&key).cloned();
+            let nic = known.map_or(Ok(&self.rdma[pair.own]), |why| Err(io::Error::other(why)));
+            match rdma::connect(nic, &key.1, &wire, directions).await {
+                Ok(connection) => {
+                    let stream = rdma::Stream::new(connection, wire.into_socket());
+                    return Ok(Conduit::Rdma(Box::new(stream), index));
+                }
+                // The peer has gone, which says nothing about its host.
+                Err(cause) if cause.kind() != io::ErrorKind::Other => return Err(cause),
+                Err(cause) => {
+                    if lock(&self.dead_ends).insert(key, cause.to_string()).is_none() {
+                        let name = &self.rdma[pair.own].name;
+                        log!(Net, Warn, "cannot use {name} to reach {}: {cause}", key.1);
+                    }
+                    causes.push(cause.to_string());
+                }
+            }
+        }
+        if route == Route::Best && !routes.insists {
+            return Ok(Conduit::Tcp(wire.into_socket()));
+        }
+        if causes.is_empty() {
+            causes.push("no two RDMA ports of theirs are on the same kind of network".into());
+        }
+        Err(io::Error::other(causes.join("; ")))
+    }
+}
+
+/// Tells the peer how a step has gone here, and succeeds only if it has at both ends.
+pub(crate) async fn compare_notes<T, Note: Serialize + DeserializeOwned>(
+    wire: &Wire,
+    outcome: io::Result<T>,
+    note: impl FnOnce(&T) -> Note,
+) -> io::Result<(T, Note)> {
+    wire.say(&outcome.as_ref().map(note).map_err(ToString::to_string)).await?;
+    let theirs: std::result::Result<Note, String> = wire.hear().await?;
+    let own = outcome.map_err(|cause| io::Error::other(cause.to_string()))?;
+    Ok((own, theirs.map_err(|why| io::Error::other(format!("at its end, {why}")))?))
+}
