@@ -1,4 +1,4 @@
-"""Two hosts that are network namespaces, with a link that leads nowhere else."""
+"""Two hosts that are network namespaces, with links that lead nowhere else."""
 
 import contextlib
 import shlex
@@ -20,6 +20,7 @@ class Host:
 
     pid: int
     address: str
+    interface: str = INTERFACE
 
     def command(self, *words: object) -> list[object]:
         return ["nsenter", "--target", self.pid, "--net", "--uts", *words]
@@ -28,7 +29,8 @@ class Host:
         harness.run(self.command("sh", "-ec", script), TOOL_TIMEOUT)
 
     def limit_link(self, rate: str) -> None:
-        self.shell(f"tc qdisc add dev {INTERFACE} root tbf rate {rate} burst 128kb latency 20ms")
+        limit = f"tbf rate {rate} burst 128kb latency 20ms"
+        self.shell(f"tc qdisc add dev {self.interface} root {limit}")
 
     def limit_flows(self, rate: str) -> None:
         """Caps each TCP connection, as cloud networks do."""
@@ -64,14 +66,25 @@ def new_host(number: int) -> Iterator[Host]:
         yield Host(holder.pid, f"10.100.0.{number + 1}")
 
 
+def join(first: Host, second: Host) -> None:
+    first.shell(f"ip link add {first.interface} type veth peer {second.interface} netns {second.pid}")
+    for host in first, second:
+        host.shell(
+            f"""ip link set {host.interface} addrgenmode none
+            ip address add {host.address}/24 dev {host.interface}
+            ip link set {host.interface} up"""
+        )
+
+
 @contextlib.contextmanager
 def two_hosts() -> Iterator[Sequence[Host]]:
     with new_host(0) as first, new_host(1) as second:
-        first.shell(f"ip link add {INTERFACE} type veth peer {INTERFACE} netns {second.pid}")
-        for host in first, second:
-            host.shell(
-                f"""ip link set {INTERFACE} addrgenmode none
-                ip address add {host.address}/24 dev {INTERFACE}
-                ip link set {INTERFACE} up"""
-            )
+        join(first, second)
         yield first, second
+
+
+def add_link(hosts: Sequence[Host]) -> Sequence[Host]:
+    """Gives them a second link, and returns them as they are known on that."""
+    ends = [Host(host.pid, f"10.101.0.{number}", "eth1") for number, host in enumerate(hosts, 1)]
+    join(*ends)
+    return ends

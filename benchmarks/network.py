@@ -16,12 +16,14 @@ import harness
 from contenders import Seat
 from cpu import choose_cpus
 from harness import MIB, Target
-from namespaces import two_hosts
+from namespaces import Host, add_link, two_hosts
 
 SIZES = [64 * 4**power for power in range(11)] + [128 * MIB]
 LARGE = 64 * MIB
 LINK_RATE, FLOW_RATE = "1gbit", "500mbit"
 TARGET_PERCENT_OF_LINK = 95.0
+SECOND_LINK_RATE = "500mbit"
+TARGET_PERCENT_OF_LINKS = 90.0
 STREAMS = ["1", "2", "4", "8", "default"]
 STARTUP_TARGETS_MS = {8: 50.0, 256: 5000.0}
 IPERF_SECONDS = 3
@@ -80,6 +82,13 @@ def megabits(rates: Sequence[float]) -> str:
     return f"{median(rates) * 8 / 1e6:.0f}"
 
 
+def against_iperf(rates: Mapping[str, list[float]]) -> tuple[list[list[str]], dict[str, float]]:
+    percent = {name: 100 * median(rates[name]) / median(rates["iperf3"]) for name in rates}
+    table = [["", "Mbit/s each way", "% of iperf3"]]
+    table += [[name, megabits(rates[name]), f"{percent[name]:.1f}"] for name in rates]
+    return table, percent
+
+
 def shaped(arguments: argparse.Namespace) -> Part:
     types = ["f32", "bf16"]
     with two_hosts() as hosts:
@@ -89,15 +98,35 @@ def shaped(arguments: argparse.Namespace) -> Part:
         sides = {"iperf3": partial(contenders.iperf, hosts, IPERF_SECONDS, arguments.timeout)}
         sides |= {name: partial(large_rate, arguments, seats, name) for name in types}
         rates = alternate("shaped", arguments.repeats, sides)
-    percent = {name: 100 * median(rates[name]) / median(rates["iperf3"]) for name in rates}
-    table = [["", "Mbit/s each way", "% of iperf3"]]
-    table += [[name, megabits(rates[name]), f"{percent[name]:.1f}"] for name in rates]
+    table, percent = against_iperf(rates)
     targets = [
         Target(f"{name} against iperf3", percent[name], TARGET_PERCENT_OF_LINK, "%")
         for name in types
     ]
     title = f"{harness.format_size(arguments.large)} by 2+2 ranks on a link of {LINK_RATE}"
     return Part(title, table, targets, rates)
+
+
+def iperf_on_all(links: Sequence[Sequence[Host]], timeout: float) -> float:
+    """What the links carry each way together. Each has the processors to itself, in turn."""
+    return sum(contenders.iperf(link, IPERF_SECONDS, timeout) for link in links)
+
+
+def striped(arguments: argparse.Namespace) -> Part:
+    with two_hosts() as hosts:
+        links = [hosts, add_link(hosts)]
+        for link, rate in zip(links, [LINK_RATE, SECOND_LINK_RATE], strict=True):
+            for end in link:
+                end.limit_link(rate)
+        seats = [Seat(hosts[0])] * 3 + [Seat(hosts[1])] * 2
+        sides = {"iperf3": partial(iperf_on_all, links, arguments.timeout)}
+        sides["f32"] = partial(large_rate, arguments, seats, "f32")
+        rates = alternate("striped", arguments.repeats, sides)
+    table, percent = against_iperf(rates)
+    target = Target("two links against iperf3", percent["f32"], TARGET_PERCENT_OF_LINKS, "%")
+    size = harness.format_size(arguments.large)
+    title = f"{size} by 3+2 ranks on links of {LINK_RATE} and {SECOND_LINK_RATE}"
+    return Part(title, table, [target], rates)
 
 
 def unshaped(arguments: argparse.Namespace) -> Part:
@@ -177,7 +206,7 @@ def startup(arguments: argparse.Namespace) -> Part:
     )
 
 
-PARTS = {"shaped": shaped, "unshaped": unshaped, "streams": streams, "startup": startup}
+PARTS = {"shaped": shaped, "striped": striped, "unshaped": unshaped, "streams": streams, "startup": startup}
 
 
 def main() -> None:
