@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use unisono_device::Device;
+use unisono_device::{Device, Platform};
 use unisono_observe::{log, set_log_filter};
 use unisono_runtime::{Settings, UniqueId};
 
@@ -179,11 +179,20 @@ pub(crate) fn agreed_id() -> Outcome<Option<UniqueId>> {
     id.map_err(|cause| Failure::argument(format_args!("NCCL_COMM_ID: {cause}")))
 }
 
+/// Whether communicators take the pointers of a runtime that is not NVIDIA's.
+pub(crate) fn names_other_vendor() -> bool {
+    let platform = |text: String| text.split(':').next()?.parse().ok();
+    variable("UNISONO_ACCELERATOR")
+        .and_then(platform)
+        .is_some_and(|it: Platform| it != Platform::Cuda)
+}
+
 /// Whether communicators and memory are on GPUs unless the call says otherwise.
 pub(crate) fn prefers_gpus() -> Outcome<bool> {
     logs_errors();
     match variable("UNISONO_DEVICE").map(|text| text.to_lowercase()).as_deref() {
         Some("cpu") => Ok(false),
+        _ if names_other_vendor() => Ok(false),
         Some("gpu") => Ok(true),
         None | Some("auto") => {
             let count = Device::count()

@@ -80,6 +80,11 @@ unsafe fn allocate(start: *mut *mut c_void, bytes: usize, device: c_int) -> Outc
     // SAFETY: the caller's pointer is valid.
     unsafe {
         abi::write("ptr", start, null_mut())?;
+        if device == DEFAULT_DEVICE && crate::environment::names_other_vendor() {
+            return Err(Failure::usage(
+                "with UNISONO_ACCELERATOR, allocate through that vendor's runtime",
+            ));
+        }
         if bytes > 0 {
             start.write(with_exposed_provenance_mut(unisono_runtime::allocate(
                 gpu(device)?.as_ref(),

@@ -89,11 +89,11 @@ impl Rank {
                 it.data_type
             )));
         }
-        let (bits, address) = match (it.is_address, self.comm.device()) {
+        let (bits, address) = match (it.is_address, self.comm.has_device()) {
             (false, _) => (it.scalar, None),
-            (true, Some(_)) => (0, Some(it.scalar)),
+            (true, true) => (0, Some(it.scalar)),
             // SAFETY: the caller's contract, and the rank's device is the host.
-            (true, None) => (unsafe { read_scalar(it.scalar, data_type) }, None),
+            (true, false) => (unsafe { read_scalar(it.scalar, data_type) }, None),
         };
         Ok((Op::PreMulSum(Scalar::from_bits(data_type, bits)), address))
     }

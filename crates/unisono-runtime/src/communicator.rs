@@ -147,6 +147,11 @@ impl Communicator {
         self.device.as_ref()
     }
 
+    /// Whether it has a GPU, or another vendor's device.
+    pub fn has_device(&self) -> bool {
+        self.device.is_some() || self.island.as_ref().is_some_and(|it| it.device().is_some())
+    }
+
     /// The stream with this handle, if the rank has any kind of device.
     ///
     /// # Safety
