@@ -20,6 +20,9 @@ use unisono_observe::log;
 pub(super) const VERSIONS: RangeInclusive<u32> = 6..=12;
 /// The bit for host memory, among the kinds of pointer.
 const HOST: c_int = 1;
+/// Tags tell apart the parts of a grouped receive, which we never make.
+const TAG: c_int = 0;
+const NULL: Object = null_mut();
 
 pub(super) type Object = *mut c_void;
 type Function = *const c_void;
@@ -29,24 +32,25 @@ type Function = *const c_void;
 pub(super) struct Handle(pub(super) [u8; 128]);
 
 #[repr(C)]
+#[expect(non_snake_case, reason = "errors give these names, which a plugin's author knows")]
 pub(super) struct Table {
     pub(super) name: *const c_char,
     init: Function,
     devices: Function,
-    properties: Function,
+    getProperties: Function,
     listen: Function,
     connect: Function,
     accept: Function,
-    register: Function,
-    _register_dma_buf: Function,
-    deregister: Function,
-    send: Function,
-    receive: Function,
-    _flush: Function,
+    regMr: Function,
+    _regMrDmaBuf: Function,
+    deregMr: Function,
+    isend: Function,
+    irecv: Function,
+    _iflush: Function,
     test: Function,
-    pub(super) close_send: Function,
-    pub(super) close_receive: Function,
-    pub(super) close_listen: Function,
+    closeSend: Function,
+    closeRecv: Function,
+    closeListen: Function,
 }
 
 /// With room for those of any version.
@@ -67,115 +71,134 @@ pub(super) struct Abi {
     pub(super) context: Object,
 }
 
-/// Calls a function of the table as one that takes exactly these arguments.
+/// Calls a function of the table as one that takes exactly the types of these arguments.
 macro_rules! call {
-    ($abi:expr, $name:literal, $function:expr, $($argument:expr => $type:ty),*) => {
-        $abi.check($name, match $function {
-            function if function.is_null() => None,
-            function => Some(std::mem::transmute::<Function, unsafe extern "C" fn($($type),*) -> c_int>(function)($($argument),*)),
-        })
-    };
+    (@inferred $argument:expr) => { _ };
+    ($abi:ident.$function:ident, $($argument:expr),*) => {{
+        let function = std::mem::transmute::<
+            Function,
+            Option<unsafe extern "C" fn($(call!(@inferred $argument)),*) -> c_int>,
+        >($abi.table.$function);
+        $abi.check(stringify!($function), function.map(|function| function($($argument),*)))
+    }};
 }
 
 /// Every call is unsafe: the table must be of its version, and objects must be live ones from it.
 #[expect(unsafe_op_in_unsafe_fn, reason = "each is nothing but a foreign call")]
-#[rustfmt::skip]
 impl Abi {
     pub(super) unsafe fn init(&mut self) -> io::Result<()> {
-        let (init, logger, mut context) = (self.table.init, write_log as Function, null_mut());
-        let profiler = ignore_event as Function;
+        let (logger, profiler, mut context) =
+            (write_log as Function, ignore_event as Function, NULL);
         match self.version {
-            ..10 => call!(self, "init", init, logger => Function),
-            10 => call!(self, "init", init, logger => Function, profiler => Function),
-            _ => call!(self, "init", init, &mut context => *mut Object, 0 => u64, configuration() => *mut c_int, logger => Function, profiler => Function),
+            ..10 => call!(self.init, logger),
+            10 => call!(self.init, logger, profiler),
+            _ => call!(self.init, &mut context, 0u64, configuration(), logger, profiler),
         }?;
         self.context = context;
         Ok(())
     }
 
     pub(super) unsafe fn devices(&self) -> io::Result<c_int> {
-        let mut count = 0;
-        call!(self, "devices", self.table.devices, &mut count => *mut c_int).map(|()| count)
+        let mut count: c_int = 0;
+        call!(self.devices, &mut count).map(|()| count)
     }
 
     /// Its name and Mbit/s, if it takes host memory.
     pub(super) unsafe fn describe(&self, device: c_int) -> io::Result<Option<(String, u64)>> {
         let mut it: Properties = std::mem::zeroed();
-        call!(self, "getProperties", self.table.properties, device => c_int, &mut it => *mut Properties)?;
+        call!(self.getProperties, device, &mut it)?;
         let speed = it.rest[self.version.clamp(7, 9) as usize - 7];
         Ok((it.pointers & HOST != 0).then(|| (text(it.name), speed.max(0) as u64)))
     }
 
-    pub(super) unsafe fn listen(&self, device: c_int, handle: &mut Handle) -> io::Result<Object> {
-        let (listen, mut made) = (self.table.listen, null_mut());
-        match self.version {
-            ..11 => call!(self, "listen", listen, device => c_int, handle => *mut Handle, &mut made => *mut Object),
-            _ => call!(self, "listen", listen, self.context => Object, device => c_int, handle => *mut Handle, &mut made => *mut Object),
-        }.map(|()| made)
+    pub(super) unsafe fn listen(&self, device: c_int, handle: *mut Handle) -> io::Result<Object> {
+        made(|made| match self.version {
+            ..11 => call!(self.listen, device, handle, made),
+            _ => call!(self.listen, self.context, device, handle, made),
+        })
     }
 
     /// Null until it is done, as for all that follow. The handle must stay where it is until then.
-    pub(super) unsafe fn connect(&self, device: c_int, handle: &mut Handle) -> io::Result<Object> {
-        let (connect, mut made, gpu) = (self.table.connect, null_mut(), &mut null_mut());
-        match self.version {
-            ..7 => call!(self, "connect", connect, device => c_int, handle => *mut Handle, &mut made => *mut Object),
-            7..10 => call!(self, "connect", connect, device => c_int, handle => *mut Handle, &mut made => *mut Object, gpu => *mut Object),
-            10 => call!(self, "connect", connect, device => c_int, configuration() => *mut c_int, handle => *mut Handle, &mut made => *mut Object, gpu => *mut Object),
-            _ => call!(self, "connect", connect, self.context => Object, device => c_int, handle => *mut Handle, &mut made => *mut Object, gpu => *mut Object),
-        }.map(|()| made)
+    pub(super) unsafe fn connect(&self, device: c_int, handle: *mut Handle) -> io::Result<Object> {
+        let mut gpu = NULL;
+        made(|made| match self.version {
+            ..7 => call!(self.connect, device, handle, made),
+            7..10 => call!(self.connect, device, handle, made, &mut gpu),
+            10 => call!(self.connect, device, configuration(), handle, made, &mut gpu),
+            _ => call!(self.connect, self.context, device, handle, made, &mut gpu),
+        })
     }
 
     pub(super) unsafe fn accept(&self, listener: Object) -> io::Result<Object> {
-        let (accept, mut made) = (self.table.accept, null_mut());
-        match self.version {
-            ..7 => call!(self, "accept", accept, listener => Object, &mut made => *mut Object),
-            _ => call!(self, "accept", accept, listener => Object, &mut made => *mut Object, &mut null_mut() => *mut Object),
-        }.map(|()| made)
+        let mut gpu = NULL;
+        made(|made| match self.version {
+            ..7 => call!(self.accept, listener, made),
+            _ => call!(self.accept, listener, made, &mut gpu),
+        })
     }
 
-    pub(super) unsafe fn register(&self, comm: Object, data: *mut u8, len: usize) -> io::Result<Object> {
-        let (register, mut made) = (self.table.register, null_mut());
-        match self.version {
-            ..8 => call!(self, "regMr", register, comm => Object, data => *mut u8, len as c_int => c_int, HOST => c_int, &mut made => *mut Object),
-            _ => call!(self, "regMr", register, comm => Object, data => *mut u8, len => usize, HOST => c_int, &mut made => *mut Object),
-        }.map(|()| made)
+    pub(super) unsafe fn register(
+        &self,
+        comm: Object,
+        data: *mut u8,
+        len: usize,
+    ) -> io::Result<Object> {
+        made(|made| match self.version {
+            ..8 => call!(self.regMr, comm, data, len as c_int, HOST, made),
+            _ => call!(self.regMr, comm, data, len, HOST, made),
+        })
     }
 
     pub(super) unsafe fn deregister(&self, comm: Object, region: Object) -> io::Result<()> {
-        call!(self, "deregMr", self.table.deregister, comm => Object, region => Object)
+        call!(self.deregMr, comm, region)
     }
 
-    pub(super) unsafe fn send(&self, comm: Object, data: *mut u8, len: usize, region: Object) -> io::Result<Object> {
-        let (send, mut made) = (self.table.send, null_mut());
-        match self.version {
-            ..9 => call!(self, "isend", send, comm => Object, data => *mut u8, len as c_int => c_int, 0 => c_int, region => Object, &mut made => *mut Object),
-            9 => call!(self, "isend", send, comm => Object, data => *mut u8, len => usize, 0 => c_int, region => Object, &mut made => *mut Object),
-            _ => call!(self, "isend", send, comm => Object, data => *mut u8, len => usize, 0 => c_int, region => Object, null_mut() => Object, &mut made => *mut Object),
-        }.map(|()| made)
+    pub(super) unsafe fn send(
+        &self,
+        comm: Object,
+        data: *mut u8,
+        len: usize,
+        region: Object,
+    ) -> io::Result<Object> {
+        made(|made| match self.version {
+            ..9 => call!(self.isend, comm, data, len as c_int, TAG, region, made),
+            9 => call!(self.isend, comm, data, len, TAG, region, made),
+            _ => call!(self.isend, comm, data, len, TAG, region, NULL, made),
+        })
     }
 
-    pub(super) unsafe fn receive(&self, comm: Object, mut data: *mut u8, mut len: usize, mut region: Object) -> io::Result<Object> {
-        let (receive, mut made, tag) = (self.table.receive, null_mut(), &mut 0);
-        match self.version {
-            ..9 => call!(self, "irecv", receive, comm => Object, 1 => c_int, &mut data => *mut *mut u8, &mut (len as c_int) => *mut c_int, tag => *mut c_int, &mut region => *mut Object, &mut made => *mut Object),
-            9 => call!(self, "irecv", receive, comm => Object, 1 => c_int, &mut data => *mut *mut u8, &mut len => *mut usize, tag => *mut c_int, &mut region => *mut Object, &mut made => *mut Object),
-            _ => call!(self, "irecv", receive, comm => Object, 1 => c_int, &mut data => *mut *mut u8, &mut len => *mut usize, tag => *mut c_int, &mut region => *mut Object, &mut null_mut() => *mut Object, &mut made => *mut Object),
-        }.map(|()| made)
+    pub(super) unsafe fn receive(
+        &self,
+        comm: Object,
+        data: *mut u8,
+        len: usize,
+        region: Object,
+    ) -> io::Result<Object> {
+        // It takes lists, here of one buffer.
+        let (data, tags, regions, profiles) = (&mut [data], &mut [TAG], &mut [region], &mut [NULL]);
+        let (short, long) = (&mut [len as c_int], &mut [len]);
+        made(|made| match self.version {
+            ..9 => call!(self.irecv, comm, 1i32, data, short, tags, regions, made),
+            9 => call!(self.irecv, comm, 1i32, data, long, tags, regions, made),
+            _ => call!(self.irecv, comm, 1i32, data, long, tags, regions, profiles, made),
+        })
     }
 
     /// The request's size once it is done, after which it is no longer live.
     pub(super) unsafe fn test(&self, request: Object) -> io::Result<Option<usize>> {
-        let (mut is_done, mut sizes) = (0, [0; 8]);
-        call!(self, "test", self.table.test, request => Object, &mut is_done => *mut c_int, sizes.as_mut_ptr() => *mut c_int)?;
+        let (mut is_done, mut sizes): (c_int, [c_int; 8]) = Default::default();
+        call!(self.test, request, &mut is_done, &mut sizes)?;
         Ok((is_done != 0).then_some(sizes[0].max(0) as usize))
     }
 
-    pub(super) unsafe fn close(&self, close: Function, comm: Object) -> io::Result<()> {
-        call!(self, "close", close, comm => Object)
+    pub(super) unsafe fn close(&self, comm: Object, sends: bool) -> io::Result<()> {
+        if sends { call!(self.closeSend, comm) } else { call!(self.closeRecv, comm) }
     }
-}
 
-impl Abi {
+    pub(super) unsafe fn close_listener(&self, listener: Object) -> io::Result<()> {
+        call!(self.closeListen, listener)
+    }
+
     fn check(&self, function: &str, code: Option<c_int>) -> io::Result<()> {
         const NAMES: [&str; 6] = [
             "ncclUnhandledCudaError",
@@ -193,6 +216,12 @@ impl Abi {
         };
         Err(io::Error::other(format!("`{function}` of the network plugin {} {what}", self.file)))
     }
+}
+
+/// For functions that give an object through their last parameters.
+fn made(call: impl FnOnce(*mut Object) -> io::Result<()>) -> io::Result<Object> {
+    let mut object = NULL;
+    call(&mut object).map(|()| object)
 }
 
 /// Its one field is a traffic class, left undefined. A plugin may keep the pointer.

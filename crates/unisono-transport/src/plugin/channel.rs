@@ -131,11 +131,10 @@ impl Drop for Channel {
             return;
         }
         let abi = &self.plugin.abi;
-        let close = if self.sends { abi.table.close_send } else { abi.table.close_receive };
         // SAFETY: both are live and ours. Requests cannot be cancelled, so the memory goes last.
         let closed = unsafe {
             let _ = self.memory.as_ref().map(|&(_, region)| abi.deregister(self.comm, region));
-            abi.close(close, self.comm)
+            abi.close(self.comm, self.sends)
         };
         if closed.is_err() {
             std::mem::forget(self.memory.take());

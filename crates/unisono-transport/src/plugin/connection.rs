@@ -30,9 +30,11 @@ pub(crate) async fn connect(
 ) -> io::Result<Connection> {
     const PAUSE: Duration = Duration::from_millis(1);
     let (device, mut handle) = (plugin.devices[device].0, Box::new(Handle([0; _])));
-    // SAFETY: the device is one of its own.
-    let listen =
-        || unsafe { plugin.abi.listen(device, &mut handle) }.map(|it| Listener(plugin.clone(), it));
+    let listen = || {
+        // SAFETY: the device is one of its own.
+        let made = unsafe { plugin.abi.listen(device, &mut *handle)? };
+        Ok(Listener(plugin.clone(), made))
+    };
     let listener = directions.receives.then(listen).transpose();
     let (mut listener, theirs) = compare_notes(wire, listener, |_| hex::encode(handle.0)).await?;
     let mut peer = Box::new(Handle([0; _]));
@@ -72,7 +74,7 @@ impl Connection {
         for _ in 0..CALLS {
             if let (None, Some((device, handle))) = (&self.outbound, &mut peer) {
                 // SAFETY: the handle is from a plugin of the same name.
-                let comm = unsafe { plugin.abi.connect(*device, handle)? };
+                let comm = unsafe { plugin.abi.connect(*device, *handle)? };
                 self.outbound = open(comm, true).transpose()?;
             }
             if let (None, Some(listener)) = (&self.inbound, &listener) {
@@ -89,6 +91,6 @@ impl Connection {
 impl Drop for Listener {
     fn drop(&mut self) {
         // SAFETY: it is live and ours.
-        let _ = unsafe { self.0.abi.close(self.0.abi.table.close_listen, self.1) };
+        let _ = unsafe { self.0.abi.close_listener(self.1) };
     }
 }

@@ -29,8 +29,9 @@ enum State {
     /// The peer may take it for open already.
     Opening,
     Open(Conduit),
-    /// With the bytes that were in flight.
-    Closed(String, usize),
+    /// A stream that has told the peer why it failed is kept. Closing it would give the peer an
+    /// error of its own, which might be reported instead.
+    Closed(String, Option<Conduit>),
 }
 
 impl Lane {
@@ -54,7 +55,7 @@ impl Lane {
                 Claim::Pending => State::Unconnected,
                 Claim::Opening => State::Opening,
                 Claim::Ready(conduit) => State::Open(conduit),
-                Claim::Failed(reason) => State::Closed(reason, 0),
+                Claim::Failed(reason) => State::Closed(reason, None),
             };
         }
     }
@@ -113,7 +114,7 @@ impl Lane {
     #[inline]
     pub(super) fn unsent(&self) -> usize {
         let lent = self.loans.iter().map(|(loan, after)| loan.len() + after.len());
-        let lost = if let State::Closed(_, lost) = self.state { lost } else { 0 };
+        let lost = if let State::Closed(_, Some(it)) = &self.state { it.in_flight() } else { 0 };
         self.backlog.len() + lent.sum::<usize>() + self.in_flight() + lost
     }
 
@@ -171,8 +172,9 @@ impl Lane {
 
     pub(super) fn condition(&self) -> Condition<'_> {
         match &self.state {
-            State::Unconnected => Condition::Unconnected,
-            State::Opening | State::Open(_) => Condition::Open,
+            State::Unconnected if self.line.lane == 0 => Condition::Unconnected,
+            // Any other is needed only once it is open at the peer's end.
+            State::Unconnected | State::Opening | State::Open(_) => Condition::Open,
             State::Closed(reason, _) => Condition::Closed(reason),
         }
     }
@@ -187,9 +189,11 @@ impl Lane {
 
     #[cold]
     pub(super) fn close(&mut self, cause: &io::Error) {
-        if let Some(conduit) = self.conduit() {
-            self.state = State::Closed(cause.to_string(), conduit.in_flight());
-        }
+        self.state = match std::mem::replace(&mut self.state, State::Unconnected) {
+            State::Open(Conduit::Tcp(_)) => State::Closed(cause.to_string(), None),
+            State::Open(conduit) => State::Closed(cause.to_string(), Some(conduit)),
+            other => other,
+        };
     }
 
     pub(super) fn into_socket(self) -> Option<Socket> {

@@ -1,6 +1,8 @@
 //! These run in the machine that `init` describes. Hosts differ only in their settings, and TCP
 //! keeps to loopback, so the cables carry nothing but RDMA.
 
+use std::time::Duration;
+
 use unisono::ErrorKind::PeerLost;
 
 use crate::lab::{Host, Job, Process, Settings, is_emulated};
@@ -115,6 +117,22 @@ fn messages_wait_for_a_receiver_that_is_busy_and_outlive_their_sender() {
     let (machine, job) = (machine(), start(&[0, 1], &[&[("RDMA", "left0")], RIGHT]));
     let [rdma] = machine.bytes_during(["left0"], || job.expect_messages_to_outlive_rank_0());
     assert!(rdma > 64 << 10, "{rdma}");
+}
+
+#[test]
+#[ignore = "for the virtual machine"]
+fn a_rank_that_waits_sleeps() {
+    const WAIT: Duration = Duration::from_secs(3);
+    machine();
+    let (job, call) = (start(&[0, 1], &[LEFT, RIGHT]), Order::Call(Call::all_reduce(1)));
+    job.all().run(call.clone()).expect_ok();
+    let before = job[0].cpu_time();
+    job[0].order(&call);
+    std::thread::sleep(WAIT);
+    let used = job[0].cpu_time() - before;
+    job[1].order(&call);
+    job.all().outcomes().expect_ok();
+    assert!(used < WAIT / 2, "it has used {used:?}");
 }
 
 #[test]

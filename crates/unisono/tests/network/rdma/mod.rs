@@ -12,7 +12,12 @@ use crate::lab::skip;
 fn the_tests_pass_in_a_machine_with_soft_roce() {
     const LACKS_SOMETHING: i32 = 77;
     let mut vm = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/network/rdma/vm"));
-    vm.arg(env::current_exe().unwrap()).args(["rdma::inside", "--ignored", "--test-threads=1"]);
+    vm.arg(env::current_exe().unwrap()).args([
+        "rdma::inside",
+        "--ignored",
+        "--test-threads=1",
+        "--color=never",
+    ]);
     let output = vm.output().unwrap();
     let [console, complaint] =
         [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
