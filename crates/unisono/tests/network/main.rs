@@ -4,6 +4,8 @@
 //! in it, and gives them orders while it kills or stops them and cuts their links. That needs
 //! root, iproute2 and nftables. Without them a test says that it skipped, or fails if `CI=true`.
 //!
+//! The same holds for the [`rdma`] tests, which need qemu and a kernel instead.
+//!
 //! The ranks get `UNISONO_LOG` from the test, and a test that fails shows what each did and said.
 
 mod addresses;
