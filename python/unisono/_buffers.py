@@ -7,6 +7,8 @@ from unisono._error import Error
 from unisono._native import View
 
 LEGACY_STREAM = 1
+# DLPack's device types.
+ON_HOST, ROCM = (1, 3, 11), 10
 
 # Element types by their letter in the `struct` module, and by their code in DLPack.
 LETTERS = {
@@ -35,7 +37,8 @@ class Buffer(NamedTuple):
     element: str
     """Such as `f32`, `c64` or `b8`; or else `other data`."""
     item_bytes: int
-    is_on_gpu: bool
+    gpu: str | None
+    """`CUDA` or `ROCm`, if it is on one."""
     producer: int | None
     """A stream with work on it that must come first."""
     owner: object
@@ -43,7 +46,7 @@ class Buffer(NamedTuple):
 
 def describe(name: str, array: Any, stream: int | None, *, is_written: bool) -> Buffer:
     """The argument `name`, for use on `stream` if it is on a GPU."""
-    buffer, is_writable, is_contiguous = _find(name, array, stream or LEGACY_STREAM)
+    buffer, is_writable, is_contiguous = _find(name, array, stream)
     if not is_contiguous:
         raise Error(f"`{name}` is not contiguous in C order; pass a copy")
     if is_written and not is_writable:
@@ -51,19 +54,20 @@ def describe(name: str, array: Any, stream: int | None, *, is_written: bool) -> 
     return buffer
 
 
-def _find(name: str, array: Any, stream: int) -> tuple[Buffer, bool, bool]:
+def _find(name: str, array: Any, stream: int | None) -> tuple[Buffer, bool, bool]:
+    gpu = None
     try:
         view = View.of_buffer(array)
     except (TypeError, ValueError, BufferError):
         if hasattr(array, "__array_interface__"):
-            return _from_interface(name, array, array.__array_interface__, is_on_gpu=False)
+            return _from_interface(name, array, array.__array_interface__, gpu=None)
         if not hasattr(array, "__dlpack__"):
             if hasattr(array, "__cuda_array_interface__"):
-                return _from_interface(name, array, array.__cuda_array_interface__, is_on_gpu=True)
+                return _from_interface(name, array, array.__cuda_array_interface__, gpu="CUDA")
             raise Error(
                 f"`{name}` is a {type(array).__name__}, which is no array or buffer"
             ) from None
-        view = _from_dlpack(name, array, stream)
+        view, gpu = _from_dlpack(name, array, stream)
         code, size = view.format.split(":")
         kind = CODES.get(code) if size.endswith("x1") else None
     else:
@@ -71,28 +75,28 @@ def _find(name: str, array: Any, stream: int) -> tuple[Buffer, bool, bool]:
             raise Error(f"`{name}` holds Python objects, which mean nothing to another process")
         kind = LETTERS.get(view.format.lstrip("@=<"))
     element = _element(kind, view.item_bytes)
-    found = Buffer(
-        view.address, view.bytes, element, view.item_bytes, view.device is not None, None, view
-    )
+    found = Buffer(view.address, view.bytes, element, view.item_bytes, gpu, None, view)
     return found, view.is_writable, view.is_contiguous
 
 
-def _from_dlpack(name: str, array: Any, stream: int) -> View:
+def _from_dlpack(name: str, array: Any, stream: int | None) -> tuple[View, str | None]:
     if getattr(array, "is_neg", bool)():
         raise Error(f"`{name}` is a negated view, which DLPack cannot show; pass `resolve_neg()`")
-    is_on_cpu = array.__dlpack_device__()[0] in (1, 3)
-    ordering = {} if is_on_cpu else {"stream": stream}
+    device_type = array.__dlpack_device__()[0]
+    gpu = None if device_type in ON_HOST else "ROCm" if device_type == ROCM else "CUDA"
+    # DLPack calls ROCm's default stream 0, and forbids that for CUDA's.
+    ordering = {"stream": stream or (0 if gpu == "ROCm" else LEGACY_STREAM)} if gpu else {}
     try:
         try:
-            return View.of_dlpack(array.__dlpack__(max_version=(1, 0), **ordering))
+            return View.of_dlpack(array.__dlpack__(max_version=(1, 0), **ordering)), gpu
         except TypeError:
-            return View.of_dlpack(array.__dlpack__(**ordering))
+            return View.of_dlpack(array.__dlpack__(**ordering)), gpu
     except (BufferError, RuntimeError) as cause:
         raise Error(f"`{name}` cannot be used: {cause}") from cause
 
 
 def _from_interface(
-    name: str, array: Any, interface: dict[str, Any], *, is_on_gpu: bool
+    name: str, array: Any, interface: dict[str, Any], *, gpu: str | None
 ) -> tuple[Buffer, bool, bool]:
     order, kind, digits = interface["typestr"][0], interface["typestr"][1], interface["typestr"][2:]
     dtype = getattr(array, "dtype", None)
@@ -109,7 +113,7 @@ def _from_interface(
     (address, is_read_only), size = interface["data"], item_bytes * math.prod(shape)
     # The address of a NumPy scalar is that of a copy, which only its interface holds.
     owner, is_read_only = (array, interface), is_read_only or "__ref" in interface
-    found = Buffer(address, size, element, item_bytes, is_on_gpu, interface.get("stream"), owner)
+    found = Buffer(address, size, element, item_bytes, gpu, interface.get("stream"), owner)
     return found, not is_read_only, is_contiguous
 
 

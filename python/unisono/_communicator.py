@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from unisono._native import Call, Comm, Ticket
 
 DEFAULT_STREAM = 0
+# The platforms whose arrays say that they are CUDA's, or ROCm's.
+PLATFORMS = {"CUDA": ("cuda", "cudart", "maca", "xpu"), "ROCm": ("hip",)}
 
 
 def new_id() -> bytes:
@@ -27,8 +29,9 @@ def new_id() -> bytes:
 class Communicator(Calls):
     """One rank of a job. Its calls return when they are done, also on GPU arrays.
 
-    The constructors take the number of the rank's GPU as `device`, and any setting by its name
-    without `UNISONO_`, such as `timeout="30s"`. Ctrl-C ends a call, and aborts the communicator.
+    The constructors take the number of the rank's NVIDIA GPU as `device`, and any setting by its
+    name without `UNISONO_`, such as `timeout="30s"`, or `accelerator="hip:1"` for another vendor's
+    GPU. Ctrl-C ends a call, and aborts the communicator.
     """
 
     def __init__(self, comm: Comm) -> None:
@@ -70,7 +73,7 @@ class Communicator(Calls):
 
     @property
     def device(self) -> int | None:
-        """The number of this rank's GPU, if it has one."""
+        """The number of this rank's NVIDIA GPU, if it has one."""
         return self._comm.device
 
     def group(self, *, wait: bool = True) -> Group:
@@ -81,7 +84,7 @@ class Communicator(Calls):
         return Group(self._comm, None, wait)
 
     def on(self, stream: Any) -> OnStream:
-        """The same calls, enqueued on a CUDA stream: PyTorch's, CuPy's, or a handle."""
+        """The same calls, enqueued on a stream of the GPU: PyTorch's, CuPy's, or a handle."""
         return OnStream(self._comm, _handle_of(stream))
 
     def split(self, color: int | None, key: int = 0) -> Self | None:
@@ -215,11 +218,18 @@ def _finish(comm: Comm, ticket: Ticket) -> None:
 
 def _stream_for(comm: Comm, buffers: list[Buffer], chosen: int | None) -> int | None:
     """The stream of calls on `buffers`, after all that their producers have enqueued."""
-    on_gpu = sum(buffer.is_on_gpu for buffer in buffers)
+    on_gpu = sum(buffer.gpu is not None for buffer in buffers)
     if on_gpu == 0 and chosen is None:
         return None
     if on_gpu < len(buffers):
         raise Error("the buffers of a call, group or stream must all be on the GPU, or none")
+    platform = comm.accelerator[0] if comm.accelerator else "cuda"
+    for buffer in buffers:
+        if buffer.gpu and platform not in PLATFORMS[buffer.gpu]:
+            raise Error(
+                f"the buffers are on a {buffer.gpu} device, but this communicator is not; its "
+                f"`accelerator` must be one of: {', '.join(PLATFORMS[buffer.gpu])}"
+            )
     stream = DEFAULT_STREAM if chosen is None else chosen
     for producer in {buffer.producer for buffer in buffers}:
         if producer is not None and producer != stream:

@@ -7,6 +7,8 @@ Extras: TypeAlias = tuple[int, int | None, Sequence[int] | None, Sequence[int] |
 Call: TypeAlias = tuple[int, int, int, int, int, int, int, int, Extras | None]
 # Whether it is a send, peer, tag, address, bytes, and the buffer's owner.
 Letter: TypeAlias = tuple[bool, int | None, int, int, int, object]
+# What the setting says: a platform, and perhaps a device's number.
+Accelerator: TypeAlias = tuple[str, int | None] | None
 
 VERSION: str
 # Names, in the order of their numbers.
@@ -16,10 +18,12 @@ OPERATORS: list[str]
 
 @final
 class Setup:
+    accelerator: Accelerator
     def __init__(
         self, defaults: Sequence[tuple[str, str]], overrides: Sequence[tuple[str, str]]
     ) -> None:
         """The environment's settings come between the two."""
+    def changed(self, overrides: Sequence[tuple[str, str]]) -> Setup: ...
     def new_id(self) -> bytes: ...
     def join(
         self, read_id: Callable[[], bytes | None], rank: int, ranks: int, device: int | None
@@ -33,13 +37,15 @@ class Comm:
     ranks: int
     hosts: int
     device: int | None
+    accelerator: Accelerator
     def run(self, call: Call, stream: int | None) -> None:
         """Runs it on host memory, or enqueues it if there is a stream."""
     def run_all(self, calls: Sequence[Call], stream: int | None) -> None: ...
     def start(self, calls: Sequence[Call], stream: int | None, owners: object) -> Ticket: ...
     def order(self, earlier: int, later: int) -> None:
         """Has one stream wait for the work so far of another."""
-    def split(self, color: int | None, key: int) -> Comm | None: ...
+    def split(self, color: int | None, key: int, setup: Setup | None = None) -> Comm | None:
+        """Without `setup`, the part keeps these settings."""
     def shrink(self) -> Comm: ...
     def grow(self, id: bytes, ranks: int) -> Comm: ...
     def abort(self) -> None: ...
@@ -67,7 +73,6 @@ class View:
     bytes: int
     format: str
     item_bytes: int
-    device: int | None
     is_writable: bool
     is_contiguous: bool
     @staticmethod

@@ -9,6 +9,7 @@ use unisono_types::{Error, Result};
 
 use crate::call::RawCall;
 use crate::error::raise;
+use crate::joining::{Accelerator, Setup};
 use crate::ticket::Ticket;
 use crate::{lock, waiting};
 
@@ -25,6 +26,8 @@ pub(crate) struct Comm {
     hosts: usize,
     #[pyo3(get)]
     device: Option<usize>,
+    #[pyo3(get)]
+    accelerator: Accelerator,
 }
 
 #[pymethods]
@@ -64,17 +67,29 @@ impl Comm {
         })
     }
 
-    fn split(&self, py: Python<'_>, color: Option<u32>, key: i64) -> PyResult<Option<Self>> {
-        Ok(self.aside(py, move |comm| comm.split(color, key, comm.settings()))?.map(Self::from))
+    #[pyo3(signature = (color, key, setup = None))]
+    fn split(
+        &self,
+        py: Python<'_>,
+        color: Option<u32>,
+        key: i64,
+        setup: Option<&Setup>,
+    ) -> PyResult<Option<Self>> {
+        let settings = setup.map(|it| it.settings.clone());
+        let part = self.aside(py, move |comm| {
+            comm.split(color, key, settings.as_ref().unwrap_or(comm.settings()))
+        })?;
+        Ok(part.map(|part| Self::new(part, setup.map_or(self.accelerator, |it| it.accelerator))))
     }
 
     fn shrink(&self, py: Python<'_>) -> PyResult<Self> {
-        self.aside(py, Communicator::shrink).map(Self::from)
+        self.aside(py, Communicator::shrink).map(|it| Self::new(it, self.accelerator))
     }
 
     fn grow(&self, py: Python<'_>, id: &[u8], ranks: usize) -> PyResult<Self> {
         let id = UniqueId::from_bytes(id).map_err(raise)?;
-        self.aside(py, move |comm| comm.grow(&id, ranks, comm.settings())).map(Self::from)
+        self.aside(py, move |comm| comm.grow(&id, ranks, comm.settings()))
+            .map(|it| Self::new(it, self.accelerator))
     }
 
     fn abort(&self) {
@@ -95,6 +110,18 @@ impl Comm {
 }
 
 impl Comm {
+    pub(crate) fn new(comm: Communicator, accelerator: Accelerator) -> Self {
+        Self {
+            control: comm.control(),
+            rank: comm.rank(),
+            ranks: comm.ranks(),
+            hosts: comm.hosts(),
+            device: comm.device().map(|gpu| gpu.ordinal()),
+            accelerator,
+            shared: Arc::new(Some(comm).into()),
+        }
+    }
+
     pub(crate) fn surrender(&self, py: Python<'_>) -> Result<Communicator> {
         py.detach(|| lock(&self.shared).take().ok_or_else(closed))
     }
@@ -120,19 +147,6 @@ impl Comm {
             move || work(lock(&shared).as_ref().ok_or_else(closed)?),
             || self.abort(),
         )
-    }
-}
-
-impl From<Communicator> for Comm {
-    fn from(comm: Communicator) -> Self {
-        Self {
-            control: comm.control(),
-            rank: comm.rank(),
-            ranks: comm.ranks(),
-            hosts: comm.hosts(),
-            device: comm.device().map(|gpu| gpu.ordinal()),
-            shared: Arc::new(Some(comm).into()),
-        }
     }
 }
 

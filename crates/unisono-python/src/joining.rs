@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::prelude::*;
-use unisono_device::Device;
+use unisono_device::{Device, Platform};
 use unisono_runtime::{Communicator, Settings, UniqueId};
 use unisono_types::{Error, ErrorKind, Result};
 
@@ -14,24 +14,34 @@ use crate::error::raise;
 use crate::waiting::aside;
 
 type Pairs = Vec<(String, String)>;
+/// A platform's name, and a device's number if the setting has one.
+pub(crate) type Accelerator = Option<(&'static str, Option<usize>)>;
 
 /// The settings of a communicator that is yet to be made.
 #[pyclass(frozen, module = "unisono._native")]
-pub(crate) struct Setup(Settings);
+pub(crate) struct Setup {
+    pub(crate) settings: Settings,
+    #[pyo3(get)]
+    pub(crate) accelerator: Accelerator,
+}
 
 #[pymethods]
 impl Setup {
     #[new]
     fn new(defaults: Pairs, overrides: Pairs) -> PyResult<Self> {
-        let apply = |mut settings: Settings, pairs: Pairs| {
-            pairs.iter().try_for_each(|(name, value)| settings.set(name, value)).map(|()| settings)
-        };
-        let settings = apply(Settings::default(), defaults).and_then(Settings::overridden_by_env);
-        settings.and_then(|settings| apply(settings, overrides)).map(Self).map_err(raise)
+        let settings = apply(Settings::default(), &defaults).and_then(Settings::overridden_by_env);
+        let accelerator = std::env::var("UNISONO_ACCELERATOR").ok().and_then(|it| accelerator(&it));
+        Self { settings: settings.map_err(raise)?, accelerator }.changed(overrides)
+    }
+
+    fn changed(&self, overrides: Pairs) -> PyResult<Self> {
+        let settings = apply(self.settings.clone(), &overrides).map_err(raise)?;
+        let named = overrides.iter().rfind(|it| it.0.trim().eq_ignore_ascii_case("accelerator"));
+        Ok(Self { settings, accelerator: named.map_or(self.accelerator, |it| accelerator(&it.1)) })
     }
 
     fn new_id(&self) -> PyResult<[u8; 128]> {
-        UniqueId::with_settings(&self.0).map(|id| id.to_bytes()).map_err(raise)
+        UniqueId::with_settings(&self.settings).map(|id| id.to_bytes()).map_err(raise)
     }
 
     fn join(
@@ -42,7 +52,7 @@ impl Setup {
         ranks: usize,
         device: Option<usize>,
     ) -> PyResult<Comm> {
-        let (settings, is_interrupted) = (self.0.clone(), Arc::new(AtomicBool::new(false)));
+        let (settings, is_interrupted) = (self.settings.clone(), Arc::new(AtomicBool::new(false)));
         let flag = is_interrupted.clone();
         let alarm = Arc::new(move || flag.load(Relaxed).then(interrupted));
         let join = move || {
@@ -54,21 +64,38 @@ impl Setup {
                 open(device)?,
             )
         };
-        aside(py, join, || is_interrupted.store(true, Relaxed)).map(Comm::from)
+        aside(py, join, || is_interrupted.store(true, Relaxed)).map(|it| self.wrap(it))
     }
 
     fn join_launch(&self, py: Python<'_>, device: Option<usize>) -> PyResult<Comm> {
-        let settings = self.0.clone();
-        aside(py, move || Communicator::from_env(settings, open(device)?), || ()).map(Comm::from)
+        let settings = self.settings.clone();
+        let join = move || Communicator::from_env(settings, open(device)?);
+        aside(py, join, || ()).map(|it| self.wrap(it))
     }
 
     fn local(&self, py: Python<'_>, devices: Vec<Option<usize>>) -> PyResult<Vec<Comm>> {
-        let settings = self.0.clone();
+        let settings = self.settings.clone();
         let make = move || {
             Communicator::local(settings, devices.into_iter().map(open).collect::<Result<_>>()?)
         };
-        Ok(aside(py, make, || ())?.into_iter().map(Comm::from).collect())
+        Ok(aside(py, make, || ())?.into_iter().map(|it| self.wrap(it)).collect())
     }
+}
+
+impl Setup {
+    fn wrap(&self, comm: Communicator) -> Comm {
+        Comm::new(comm, self.accelerator)
+    }
+}
+
+fn apply(mut settings: Settings, pairs: &Pairs) -> Result<Settings> {
+    pairs.iter().try_for_each(|(name, value)| settings.set(name, value)).map(|()| settings)
+}
+
+/// What that setting says, which `Settings` checks but keeps to itself.
+fn accelerator(text: &str) -> Accelerator {
+    let (platform, number) = text.trim().split_once(':').unwrap_or((text.trim(), ""));
+    Some((platform.parse::<Platform>().ok()?.name(), number.trim().parse().ok()))
 }
 
 fn open(device: Option<usize>) -> Result<Option<Device>> {

@@ -7,10 +7,8 @@ use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-const DLPACK_CPU: i32 = 1;
-const DLPACK_CUDA: i32 = 2;
-const DLPACK_PINNED: i32 = 3;
-const DLPACK_MANAGED: i32 = 13;
+/// The CPU; CUDA and its pinned memory; ROCm and its pinned memory; CUDA's managed memory.
+const DLPACK_DEVICES: [i32; 6] = [1, 2, 3, 10, 11, 13];
 const DLPACK_READ_ONLY: u64 = 1;
 const DLPACK_COPIED: u64 = 2;
 
@@ -50,8 +48,6 @@ pub(crate) struct View {
     #[pyo3(get)]
     item_bytes: usize,
     #[pyo3(get)]
-    device: Option<i32>,
-    #[pyo3(get)]
     is_writable: bool,
     #[pyo3(get)]
     is_contiguous: bool,
@@ -70,7 +66,6 @@ impl View {
             bytes: buffer.len_bytes(),
             format: buffer.format().to_string_lossy().into(),
             item_bytes: buffer.item_size(),
-            device: None,
             is_writable: !buffer.readonly(),
             is_contiguous: buffer.is_c_contiguous(),
             _buffer: Some(buffer),
@@ -97,15 +92,11 @@ impl View {
             };
             (tensor, flags, list(tensor.shape), list(tensor.strides))
         };
-        let device = match tensor.device {
-            [DLPACK_CPU | DLPACK_PINNED, _] => None,
-            [DLPACK_CUDA | DLPACK_MANAGED, ordinal] => Some(ordinal),
-            [kind, _] => {
-                return Err(PyBufferError::new_err(format!(
-                    "DLPack's device type {kind} is not supported"
-                )));
-            }
-        };
+        let [kind, _] = tensor.device;
+        if !DLPACK_DEVICES.contains(&kind) {
+            let message = format!("DLPack's device type {kind} is not supported");
+            return Err(PyBufferError::new_err(message));
+        }
         let (items, item_bits) = (
             shape.iter().product::<i64>() as usize,
             usize::from(tensor.bits) * usize::from(tensor.lanes),
@@ -118,7 +109,6 @@ impl View {
             bytes: (items * item_bits).div_ceil(8),
             format: format!("{}:{item_bits}x{}", tensor.kind, tensor.lanes),
             item_bytes: item_bits.div_ceil(8),
-            device,
             is_writable: flags & (DLPACK_READ_ONLY | DLPACK_COPIED) == 0,
             is_contiguous: items == 0
                 || shape.iter().zip(strides).rev().try_fold(1, step).is_some(),
