@@ -1,6 +1,7 @@
 """Runs a function on the ranks of a process group."""
 
 import os
+import re
 import tempfile
 from datetime import timedelta
 
@@ -15,8 +16,16 @@ import unisono.torch  # noqa: E402, F401
 needs_gpu = pytest.mark.skipif(torch.cuda.device_count() == 0, reason="it needs a GPU")
 
 
-def job(body, ranks=3, layout="cpu", seconds=30):
-    """Calls `body(rank, device)`. In `mixed` rank 0 has no GPU, and in `hosts` it is apart."""
+def libraries_in(timeline):
+    """Those that have had a part in the calls of a `UNISONO_TRACE` file."""
+    return set(re.findall(r"[ /](gloo|\w+cl)\b", timeline.read_text()))
+
+
+def job(body, ranks=3, layout="cpu", seconds=30, prepare=lambda rank: None):
+    """Calls `body(rank, device)`. In `mixed` rank 0 has no GPU, and in `hosts` it is apart.
+
+    Each rank first calls `prepare`, which may return another device for it.
+    """
     with tempfile.TemporaryDirectory() as folder:
 
         def run(rank):
@@ -24,9 +33,10 @@ def job(body, ranks=3, layout="cpu", seconds=30):
             has_gpu = layout == "cuda" or (layout == "mixed" and rank > 0)
             os.environ["UNISONO_DEVICE"] = "auto" if has_gpu else "cpu"
             os.environ["UNISONO_HOST_ID"] = "apart" if layout == "hosts" and rank == 0 else ""
+            device = prepare(rank) or torch.device("cuda:0" if has_gpu else "cpu")
             where = {"init_method": f"file://{folder}/store", "rank": rank, "world_size": ranks}
             dist.init_process_group("unisono", timeout=timedelta(seconds=seconds), **where)
-            result = body(rank, torch.device("cuda:0" if has_gpu else "cpu"))
+            result = body(rank, device)
             if dist.is_initialized():
                 dist.destroy_process_group()
             return result

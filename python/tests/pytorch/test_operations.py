@@ -275,6 +275,14 @@ def functional_collectives(rank, device):
     same(scattered + 0, total(6).chunk(RANKS)[rank])
 
 
+def every_operation(rank, device):
+    """Functional collectives are left out: they add no call of ours, but seconds of imports."""
+    for body in CHECKS:
+        if body.__name__ != "functional_collectives":
+            body(rank, device)
+            dist.barrier()
+
+
 @pytest.mark.parametrize("layout", ["cpu", "hosts"])
 @pytest.mark.parametrize("body", CHECKS)
 def test_on_cpus(body, layout):

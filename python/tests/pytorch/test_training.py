@@ -1,5 +1,7 @@
 """Each kind of parallelism gives the losses of one process."""
 
+import functools
+
 import pytest
 from jobs import dist, job, needs_gpu, torch
 
@@ -35,9 +37,8 @@ def mesh(device):
 
 
 def ddp(rank, device):
-    return train(
-        nn.parallel.DistributedDataParallel(new_model(device)), device, slice(rank, None, 2)
-    )
+    model = nn.parallel.DistributedDataParallel(new_model(device))
+    return train(model, device, slice(rank, None, dist.get_world_size()))
 
 
 def fsdp2(rank, device):
@@ -71,6 +72,17 @@ def pipeline(rank, device):
     return losses
 
 
+@functools.cache
+def losses_of_one_process():
+    return job(lambda _, device: train(new_model(device), device), ranks=1)[0]
+
+
+def check_losses(by_rank):
+    reference = losses_of_one_process()
+    mean = [sum(losses) / len(losses) for losses in zip(*by_rank, strict=True)]
+    assert mean == pytest.approx(reference, rel=1e-5) and reference[-1] < 0.9 * reference[0]
+
+
 ON_GPU = [(it, "cuda") for it in (ddp, fsdp2, tensor_parallel, pipeline)] + [(ddp, "mixed")]
 
 
@@ -80,6 +92,4 @@ ON_GPU = [(it, "cuda") for it in (ddp, fsdp2, tensor_parallel, pipeline)] + [(dd
     + [pytest.param(*it, marks=needs_gpu) for it in ON_GPU],
 )
 def test_it_matches_one_process(body, layout):
-    [reference] = job(lambda _, device: train(new_model(device), device), ranks=1)
-    mean = [sum(losses) / 2 for losses in zip(*job(body, ranks=2, layout=layout), strict=True)]
-    assert mean == pytest.approx(reference, rel=1e-5) and reference[-1] < 0.9 * reference[0]
+    check_losses(job(body, ranks=2, layout=layout))

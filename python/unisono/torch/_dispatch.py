@@ -12,6 +12,7 @@ import torch
 from unisono._error import Error
 from unisono._native import Ticket
 from unisono.torch._batches import Batches, Message
+from unisono.torch._devices import module_of
 from unisono.torch._errors import translate
 from unisono.torch._links import Links
 from unisono.torch._transfer import Transfer
@@ -62,11 +63,9 @@ class Dispatcher:
 
     def issue(self, transfer: Transfer, is_async: bool) -> Any:
         """A synchronous call has no work to wait for, as with NCCL."""
-        if transfer.device.type == "cuda":
+        if transfer.device.type != "cpu":
             lane = self.links.lane(transfer.device)
             return lane.start(transfer) if is_async else lane.run(transfer)
-        if transfer.device.type != "cpu":
-            raise Error(f"tensors on {transfer.device.type} are not supported", "unsupported")
         comm = self.links.on_host()
         if is_async:
             ticket = comm.start(transfer.calls, None, transfer.held)
@@ -114,12 +113,12 @@ class Dispatcher:
 
     def _goes_on_stream(self, message: Message) -> bool:
         """Both ends must decide alike. What a stream cannot match goes through host memory."""
-        return message.tensor.is_cuda and message.tag == 0 and not self.links.is_mixed
+        return not message.tensor.is_cpu and message.tag == 0 and not self.links.is_mixed
 
     def _peer_of(self, message: Message) -> int:
         if message.peer is None:
             raise Error(
-                "to receive a CUDA tensor from any source, give both ends a tag other than 0",
+                "to receive a GPU tensor from any source, give both ends a tag other than 0",
                 "unsupported",
             )
         if not 0 <= message.peer < self.links.ranks:
@@ -129,7 +128,7 @@ class Dispatcher:
     def _on_pairs_stream(self, transfer: Transfer, message: Message) -> Any:
         peer = self._peer_of(message)
         if peer == self.links.rank:
-            raise Error("a CUDA tensor goes from a rank to itself only in batch_isend_irecv")
+            raise Error("a GPU tensor goes from a rank to itself only in batch_isend_irecv")
         _add(transfer, message, int(peer > self.links.rank))
         return self.links.lane(transfer.device, peer).start(transfer)
 
@@ -148,7 +147,7 @@ class Dispatcher:
                     torch.empty(tensor.numel(), dtype=tensor.dtype, device="cpu"), [tensor]
                 )
                 # The copy may be made by another thread, and so on another stream.
-                torch.cuda.current_stream(tensor.device).synchronize()
+                module_of(tensor.device).current_stream(tensor.device).synchronize()
             letters.append((is_outgoing, peer, tag, block.data_ptr(), block.nbytes, block))
         return HostWork(self.links.mail.start(letters), transfer, Waiter(), set())
 

@@ -74,7 +74,7 @@ def reduction(like: torch.Tensor, op: Any) -> Reduction:
     if kind != ReduceOp.PREMUL_SUM:
         return plain
     plain, factor = plain._replace(operator=OPERATOR["pre-mul-sum"]), op.__getstate__()[1]
-    if isinstance(factor, torch.Tensor) and factor.is_cuda and like.is_cuda:
+    if isinstance(factor, torch.Tensor) and not factor.is_cpu and not like.is_cpu:
         return plain._replace(device_scalar=factor.to(like.device, real))
     bits = (
         torch.tensor([float(factor)], dtype=torch.float64, device="cpu").to(real).view(torch.uint8)

@@ -15,6 +15,8 @@ import torch
 from unisono._error import Error
 from unisono._native import Comm, Mail, Setup
 from unisono._numbers import BYTES, KIND, SUM
+from unisono._torch_entry import device_types
+from unisono.torch import _devices as devices
 from unisono.torch._work import Lane
 
 
@@ -29,22 +31,24 @@ class Links:
         self._making = threading.Lock()
         self._lanes: dict[int | None, Lane] = {}
 
-        self._host = self._join("host", rank, ranks, None)
-        twin = self._host.split(0, rank)
-        assert twin is not None
-        self.mail = Mail(twin)
-        has_gpu = (
-            os.environ.get("UNISONO_DEVICE", "").lower() != "cpu" and torch.cuda.device_count() > 0
-        )
-        self._has_gpu = has_gpu
-        self.is_mixed = len(set(self._all_gather(has_gpu))) > 1
-        """Some ranks have a GPU and some have none, so any call may match one on the other kind."""
+        is_cpu_rank = os.environ.get("UNISONO_DEVICE", "").lower() == "cpu"
+        self._device_type = None if is_cpu_rank else devices.own_type()
+        # Tags need a communicator that no library runs.
+        bare = self._setup.changed([("accelerator", "none"), ("island_library", "none")])
+        first = self._join("host", rank, ranks, bare, None)
+        self.is_mixed = len(set(_all_gather(first, self._device_type is not None))) > 1
+        """Some ranks have a GPU and some have none, so any call may match one on the other kind.
+
+        Whose GPUs they are makes no difference.
+        """
+        self._host = None if self.is_mixed else first.split(0, rank, self._place(None)[0])
+        self.mail = Mail(first)
 
     def on_host(self) -> Comm:
         """The communicator for collectives on CPU tensors."""
-        if not self.is_mixed:
+        if self._host is not None:
             return self._host
-        device = torch.device("cuda", torch.cuda.current_device()) if self._has_gpu else None
+        device = devices.current(self._device_type) if self._device_type else None
         return (self._lanes.get(None) or self.lane(device)).comm
 
     def lane(self, device: torch.device | None, peer: int | None = None) -> Lane:
@@ -58,7 +62,7 @@ class Links:
         if lane.device != device:
             raise Error(
                 f"the tensor is on {device}, but this group has used {lane.device}; a rank has "
-                "one GPU, so call torch.cuda.set_device before the first collective"
+                f"one GPU, so call torch.{self._device_type}.set_device before the first collective"
             )
         return lane
 
@@ -93,17 +97,34 @@ class Links:
                 comm.close()
 
     def _comms(self) -> list[Comm]:
-        return [self._host, *(lane.comm for lane in list(self._lanes.values()))]
+        """In an order that all ranks share, since a library may wait for peers to end one."""
+        on_host = [] if self._host is None else [self._host]
+        peers = sorted(self._lanes.copy(), key=lambda peer: -1 if peer is None else peer)
+        return [*on_host, *(self._lanes[peer].comm for peer in peers)]
+
+    def _place(self, device: torch.device | None) -> tuple[Setup, int | None]:
+        """The settings of a communicator on `device`, and its number if it is NVIDIA's."""
+        if device is None:
+            return self._setup.changed([("accelerator", "none")]), None
+        if device.type not in device_types():
+            raise Error(f"tensors on {device.type} are not supported", "unsupported")
+        if self._device_type is None:
+            raise Error(f"the tensor is on {device}, but UNISONO_DEVICE=cpu")
+        platform, number = self._setup.accelerator or (devices.platform_of(device.type), None)
+        if number not in (None, device.index):
+            raise Error(f"the tensor is on {device}, but UNISONO_ACCELERATOR={platform}:{number}")
+        if platform is None:
+            return self._setup, device.index
+        setup = self._setup.changed([("accelerator", f"{platform}:{device.index}")])
+        return setup, device.index if platform == "cuda" else None
 
     def _new_lane(self, device: torch.device | None, peer: int | None) -> Lane:
-        if device is not None and not self._has_gpu:
-            raise Error(f"the tensor is on {device}, but UNISONO_DEVICE=cpu")
-        index = None if device is None else device.index
+        place = self._place(device)
         try:
             if peer is None:
-                return Lane(self._join("gpu", self.rank, self.ranks, index), device)
+                return Lane(self._join("gpu", self.rank, self.ranks, *place), device)
             pair = sorted([self.rank, peer])
-            return Lane(self._join(f"pair {pair}", pair.index(self.rank), 2, index), device)
+            return Lane(self._join(f"pair {pair}", pair.index(self.rank), 2, *place), device)
         except Error as error:
             hint = (
                 "All ranks must take part in a group's first collective or batch on a GPU, and "
@@ -115,22 +136,23 @@ class Links:
             message = f"{error}. {hint}" if error.kind == "timeout" else str(error)
             raise Error(message, error.kind, error.rank) from None
 
-    def _join(self, purpose: str, rank: int, ranks: int, device: int | None) -> Comm:
+    def _join(self, purpose: str, rank: int, ranks: int, setup: Setup, device: int | None) -> Comm:
         key = f"unisono/{purpose}"
         if rank == 0:
-            own = self._setup.new_id()
+            own = setup.new_id()
             self._store.set(key, own)
-            return self._setup.join(lambda: own, rank, ranks, device)
+            return setup.join(lambda: own, rank, ranks, device)
 
         # It is read again for each try, since an earlier group of this name may have left one.
         def read() -> bytes | None:
             return self._store.get(key) if self._store.check([key]) else None
 
-        return self._setup.join(read, rank, ranks, device)
+        return setup.join(read, rank, ranks, device)
 
-    def _all_gather(self, flag: bool) -> list[int]:
-        flags = torch.full((self.ranks,), flag, dtype=torch.uint8, device="cpu")
-        start = flags.data_ptr()
-        call = KIND["all-gather"], BYTES, start + self.rank, 1, start, self.ranks, SUM, 0, None
-        self._host.run(call, None)
-        return flags.tolist()
+
+def _all_gather(comm: Comm, flag: bool) -> list[int]:
+    flags = torch.full((comm.ranks,), flag, dtype=torch.uint8, device="cpu")
+    start = flags.data_ptr()
+    call = KIND["all-gather"], BYTES, start + comm.rank, 1, start, comm.ranks, SUM, 0, None
+    comm.run(call, None)
+    return flags.tolist()

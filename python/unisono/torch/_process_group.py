@@ -12,6 +12,7 @@ import torch
 import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
 
+from unisono._torch_entry import device_types
 from unisono.torch._batches import Message
 from unisono.torch._operations import NAME, Operations, only
 from unisono.torch._transfer import Tensors
@@ -64,7 +65,7 @@ class UnisonoProcessGroup(Operations, dist.ProcessGroup):  # type: ignore[misc, 
 
     @property
     def _device_types(self) -> list[torch.device]:
-        return [torch.device("cpu"), torch.device("cuda")]
+        return [torch.device(it) for it in device_types()]
 
     # With a bound device, a device mesh would insist on splitting the group.
     bound_device_id = property(lambda self: None, lambda self, device: None)  # type: ignore[assignment, unused-ignore]

@@ -9,6 +9,7 @@ import torch
 
 from unisono._error import Error
 from unisono._numbers import BYTES, KIND, SUM
+from unisono.torch._devices import check_npu_format
 from unisono.torch._elements import TYPES, Reduction
 
 if TYPE_CHECKING:
@@ -119,6 +120,8 @@ class Transfer:
                 raise Error(f"only dense tensors are supported, not {tensor.layout}", "unsupported")
             if tensor.device != self.device:
                 raise Error(f"one tensor is on {tensor.device}, and another on {self.device}")
+            if not tensor.is_cpu and tensor.device.type == "npu":
+                check_npu_format(tensor)
             if tensor.dtype != tensors[0].dtype:
                 raise Error(f"one tensor is {tensor.dtype}, and another {tensors[0].dtype}")
         return dtype or tensors[0].dtype

@@ -15,6 +15,7 @@ import torch.distributed as dist
 
 from unisono._error import Error
 from unisono._native import Comm, Ticket
+from unisono.torch._devices import handle_name, module_of
 from unisono.torch._errors import translate
 from unisono.torch._transfer import Transfer
 from unisono.torch._waiter import Waiter
@@ -142,25 +143,29 @@ class Lane:
 
     def __init__(self, comm: Comm, device: torch.device | None) -> None:
         self.comm, self.device = comm, device
-        self.stream: Any = None if device is None else torch.cuda.Stream(device)
+        self.stream: Any = None
+        if device is not None:
+            self.module, self._handle = module_of(device), handle_name(device)
+            self.stream = self.module.Stream(device)
         self._unfinished: deque[tuple[Any, list[torch.Tensor]]] = deque()
 
     def run(self, transfer: Transfer) -> None:
         """Enqueues it on the current stream."""
-        self.comm.run_all(transfer.calls, torch.cuda.current_stream(self.device).cuda_stream)
+        stream = self.module.current_stream(self.device)
+        self.comm.run_all(transfer.calls, getattr(stream, self._handle))
         transfer.finish()
 
     def start(self, transfer: Transfer) -> StreamWork:
         """Enqueues it on our stream, after the work so far of the current one."""
-        origin = torch.cuda.current_stream(self.device)
+        origin = self.module.current_stream(self.device)
         self.stream.wait_stream(origin)
-        self.comm.run_all(transfer.calls, self.stream.cuda_stream)
+        self.comm.run_all(transfer.calls, getattr(self.stream, self._handle))
         if transfer.copies:
-            with torch.cuda.stream(self.stream):
+            with self.module.stream(self.stream):
                 transfer.finish()
         ended = self.stream.record_event()
         # The allocator knows nothing of our stream, so tensors are held until their own has waited.
-        if not torch.cuda.is_current_stream_capturing():
+        if not self.module.is_current_stream_capturing():
             while self._unfinished and (
                 not self._unfinished[0][1] or self._unfinished[0][0].query()
             ):
@@ -170,7 +175,7 @@ class Lane:
 
     def synchronize(self) -> None:
         if self.stream is not None:
-            torch.cuda.current_stream(self.device).synchronize()
+            self.module.current_stream(self.device).synchronize()
             self.stream.synchronize()
             self._unfinished.clear()
 
@@ -194,7 +199,7 @@ class StreamWork(dist.Work):
         return True
 
     def synchronize(self) -> None:
-        stream = torch.cuda.current_stream(self._lane.device)
+        stream = self._lane.module.current_stream(self._lane.device)
         stream.wait_event(self._ended)
         # The allocator would hand their memory to the stream that issued the call.
         if stream == self._origin:
@@ -213,7 +218,7 @@ class StreamWork(dist.Work):
         if self._future is None:
             assert self._lane.device is not None
             self._future = torch.futures.Future(devices=[self._lane.device])
-            with torch.cuda.stream(self._lane.stream):
+            with self._lane.module.stream(self._lane.stream):
                 self._future.set_result(self._transfer.results)
         return self._future
 
