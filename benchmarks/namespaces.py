@@ -67,7 +67,9 @@ def new_host(number: int) -> Iterator[Host]:
 
 
 def join(first: Host, second: Host) -> None:
-    first.shell(f"ip link add {first.interface} type veth peer {second.interface} netns {second.pid}")
+    first.shell(
+        f"ip link add {first.interface} type veth peer {second.interface} netns {second.pid}"
+    )
     for host in first, second:
         host.shell(
             f"""ip link set {host.interface} addrgenmode none

@@ -206,7 +206,13 @@ def startup(arguments: argparse.Namespace) -> Part:
     )
 
 
-PARTS = {"shaped": shaped, "striped": striped, "unshaped": unshaped, "streams": streams, "startup": startup}
+PARTS = {
+    "shaped": shaped,
+    "striped": striped,
+    "unshaped": unshaped,
+    "streams": streams,
+    "startup": startup,
+}
 
 
 def main() -> None:
