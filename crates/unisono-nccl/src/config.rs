@@ -55,8 +55,16 @@ impl Options {
 
     /// As [`Self::read`], but these if `config` is null.
     pub(crate) unsafe fn or_read(&self, config: *const CommConfig) -> Outcome<Self> {
+        if config.is_null() {
+            return Ok(self.clone());
+        }
         // SAFETY: as in `read`.
-        if config.is_null() { Ok(self.clone()) } else { unsafe { Self::read(config) } }
+        let mut options = unsafe { Self::read(config)? };
+        // A rank's device is that of its parent.
+        if self.settings.accelerator().is_none() {
+            options.settings.set("accelerator", "none")?;
+        }
+        Ok(options)
     }
 }
 

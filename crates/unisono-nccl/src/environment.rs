@@ -179,12 +179,17 @@ pub(crate) fn agreed_id() -> Outcome<Option<UniqueId>> {
     id.map_err(|cause| Failure::argument(format_args!("NCCL_COMM_ID: {cause}")))
 }
 
+pub(crate) fn demands_cpu() -> bool {
+    variable("UNISONO_DEVICE").is_some_and(|text| text.eq_ignore_ascii_case("cpu"))
+}
+
 /// Whether communicators take the pointers of a runtime that is not NVIDIA's.
 pub(crate) fn names_other_vendor() -> bool {
     let platform = |text: String| text.split(':').next()?.parse().ok();
-    variable("UNISONO_ACCELERATOR")
-        .and_then(platform)
-        .is_some_and(|it: Platform| it != Platform::Cuda)
+    !demands_cpu()
+        && variable("UNISONO_ACCELERATOR")
+            .and_then(platform)
+            .is_some_and(|it: Platform| it != Platform::Cuda)
 }
 
 /// Whether communicators and memory are on GPUs unless the call says otherwise.

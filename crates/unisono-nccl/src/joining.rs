@@ -49,7 +49,7 @@ export! {
     #[twin(false)]
     fn unisonoCommInitFromEnv(comm: *mut Handle, device: c_int, config: *const CommConfig) {
         abi::write("comm", comm, Handle::NULL)?;
-        bear(comm, Options::read(config)?, gpu(device)?, |it| Communicator::from_env(it.options.settings.clone(), it.gpu.clone()))
+        bear(comm, options_on(device, config)?, gpu(device)?, |it| Communicator::from_env(it.options.settings.clone(), it.gpu.clone()))
     }
 
     fn ncclCommInitAll(comms: *mut Handle, count: c_int, devices: *const c_int) {
@@ -61,7 +61,7 @@ export! {
             Ok(prefers_gpus.then(|| Device::open(number)).transpose()?)
         };
         let gpus: Vec<_> = (0..count).map(open).collect::<Outcome<_>>()?;
-        let options = Options::read(std::ptr::null())?;
+        let options = options_on(DEFAULT_DEVICE, std::ptr::null())?;
         for (rank, comm) in Communicator::local(options.settings.clone(), gpus)?.into_iter().enumerate() {
             let handle = Handle::open(options.clone(), comm.device().cloned())?;
             handle.fill(comm)?;
@@ -78,6 +78,16 @@ pub(crate) fn gpu(device: c_int) -> Outcome<Option<Device>> {
         DEFAULT_DEVICE => Ok(environment::prefers_gpus()?.then(Device::current).transpose()?),
         _ => Ok(Some(Device::open(abi::natural("device", device)?)?)),
     }
+}
+
+/// A rank that is asked to be on the CPU has no other vendor's device either.
+unsafe fn options_on(device: c_int, config: *const CommConfig) -> Outcome<Options> {
+    // SAFETY: the caller's pointer is valid.
+    let mut options = unsafe { Options::read(config)? };
+    if device == CPU || (device == DEFAULT_DEVICE && environment::demands_cpu()) {
+        options.settings.set("accelerator", "none")?;
+    }
+    Ok(options)
 }
 
 pub(crate) unsafe fn join(
@@ -97,7 +107,7 @@ pub(crate) unsafe fn join(
             )));
         }
         let (id, place): (UniqueId, _) = (id.parse()?, (rank as usize, ranks as usize));
-        bear(comm, Options::read(config)?, gpu(device)?, move |profile| {
+        bear(comm, options_on(device, config)?, gpu(device)?, move |profile| {
             Communicator::join_unless(
                 profile.alarm(),
                 &mut || Ok(Some(id.clone())),

@@ -86,7 +86,15 @@ fn an_accelerators_memory_is_touched_only_through_its_runtime() {
         let (mut comm, mut op) = (0, 0);
         call!(ours.ncclMemAlloc(&mut comm => *mut usize, 8 => usize) == INVALID_USAGE);
         call!(ours.ncclCommInitAll(&mut comm => *mut usize, 1 => c_int, 0 => usize));
-        ["UNISONO_ACCELERATOR", "UNISONO_RUNTIME_PATH"]
+        let (mut on_cpu, mut number) = (0, 5);
+        std::env::set_var("UNISONO_DEVICE", "cpu");
+        call!(ours.ncclCommInitAll(&mut on_cpu => *mut usize, 1 => c_int, 0 => usize));
+        call!(ours.ncclBroadcast(
+            &9 => *const i32, &mut number => *mut i32, 1 => usize, INT32 => c_int, 0 => c_int,
+            on_cpu => usize, 0 => usize
+        ));
+        assert_eq!(number, 9);
+        ["UNISONO_ACCELERATOR", "UNISONO_DEVICE", "UNISONO_RUNTIME_PATH"]
             .into_iter()
             .for_each(|it| std::env::remove_var(it));
         call!(ours.ncclRedOpCreatePreMulSum(

@@ -9,7 +9,7 @@ use unisono_types::{Error, Result};
 
 use crate::call::RawCall;
 use crate::error::raise;
-use crate::joining::{Accelerator, Setup};
+use crate::joining::{Accelerator, Setup, accelerator};
 use crate::ticket::Ticket;
 use crate::{lock, waiting};
 
@@ -75,21 +75,20 @@ impl Comm {
         key: i64,
         setup: Option<&Setup>,
     ) -> PyResult<Option<Self>> {
-        let settings = setup.map(|it| it.settings.clone());
+        let settings = setup.map(|it| it.0.clone());
         let part = self.aside(py, move |comm| {
             comm.split(color, key, settings.as_ref().unwrap_or(comm.settings()))
         })?;
-        Ok(part.map(|part| Self::new(part, setup.map_or(self.accelerator, |it| it.accelerator))))
+        Ok(part.map(Self::from))
     }
 
     fn shrink(&self, py: Python<'_>) -> PyResult<Self> {
-        self.aside(py, Communicator::shrink).map(|it| Self::new(it, self.accelerator))
+        self.aside(py, Communicator::shrink).map(Self::from)
     }
 
     fn grow(&self, py: Python<'_>, id: &[u8], ranks: usize) -> PyResult<Self> {
         let id = UniqueId::from_bytes(id).map_err(raise)?;
-        self.aside(py, move |comm| comm.grow(&id, ranks, comm.settings()))
-            .map(|it| Self::new(it, self.accelerator))
+        self.aside(py, move |comm| comm.grow(&id, ranks, comm.settings())).map(Self::from)
     }
 
     fn abort(&self) {
@@ -110,18 +109,6 @@ impl Comm {
 }
 
 impl Comm {
-    pub(crate) fn new(comm: Communicator, accelerator: Accelerator) -> Self {
-        Self {
-            control: comm.control(),
-            rank: comm.rank(),
-            ranks: comm.ranks(),
-            hosts: comm.hosts(),
-            device: comm.device().map(|gpu| gpu.ordinal()),
-            accelerator,
-            shared: Arc::new(Some(comm).into()),
-        }
-    }
-
     pub(crate) fn surrender(&self, py: Python<'_>) -> Result<Communicator> {
         py.detach(|| lock(&self.shared).take().ok_or_else(closed))
     }
@@ -147,6 +134,20 @@ impl Comm {
             move || work(lock(&shared).as_ref().ok_or_else(closed)?),
             || self.abort(),
         )
+    }
+}
+
+impl From<Communicator> for Comm {
+    fn from(comm: Communicator) -> Self {
+        Self {
+            control: comm.control(),
+            rank: comm.rank(),
+            ranks: comm.ranks(),
+            hosts: comm.hosts(),
+            device: comm.device().map(|gpu| gpu.ordinal()),
+            accelerator: accelerator(comm.settings()),
+            shared: Arc::new(Some(comm).into()),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::prelude::*;
-use unisono_device::{Device, Platform};
+use unisono_device::Device;
 use unisono_runtime::{Communicator, Settings, UniqueId};
 use unisono_types::{Error, ErrorKind, Result};
 
@@ -19,29 +19,27 @@ pub(crate) type Accelerator = Option<(&'static str, Option<usize>)>;
 
 /// The settings of a communicator that is yet to be made.
 #[pyclass(frozen, module = "unisono._native")]
-pub(crate) struct Setup {
-    pub(crate) settings: Settings,
-    #[pyo3(get)]
-    pub(crate) accelerator: Accelerator,
-}
+pub(crate) struct Setup(pub(crate) Settings);
 
 #[pymethods]
 impl Setup {
     #[new]
     fn new(defaults: Pairs, overrides: Pairs) -> PyResult<Self> {
         let settings = apply(Settings::default(), &defaults).and_then(Settings::overridden_by_env);
-        let accelerator = std::env::var("UNISONO_ACCELERATOR").ok().and_then(|it| accelerator(&it));
-        Self { settings: settings.map_err(raise)?, accelerator }.changed(overrides)
+        Self(settings.map_err(raise)?).changed(overrides)
     }
 
     fn changed(&self, overrides: Pairs) -> PyResult<Self> {
-        let settings = apply(self.settings.clone(), &overrides).map_err(raise)?;
-        let named = overrides.iter().rfind(|it| it.0.trim().eq_ignore_ascii_case("accelerator"));
-        Ok(Self { settings, accelerator: named.map_or(self.accelerator, |it| accelerator(&it.1)) })
+        apply(self.0.clone(), &overrides).map(Self).map_err(raise)
+    }
+
+    #[getter]
+    fn accelerator(&self) -> Accelerator {
+        accelerator(&self.0)
     }
 
     fn new_id(&self) -> PyResult<[u8; 128]> {
-        UniqueId::with_settings(&self.settings).map(|id| id.to_bytes()).map_err(raise)
+        UniqueId::with_settings(&self.0).map(|id| id.to_bytes()).map_err(raise)
     }
 
     fn join(
@@ -52,7 +50,7 @@ impl Setup {
         ranks: usize,
         device: Option<usize>,
     ) -> PyResult<Comm> {
-        let (settings, is_interrupted) = (self.settings.clone(), Arc::new(AtomicBool::new(false)));
+        let (settings, is_interrupted) = (self.0.clone(), Arc::new(AtomicBool::new(false)));
         let flag = is_interrupted.clone();
         let alarm = Arc::new(move || flag.load(Relaxed).then(interrupted));
         let join = move || {
@@ -64,27 +62,21 @@ impl Setup {
                 open(device)?,
             )
         };
-        aside(py, join, || is_interrupted.store(true, Relaxed)).map(|it| self.wrap(it))
+        aside(py, join, || is_interrupted.store(true, Relaxed)).map(Comm::from)
     }
 
     fn join_launch(&self, py: Python<'_>, device: Option<usize>) -> PyResult<Comm> {
-        let settings = self.settings.clone();
+        let settings = self.0.clone();
         let join = move || Communicator::from_env(settings, open(device)?);
-        aside(py, join, || ()).map(|it| self.wrap(it))
+        aside(py, join, || ()).map(Comm::from)
     }
 
     fn local(&self, py: Python<'_>, devices: Vec<Option<usize>>) -> PyResult<Vec<Comm>> {
-        let settings = self.settings.clone();
+        let settings = self.0.clone();
         let make = move || {
             Communicator::local(settings, devices.into_iter().map(open).collect::<Result<_>>()?)
         };
-        Ok(aside(py, make, || ())?.into_iter().map(|it| self.wrap(it)).collect())
-    }
-}
-
-impl Setup {
-    fn wrap(&self, comm: Communicator) -> Comm {
-        Comm::new(comm, self.accelerator)
+        Ok(aside(py, make, || ())?.into_iter().map(Comm::from).collect())
     }
 }
 
@@ -92,10 +84,8 @@ fn apply(mut settings: Settings, pairs: &Pairs) -> Result<Settings> {
     pairs.iter().try_for_each(|(name, value)| settings.set(name, value)).map(|()| settings)
 }
 
-/// What that setting says, which `Settings` checks but keeps to itself.
-fn accelerator(text: &str) -> Accelerator {
-    let (platform, number) = text.trim().split_once(':').unwrap_or((text.trim(), ""));
-    Some((platform.parse::<Platform>().ok()?.name(), number.trim().parse().ok()))
+pub(crate) fn accelerator(settings: &Settings) -> Accelerator {
+    settings.accelerator().map(|(platform, number)| (platform.name(), number))
 }
 
 fn open(device: Option<usize>) -> Result<Option<Device>> {

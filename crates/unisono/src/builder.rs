@@ -60,7 +60,15 @@ impl CommunicatorBuilder {
     /// | `gpu_specialise` | `auto`, `off` | With `off`, no kernel is compiled for a call that repeats. |
     /// | `interface` | `auto`, or such as `eth0,ib` or `^docker` | The network interfaces on which to listen. |
     /// | `ports` | `auto`, or such as `5000-5015` | The TCP ports, of which each process takes one. |
-    /// | `tcp_streams` | `auto`, 1 to 16 | The connections to each rank of another host. |
+    /// | `tcp_streams` | `auto`, 1 to 16 | The connections to each rank of another host, on each link. |
+    /// | `link_speeds` | `auto`, or such as `eth0=1G` | NICs' speeds, where the system's are absent or wrong. |
+    /// | `rdma` | `auto`, `off`, or such as `mlx5` | The RDMA ports to use. |
+    /// | `rdma_gid`, `rdma_traffic_class` | a number | The index of each port's address, and the class of RoCE packets. |
+    /// | `net_plugin` | a file or a name | A network plugin that was written for NCCL. |
+    /// | `island` | a name | Ranks that differ in it are in different islands. |
+    /// | `island_library` | `auto`, `none`, `nccl`, `rccl`, `mpi` and others | What runs the rank's island. |
+    /// | `nccl_path` and so on, `runtime_path` | a file or folder | Where a library, or the accelerator's runtime, is. |
+    /// | `accelerator` | `none`, or such as `hip:0` | Another vendor's device, for [`AcceleratorSlice`](crate::AcceleratorSlice). |
     /// | `host_id` | any text | Ranks that differ in it never share memory. |
     /// | `secret` | any text | The job's secret, where a launcher gives only an address. |
     /// | `trace` | a path | Where to write a timeline that Perfetto opens. |

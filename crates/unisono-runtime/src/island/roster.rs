@@ -196,8 +196,8 @@ mod tests {
         let (cpu, named) = (Candidate::default(), |it| Candidate { name: "b".into(), ..it });
         let groups = |all: &[Candidate]| undecided_groups(all).concat();
         assert_eq!(groups(&[gpu(0, true), cpu.clone(), gpu(1, true), cpu.clone()]), [0, 2]);
-        assert_eq!(groups(&[gpu(0, true), gpu(1, true), gpu(0, true)]), []);
-        assert_eq!(groups(&[gpu(0, true), gpu(1, false), cpu]), []);
+        assert!(groups(&[gpu(0, true), gpu(1, true), gpu(0, true)]).is_empty());
+        assert!(groups(&[gpu(0, true), gpu(1, false), cpu]).is_empty());
         assert_eq!(groups(&[gpu(0, true), named(gpu(0, true)), named(gpu(1, true))]), [1, 2]);
     }
 

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use unisono_compute::Simd;
+use unisono_device::Platform;
 use unisono_schedule::{Algorithm, Protocol};
 use unisono_transport::Network;
 use unisono_types::{Error, Result, named_enum, parse_name};
@@ -128,6 +129,11 @@ impl Settings {
             ("gpu-path", self.gpu_path.map(GpuPath::name)),
         ];
         values.map(|(name, value)| (variable(name), value.unwrap_or("auto").into())).into()
+    }
+
+    /// The platform that `UNISONO_ACCELERATOR` names, and the device's number if it has one.
+    pub fn accelerator(&self) -> Option<(Platform, Option<usize>)> {
+        self.islands.accelerator
     }
 
     /// Whether they say how Unisono itself is to perform a call.
