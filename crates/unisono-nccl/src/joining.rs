@@ -56,14 +56,15 @@ export! {
         abi::present("comms", comms)?;
         let (count, prefers_gpus) = (abi::natural("ndev", count)?, environment::prefers_gpus()?);
         let listed = abi::slice("devlist", devices, count).ok();
+        let options = options_on(DEFAULT_DEVICE, std::ptr::null())?;
         let open = |rank: usize| {
             let number = listed.map_or(Ok(rank), |list| abi::natural("devlist", list[rank]))?;
-            Ok(prefers_gpus.then(|| Device::open(number)).transpose()?)
+            let gpu = prefers_gpus.then(|| Device::open(number)).transpose()?;
+            Ok((options.settings.clone().on_accelerator(number), gpu))
         };
-        let gpus: Vec<_> = (0..count).map(open).collect::<Outcome<_>>()?;
-        let options = options_on(DEFAULT_DEVICE, std::ptr::null())?;
-        for (rank, comm) in Communicator::local(options.settings.clone(), gpus)?.into_iter().enumerate() {
-            let handle = Handle::open(options.clone(), comm.device().cloned())?;
+        let ranks = (0..count).map(open).collect::<Outcome<_>>()?;
+        for (rank, comm) in Communicator::local_with(ranks)?.into_iter().enumerate() {
+            let handle = Handle::open(Options { settings: comm.settings().clone(), ..options }, comm.device().cloned())?;
             handle.fill(comm)?;
             comms.add(rank).write(handle);
         }

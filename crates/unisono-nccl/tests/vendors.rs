@@ -49,6 +49,9 @@ fn one_thread_drives_three_gpus_through_the_nccl_beneath() {
     unsafe {
         std::env::set_var("UNISONO_NCCL_PATH", library_path(Library::Nccl));
         let mut comms = [0_usize; 3];
+        std::env::set_var("NCCL_COMM_ID", "127.0.0.1:1");
+        call!(ours.ncclCommInitAll(comms.as_mut_ptr() => *mut usize, 3 => c_int, 0 => usize) == INVALID_USAGE);
+        std::env::remove_var("NCCL_COMM_ID");
         call!(ours.ncclCommInitAll(comms.as_mut_ptr() => *mut usize, 3 => c_int, 0 => usize));
         for (op, result, used) in
             [(SUM, 1 + 3 + 5, "ncclAllReduce"), (OR, 1 | 3 | 5, "ncclBroadcast")]
@@ -81,11 +84,11 @@ fn an_accelerators_memory_is_touched_only_through_its_runtime() {
     device.upload(stream, buffer, &[repeated(7), 6_i32.to_ne_bytes().into()].concat());
     // SAFETY: no other thread reads the environment, and the types are those of `nccl.h`.
     unsafe {
-        std::env::set_var("UNISONO_ACCELERATOR", "hip:1");
+        std::env::set_var("UNISONO_ACCELERATOR", "hip");
         std::env::set_var("UNISONO_RUNTIME_PATH", runtime_path(Platform::Hip));
         let (mut comm, mut op) = (0, 0);
         call!(ours.ncclMemAlloc(&mut comm => *mut usize, 8 => usize) == INVALID_USAGE);
-        call!(ours.ncclCommInitAll(&mut comm => *mut usize, 1 => c_int, 0 => usize));
+        call!(ours.ncclCommInitAll(&mut comm => *mut usize, 1 => c_int, &1 => *const c_int));
         let (mut on_cpu, mut number) = (0, 5);
         std::env::set_var("UNISONO_DEVICE", "cpu");
         call!(ours.ncclCommInitAll(&mut on_cpu => *mut usize, 1 => c_int, 0 => usize));

@@ -4,6 +4,7 @@
 mod call;
 mod communicator;
 mod diagnosis;
+mod enqueuing;
 mod failure;
 mod gpu;
 mod host;

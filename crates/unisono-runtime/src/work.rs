@@ -8,6 +8,7 @@ use unisono_transport::Waiter;
 use unisono_types::{Error, Result};
 
 use crate::Communicator;
+use crate::enqueuing::{OnStream, enqueue_together};
 use crate::failure::SharedFate;
 use crate::gpu::Batch;
 use crate::host::{Completion, HostExecutor, Job};
@@ -29,7 +30,7 @@ pub struct Prepared<'a> {
     pub(crate) work: Work<'a>,
 }
 
-impl<'a> Prepared<'a> {
+impl Prepared<'_> {
     /// Runs them if they are on host buffers, or enqueues them.
     ///
     /// # Safety
@@ -52,54 +53,22 @@ impl<'a> Prepared<'a> {
     /// # Safety
     /// As for [`Self::run`], and no two may be of the same communicator.
     pub unsafe fn run_together(all: Vec<Self>) -> Result<()> {
-        let (mut on_host, mut on_gpus, mut in_libraries) = (Vec::new(), Vec::new(), Vec::new());
-        let mut started = Vec::new();
+        let (mut on_host, mut on_streams, mut started) = (Vec::new(), Vec::new(), Vec::new());
         for Self { communicator, work } in all {
             match work {
                 Work::Host(jobs) => on_host.push((&communicator.host, jobs)),
-                Work::Gpu(batch) => on_gpus.push(batch),
-                Work::Island(commission) if commission.is_on_device() => {
-                    in_libraries.push(commission)
+                Work::Gpu(batch) => on_streams.push(OnStream::Kernels(batch)),
+                Work::Island(it) if it.is_on_device() => {
+                    on_streams.push(OnStream::Island(Some(it)))
                 }
                 Work::Island(commission) => {
-                    // SAFETY: all that start are waited for.
+                    // SAFETY: all that start are waited for below.
                     started.push((&*communicator.membership, unsafe { commission.start() }))
                 }
             }
         }
-        if in_libraries.is_empty() {
-            // SAFETY: the caller's contract.
-            return unsafe { Self::finish_together(on_host, &on_gpus, started) };
-        }
-        // A vendor's library may block a call until its peers, whom this thread drives too, have made theirs.
-        std::thread::scope(|scope| {
-            let spawn = |commission: Commission<'a>| {
-                // SAFETY: the caller's contract.
-                std::thread::Builder::new().spawn_scoped(scope, || unsafe { commission.run() })
-            };
-            let threads: Vec<_> = in_libraries.into_iter().map(spawn).collect();
-            // SAFETY: the caller's contract.
-            let outcome = unsafe { Self::finish_together(on_host, &on_gpus, started) };
-            threads.into_iter().fold(outcome, |outcome, thread| {
-                let joined = thread.map_err(|cause| Error::system("start a thread", cause))?.join();
-                outcome.and(joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            })
-        })
-    }
-
-    unsafe fn finish_together(
-        on_host: Vec<(&'a HostExecutor, Vec<Job>)>,
-        on_gpus: &[Batch],
-        mut started: Vec<(&'a Membership, Result<Ticket>)>,
-    ) -> Result<()> {
-        let mut outcome = Ok(());
-        // In turns, since the driver blocks once a stream is far ahead of the ranks that it awaits.
-        for step in 0..on_gpus.iter().map(Batch::steps).max().unwrap_or(0) {
-            for batch in on_gpus.iter().filter(|batch| step < batch.steps()) {
-                // SAFETY: the caller's contract.
-                outcome = outcome.and(unsafe { batch.enqueue_steps(step..step + 1) });
-            }
-        }
+        // SAFETY: the caller's contract.
+        let outcome = unsafe { enqueue_together(on_streams) };
         if started.is_empty()
             && on_host
                 .iter()

@@ -37,6 +37,14 @@ impl Equipment {
             platform.open(number, settings.runtime_path.as_deref())
         };
         let own = Self { device: settings.accelerator.map(open).transpose()?, ..Self::default() };
+        if let Some(device) = &own.device {
+            let (platform, number) = (device.platform(), device.ordinal());
+            log!(
+                Init,
+                Info,
+                "the rank has the device {platform}:{number}, which is served through copies"
+            );
+        }
         let has_device = own.device.is_some() || gpu.is_some();
         match settings.library.flatten() {
             None => Ok(own),
@@ -58,6 +66,7 @@ impl Equipment {
         settings: &IslandSettings,
         gpu: Option<&Device>,
     ) -> Result<Self> {
+        check_nccl_variables(library)?;
         let loaded = library.load(settings.library_paths.get(&library).map(|it| &**it))?;
         let own = self.platform().or(gpu.map(|_| Platform::Cuda));
         match (loaded.platform(), own) {
@@ -103,6 +112,19 @@ impl Equipment {
     pub(crate) fn is_empty(&self) -> bool {
         self.device.is_none() && self.library.is_none()
     }
+}
+
+/// These are for the program's own communicators, but a library of NCCL's kind would obey them too.
+fn check_nccl_variables(library: Library) -> Result<()> {
+    let is_like_nccl =
+        matches!(library, Library::Nccl | Library::Rccl | Library::Ixccl | Library::Duccl);
+    let value = |name| std::env::var(name).ok().filter(|it| is_like_nccl && !it.is_empty());
+    let obstacle = (value("NCCL_COMM_ID").map(|_| "NCCL_COMM_ID")).or(value("NCCL_COMM_BLOCKING")
+        .filter(|it| it.trim() == "0")
+        .map(|_| "NCCL_COMM_BLOCKING=0"));
+    obstacle.map_or(Ok(()), |variable| {
+        Err(Error::unsupported(format!("{library} cannot run an island with {variable} set")))
+    })
 }
 
 /// The library that a platform's vendor offers.

@@ -8,9 +8,11 @@
 
 mod equipment;
 mod escort;
+mod farewell;
 mod order;
 mod performer;
 mod planner;
+mod post;
 mod roster;
 mod script;
 mod setup;
@@ -21,14 +23,14 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::Instant;
 
-use unisono_device::{DeviceRuntime, Marker};
+use unisono_device::{DeviceRuntime, Marker, Platform, RawStream};
 use unisono_types::{Error, Result};
 
 pub(crate) use self::equipment::Equipment;
-use self::escort::Post;
 use self::order::Order;
 use self::performer::{Performer, nap};
 use self::planner::Planner;
+use self::post::Post;
 pub(crate) use self::roster::{Candidate, Roster};
 pub(crate) use self::setup::{Joined, join_libraries};
 use self::workspace::Workspaces;
@@ -129,6 +131,12 @@ impl Drop for IslandExecutor {
 impl Commission<'_> {
     pub(crate) fn is_on_device(&self) -> bool {
         self.queue.is_some()
+    }
+
+    /// Its device and its stream.
+    pub(crate) fn place(&self) -> Option<((Platform, usize), RawStream)> {
+        let device = self.executor.device()?;
+        Some(((device.platform(), device.ordinal()), self.queue.as_ref()?.as_raw()))
     }
 
     /// Runs the calls if they are on host buffers, or enqueues them.

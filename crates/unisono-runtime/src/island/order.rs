@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::Release;
 
 use unisono_types::{Rank, Result};
 
-use super::escort::Post;
 use super::members;
 use super::planner::IslandPlan;
+use super::post::Post;
 use super::script::{Act, Script, perform};
 use super::workspace::{ALIGNMENT, Head, Workspace, Workspaces};
 use crate::host::{Arguments, Completion, Gate, Job};
@@ -79,7 +79,7 @@ impl Order {
     /// Lets the stream pass, where the relays cannot be run.
     pub(super) fn release(&self) {
         self.gates().for_each(Gate::open);
-        self.workspace.iter().for_each(|it| it.head().relayed.store(1, Release));
+        self.workspace.iter().for_each(|it| it.head().cleared.store(1, Release));
     }
 }
 
@@ -101,7 +101,7 @@ fn acts(scripts: &[Script<'_>], head: usize) -> Vec<Act> {
     let transfers = pairs.iter().flat_map(|pair| pair.bypass(&mut acts)).collect();
     perform(&mut acts, transfers);
     pairs.iter().for_each(|pair| pair.drain(&mut acts));
-    acts.push(Act::Hold { word: head + offset_of!(Head, relayed), least: 1 });
     acts.push(Act::Post { word: head + offset_of!(Head, ended), value: 1 });
+    acts.push(Act::Hold { word: head + offset_of!(Head, cleared), least: 1 });
     acts
 }

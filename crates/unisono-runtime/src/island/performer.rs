@@ -12,8 +12,8 @@ use unisono_device::{DeviceRuntime, Marker, RawStream};
 use unisono_transport::{Waiter, lock, spawn_quietly};
 use unisono_types::{Error, Result};
 
-use super::escort::Post;
 use super::order::Order;
+use super::post::Post;
 use super::script::Act;
 use super::workspace::Workspaces;
 
@@ -218,10 +218,6 @@ fn perform_on_host(post: Arc<Post>, order: Arc<Order>) {
                     std::ptr::copy_nonoverlapping(from, to, bytes);
                 }
                 Act::Post { word: address, value } => {
-                    // Or the call would seem to have succeeded.
-                    while !is_well && !post.membership().board().has_failed() {
-                        std::thread::park_timeout(Waiter::NAP);
-                    }
                     word(address).store(value, Release);
                     post.wake();
                 }
@@ -245,5 +241,6 @@ fn is_passed(marker: &dyn Marker) -> bool {
 }
 
 pub(super) fn nap(started: Instant) {
+    crate::interruption::allow();
     std::thread::sleep((started.elapsed() / 8).clamp(Duration::from_micros(10), Waiter::NAP));
 }

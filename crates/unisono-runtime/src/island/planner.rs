@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use unisono_schedule::{Buffer, Delegation, Geometry, IslandStep, Share};
 use unisono_types::{Collective, Counts, DataType, Operator, Rank, Result};
 
-use super::escort::Post;
+use super::post::Post;
 use super::workspace::ALIGNMENT;
 use super::{Joined, members};
 use crate::host::{Arguments, Draft, Gate, Harness, Plan, Token};
@@ -38,8 +38,8 @@ pub(super) struct Mirror {
     pub(super) pieces: usize,
     /// Elements of each chunk in one call of the library. All members arrive at the same.
     pub(super) tile: usize,
-    /// The operator with which the library reduces, if it does.
-    pub(super) operator: Option<Operator>,
+    /// The collective and the operator with which the library reduces, if it does.
+    pub(super) reduction: Option<(Collective, Operator)>,
     /// The library performs the call as it stands.
     pub(super) is_whole: bool,
 }
@@ -106,9 +106,9 @@ impl IslandPlan {
         } else if call.route != Route::Collective {
             share.steps.iter_mut().for_each(|step| step.island = Some(IslandStep::Transfer));
         }
-        let operator = library.filter(|_| !outline.wide).and_then(|it| it.partial_operator(call));
+        let reduction = library.filter(|_| !outline.wide).and_then(|it| it.reduction_for(call));
         let is_member = |peer| library.is_some() && ranks.binary_search(&peer).is_ok();
-        let delegation = Delegation::new(&outline, (rank, &share), is_member, operator.is_some());
+        let delegation = Delegation::new(&outline, (rank, &share), is_member, reduction.is_some());
         let part = if is_whole { LibraryPart::Whole } else { LibraryPart::WithinIsland };
         let is_used = is_whole || delegation.messages(rank, &ranks).next().is_some();
         draft.agreed.library = library.filter(|_| is_used).map(|it| (it.kind, part));
@@ -135,7 +135,7 @@ impl IslandPlan {
         let program = draft.lower_relay(&outline, &delegation.relay);
         let harness = Harness { tokens, is_on_device, places: Some(places.clone()), longest_input };
         let (pieces, tile) = (outline.pieces, tile(call, outline.pieces));
-        let mirror = Some(Mirror { delegation, places, bytes, pieces, tile, operator, is_whole });
+        let mirror = Some(Mirror { delegation, places, bytes, pieces, tile, reduction, is_whole });
         Ok(Self { plan: draft.bind(&program, &harness)?.into(), mirror })
     }
 }
@@ -150,10 +150,11 @@ impl Joined {
     }
 
     /// An average is a sum until all ranks are in it.
-    fn partial_operator(&self, call: &Call) -> Option<Operator> {
+    fn reduction_for(&self, call: &Call) -> Option<(Collective, Operator)> {
         let operator =
             Some(call.op.operator()).filter(|&it| it != Operator::Avg).unwrap_or(Operator::Sum);
-        self.island.offers(Collective::Reduce, call.data_type, operator).then_some(operator)
+        let ways = [Collective::Reduce, Collective::AllReduce].map(|it| (it, operator));
+        ways.into_iter().find(|it| self.island.offers(it.0, call.data_type, operator))
     }
 }
 

@@ -40,8 +40,10 @@ struct Tile {
 impl Script<'_> {
     pub(super) fn scratch_bytes(&self) -> usize {
         let delegation = &self.mirror.delegation;
-        let results = delegation.reductions.iter().filter(|_| self.is_on_device());
-        let landings = results.map(|it| it.results.len() * self.room(self.tile(it.chunk, 0)));
+        let landings = delegation.reductions.iter().map(|it| {
+            let results = if self.is_on_device() { it.results.len() } else { 0 };
+            (results + usize::from(self.is_spare(it))) * self.room(self.tile(it.chunk, 0))
+        });
         let saved = delegation.transfers.iter().filter(|&&(_, chunk)| self.must_save(chunk));
         landings.sum::<usize>().max(saved.map(|&(_, chunk)| self.room(self.whole(chunk))).sum())
     }
@@ -65,7 +67,11 @@ impl Script<'_> {
                     landed.push((place, scratch, tile.bytes));
                     std::mem::replace(&mut scratch, landed[landed.len() - 1].1 + self.room(tile))
                 };
-                let results: Vec<_> = reduction.results.iter().map(&mut land).collect();
+                let mut results: Vec<_> = reduction.results.iter().map(&mut land).collect();
+                if self.is_spare(reduction) {
+                    results.push(scratch);
+                    scratch += self.room(tile);
+                }
                 self.reduce(&mut calls, reduction, tile, &results);
             }
             perform(acts, calls);
@@ -89,10 +95,9 @@ impl Script<'_> {
         if self.mirror.is_whole {
             let [input, output] =
                 [&call.input, &call.output].map(|it| if it.bytes == 0 { 0 } else { it.address });
-            let root = if call.collective.has_root() { call.root } else { 0 };
             let mut whole = self.movement(
                 call.collective,
-                root,
+                call.root,
                 call.count * call.data_type.size(),
                 input,
                 output,
@@ -150,12 +155,12 @@ impl Script<'_> {
 
     fn reduce(&self, calls: &mut Vec<IslandCall>, it: &Reduction, tile: Tile, results: &[usize]) {
         let input = self.in_buffer(it.chunk, tile);
-        match self.mirror.operator {
-            Some(operator) => {
+        match self.mirror.reduction {
+            Some((collective, operator)) => {
                 let (data_type, output) =
                     (self.call.data_type, results.first().copied().unwrap_or(0));
                 let count = tile.bytes / data_type.size();
-                let reduce = self.movement(Collective::Reduce, it.root, count, input, output);
+                let reduce = self.movement(collective, it.root, count, input, output);
                 calls.push(IslandCall { data_type, operator, ..reduce });
             }
             None if it.root != self.rank => calls.push(self.message(it.root, true, input, tile)),
@@ -194,13 +199,21 @@ impl Script<'_> {
         input: usize,
         output: usize,
     ) -> IslandCall {
-        let (data_type, operator, root) = (DataType::U8, Operator::Sum, self.islands.seat_of(root));
+        let has_party = collective.has_root() || collective == Collective::SendRecv;
+        let root = if has_party { self.islands.seat_of(root) } else { 0 };
+        let (data_type, operator) = (DataType::U8, Operator::Sum);
         IslandCall { collective, data_type, operator, root, count, input, output }
     }
 
     fn other_members(&self) -> impl Iterator<Item = Rank> {
         let members = self.islands.members(self.islands.host_of(self.rank));
         members.iter().copied().filter(|&member| member != self.rank)
+    }
+
+    /// Where an all-reduce stands in for a reduce, all members but the root get a needless result.
+    fn is_spare(&self, reduction: &Reduction) -> bool {
+        reduction.root != self.rank
+            && self.mirror.reduction.is_some_and(|it| it.0 == Collective::AllReduce)
     }
 
     /// In place, an all-to-all receives where it sends from.

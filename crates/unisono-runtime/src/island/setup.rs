@@ -3,6 +3,7 @@
 //! A library joins on a thread of its own. Meanwhile all ranks of the job meet in rounds, which carry
 //! what the libraries want to tell their members, and which bring one rank's error to all.
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SendError, Sender};
 use std::time::{Duration, Instant};
 
@@ -56,7 +57,7 @@ struct Joining {
 
 /// All ranks call this, also those with no library.
 pub(crate) fn join_libraries(
-    membership: &Membership,
+    membership: &Arc<Membership>,
     meeting: &Rendezvous,
     equipment: &Equipment,
 ) -> Result<Option<Joined>> {
@@ -85,6 +86,11 @@ pub(crate) fn join_libraries(
             // If its thread has ended, the next poll says so.
             let _ = joining.answers.send(parts);
         }
+    }
+    if equipment.spare_mpi.is_some()
+        || equipment.library.as_ref().is_some_and(|it| it.0 == Library::Mpi)
+    {
+        super::farewell::leave_at_exit(membership);
     }
     let island = joining.and_then(|mut it| it.island.take());
     Ok(equipment.library.as_ref().zip(island).map(|((kind, library), island)| {
@@ -127,7 +133,9 @@ impl Joining {
         if matches!(self.state, State::Busy) {
             match self.events.recv_timeout(ROUND) {
                 Ok(Event::Gather(part)) => self.state = State::Gathering(part),
-                Ok(Event::End(island)) => (self.island, self.state) = (island?, State::Done),
+                Ok(Event::End(island)) => {
+                    (self.island, self.state) = (island.map_err(with_way_out)?, State::Done)
+                }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err(Error::system(format!("set up {library}"), "its thread has ended"));
@@ -141,10 +149,15 @@ impl Joining {
             let limit = humantime::format_duration(timeout);
             let message =
                 format!("{library} has not set up its island within the timeout of {limit}");
-            return Err(Error::new(ErrorKind::Timeout, message));
+            return Err(with_way_out(Error::new(ErrorKind::Timeout, message)));
         }
         Ok(self.state.clone())
     }
+}
+
+/// The user may not have asked for the library.
+fn with_way_out(error: Error) -> Error {
+    Error::new(error.kind(), format!("{error}; UNISONO_ISLAND_LIBRARY=none goes without a library"))
 }
 
 /// Destroying it could wait for members that have failed.

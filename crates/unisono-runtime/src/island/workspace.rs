@@ -13,10 +13,10 @@ const SMALLEST: usize = 1 << 20;
 /// The start of the pinned memory. Mirrors follow it.
 #[repr(C)]
 pub(super) struct Head {
-    /// The order's relays have all ended.
-    pub(super) relayed: AtomicU64,
-    /// So have its acts.
+    /// The stream has done the order's work.
     pub(super) ended: AtomicU64,
+    /// Any failure of the order's is known, and the workspace is free.
+    pub(super) cleared: AtomicU64,
 }
 
 #[derive(Clone)]

@@ -13,18 +13,23 @@ use crate::{Communicator, Settings};
 impl Communicator {
     /// All ranks of a communicator in this process, one for each entry of `gpus`.
     pub fn local(settings: Settings, gpus: Vec<Option<Device>>) -> Result<Vec<Self>> {
-        let (id, ranks) = (&UniqueId::local()?, gpus.len());
+        let own = |(rank, gpu)| (settings.clone().on_accelerator(rank), gpu);
+        Self::local_with(gpus.into_iter().enumerate().map(own).collect())
+    }
+
+    /// The same, with settings for each rank.
+    pub fn local_with(all: Vec<(Settings, Option<Device>)>) -> Result<Vec<Self>> {
+        let (id, ranks) = (&UniqueId::local()?, all.len());
         check_rank(0, ranks)?;
         std::thread::scope(|scope| {
-            let join = |(rank, gpu)| {
-                let settings = settings.clone();
+            let join = |(rank, (settings, gpu))| {
                 std::thread::Builder::new()
                     .spawn_scoped(scope, move || Self::join(id, rank, ranks, settings, gpu))
                     .map_err(|cause| {
                         Error::system(format!("start a thread for rank {rank}"), cause)
                     })
             };
-            let threads: Vec<_> = gpus.into_iter().enumerate().map(join).collect::<Result<_>>()?;
+            let threads: Vec<_> = all.into_iter().enumerate().map(join).collect::<Result<_>>()?;
             let finish = |thread: ScopedJoinHandle<'_, _>| {
                 thread.join().unwrap_or_else(|panic| resume_unwind(panic))
             };

@@ -136,6 +136,14 @@ impl Settings {
         self.islands.accelerator
     }
 
+    /// These, with this number for another vendor's device, unless they name one.
+    #[must_use]
+    pub fn on_accelerator(mut self, number: usize) -> Self {
+        let foreign = self.islands.accelerator.iter_mut().filter(|it| it.0 != Platform::Cuda);
+        foreign.for_each(|(_, named)| _ = named.get_or_insert(number));
+        self
+    }
+
     /// Whether they say how Unisono itself is to perform a call.
     pub(crate) fn steer_calls(&self) -> bool {
         self.algorithm.is_some()

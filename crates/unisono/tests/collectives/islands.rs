@@ -85,12 +85,67 @@ pub(crate) fn streams_take_turns_and_graphs_replay(setup: Setup) {
     });
 }
 
+pub(crate) fn communicators_share_a_stream_in_the_order_of_their_group(setup: Setup) {
+    setup.run(4, |member| {
+        let other = member.comm.split(Some(0), 0).unwrap().unwrap();
+        for _ in 0..20 {
+            let mut buffers = [0, 1].map(|it| member.hold(&pattern(member.rank + it, 100)));
+            member.complete(unisono::group(|g| {
+                for (comm, buffer) in [&member.comm, &other].into_iter().zip(&mut buffers) {
+                    g.on(comm).all_reduce(&mut **buffer, Op::Sum);
+                }
+            }));
+            member.expect("second", &buffers[1].to_vec(), &pattern_sum(1..5, 100));
+        }
+    });
+}
+
+pub(crate) fn a_replay_beside_another_call_is_an_error(setup: Setup) {
+    setup.run(2, |member| {
+        in_doomed_job(&member, TIMEOUT, |doomed| {
+            let ((device, stream), mut buffer) =
+                (doomed.stand_in.clone().unwrap(), doomed.zeros::<u32>(8));
+            let mut call = || doomed.comm.all_reduce(&mut *buffer, Op::Sum);
+            let mut outcome = Ok(());
+            // Neither can end, since the other rank makes no call.
+            if doomed.rank == 0 {
+                let (graph, aside) = (device.capture(stream, &mut call).unwrap(), device.stream());
+                call().unwrap();
+                device.replay(aside, graph);
+                device.synchronize(aside);
+                outcome = doomed.outcome(Ok(()));
+            }
+            let kind = [ErrorKind::InvalidArgument, ErrorKind::PeerLost][doomed.rank];
+            expect_failure(doomed, outcome, kind, &["rank 0", "a graph was replayed while"]);
+        });
+    });
+}
+
+/// The process stays, since MPI waits for the others when it ends.
+pub(crate) fn an_exit_is_noticed_though_mpi_waits(setup: Setup) {
+    for leaver in [0, 1] {
+        setup.run(4, |member| {
+            let _ = member.comm.barrier();
+            if member.rank == leaver {
+                return std::mem::forget(member);
+            }
+            let error = attempt(&member, USUAL).unwrap_err();
+            assert_eq!(
+                (error.kind(), error.rank()),
+                (ErrorKind::PeerLost, Some(leaver)),
+                "{error}"
+            );
+        });
+    }
+}
+
 pub(crate) fn a_vendors_failure_reaches_every_rank(setup: Setup) {
     let faults = [
         ("ncclReduce=3", &["rank 3", "ncclReduce", "3"][..]),
         ("ncclBroadcast=77", &["rank 3", "ncclBroadcast", "77"]),
         ("hipMemcpyAsync=1", &["rank 3", "hipMemcpyAsync"]),
-        ("ncclReduce=hang", &["past the timeout"]),
+        ("async=3", &["rank 3", "rccl"]),
+        ("ncclReduce=hang", &["the timeout"]),
     ];
     setup.run(6, |member| {
         let device = member.stand_in.as_ref().map(|it| &it.0).filter(|_| member.rank == 3);
@@ -100,6 +155,9 @@ pub(crate) fn a_vendors_failure_reaches_every_rank(setup: Setup) {
                 device.iter().for_each(|it| it.inject(fault));
                 let outcome = attempt(doomed, Case { count: 100_000, ..USUAL });
                 device.iter().for_each(|it| it.inject(""));
+                // Others may have all that they need before the library owns up.
+                assert!(outcome.is_err() || (fault == "async=3" && member.rank != 3), "{fault}");
+                let outcome = outcome.and_then(|()| attempt(doomed, USUAL));
                 let kind = outcome.as_ref().expect_err(fault).kind();
                 expect_failure(doomed, outcome, kind, phrases);
             });

@@ -173,7 +173,10 @@ mod mixed {
     setups! {
         mpi_gloo_and_ours: Setup::processes(Islands(&[Plugin("mpi"), Plugin("gloo"), Host])) => {
             library_tests!();
-            tests! { failures: different_calls_are_shown, an_absent_rank_is_named; }
+            tests! {
+                failures: different_calls_are_shown, an_absent_rank_is_named;
+                islands: an_exit_is_noticed_though_mpi_waits;
+            }
         }
         only_mpi: Setup::processes(Islands(&[Plugin("mpi")])) => { library_tests!(); }
         only_gloo: Setup::processes(Islands(&[Plugin("gloo")])) => {
@@ -199,13 +202,14 @@ mod mixed {
                 islands: libraries_do_their_part, islands_survive_a_split_and_a_shrink;
                 islands: streams_take_turns_and_graphs_replay, a_vendors_failure_reaches_every_rank;
                 islands: members_must_agree_on_where_their_buffers_are;
+                islands: communicators_share_a_stream_in_the_order_of_their_group;
             }
         }
         only_amd: Setup::processes(Islands(&[Vendor(Library::Rccl)])).across_hosts() => {
             library_tests!();
             tests! {
                 failures: different_calls_are_shown, an_absent_rank_is_named, a_lost_rank_is_named;
-                islands: streams_take_turns_and_graphs_replay;
+                islands: streams_take_turns_and_graphs_replay, a_replay_beside_another_call_is_an_error;
             }
         }
         cudart_look_alikes: Setup::threads(Islands(&[Vendor(Library::Ixccl), Vendor(Library::Duccl)])) => {

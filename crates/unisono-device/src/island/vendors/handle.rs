@@ -12,6 +12,8 @@ use crate::{DeviceRuntime, lock};
 
 /// How long a call may stay in the library before it is taken to be waiting for a peer.
 const GRACE: Duration = Duration::from_secs(2);
+/// How long an abort waits for the library, which may in turn be waiting for those streams.
+const AT_ABORT: Duration = Duration::from_millis(500);
 /// How long a drop waits for the library, so that the process does not end in the middle of it.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -67,6 +69,8 @@ impl<C: Calls> Handle<C> {
 
     pub(super) fn abort(&self) {
         self.end(Shared::abort);
+        // Its caller holds back streams meanwhile, whose calls should by then pass on nothing.
+        self.0.comes_to(AT_ABORT, |state| state.has_ended);
     }
 
     /// Only the first way of ending counts.
