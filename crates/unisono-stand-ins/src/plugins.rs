@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 /// Where [`build_plugin`] puts it.
 pub fn plugin_path(name: &str, mpicc: &str) -> PathBuf {
-    crate::built(&format!("plugins/{mpicc}/libunisono_island_{name}.so"))
+    crate::built("plugins").join(mpicc).join(format!("libunisono_island_{name}.so"))
 }
 
 /// Builds a plugin, once, or says that the test is skipped, which in CI is a failure.
