@@ -12,7 +12,7 @@ pub(super) type Answer<T> = Result<T, String>;
 macro_rules! call {
     ($session:expr, $name:ident($($argument:expr),*)) => {
         match $session.0.$name {
-            // SAFETY: handles come from this session, and pointers are to locals of the right size.
+            // SAFETY: handles come from this NVML, and pointers are to locals of the right size.
             Some(function) => $session.check(stringify!($name), unsafe { function($($argument),*) }),
             None => Err(format!("the library has no {}", stringify!($name))),
         }

@@ -116,15 +116,18 @@ impl Equipment {
 
 /// These are for the program's own communicators, but a library of NCCL's kind would obey them too.
 fn check_nccl_variables(library: Library) -> Result<()> {
-    let is_like_nccl =
-        matches!(library, Library::Nccl | Library::Rccl | Library::Ixccl | Library::Duccl);
-    let value = |name| std::env::var(name).ok().filter(|it| is_like_nccl && !it.is_empty());
-    let obstacle = (value("NCCL_COMM_ID").map(|_| "NCCL_COMM_ID")).or(value("NCCL_COMM_BLOCKING")
-        .filter(|it| it.trim() == "0")
-        .map(|_| "NCCL_COMM_BLOCKING=0"));
-    obstacle.map_or(Ok(()), |variable| {
-        Err(Error::unsupported(format!("{library} cannot run an island with {variable} set")))
-    })
+    if !matches!(library, Library::Nccl | Library::Rccl | Library::Ixccl | Library::Duccl) {
+        return Ok(());
+    }
+    let value = |name| std::env::var(name).unwrap_or_default();
+    let variable = if !value("NCCL_COMM_ID").is_empty() {
+        "NCCL_COMM_ID"
+    } else if value("NCCL_COMM_BLOCKING").trim() == "0" {
+        "NCCL_COMM_BLOCKING=0"
+    } else {
+        return Ok(());
+    };
+    Err(Error::unsupported(format!("{library} cannot run an island with {variable} set")))
 }
 
 /// The library that a platform's vendor offers.

@@ -2,8 +2,8 @@
 
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
@@ -27,10 +27,10 @@ pub(super) struct Streams {
     device: Arc<dyn DeviceRuntime>,
     /// The end of the latest order that is in no graph, and its stream.
     latest: Mutex<Option<(RawStream, Arc<dyn Marker>)>>,
-    /// What graphs point to. Nothing tells when they are gone, so it is never freed.
-    captured: Mutex<Vec<&'static Captured>>,
+    is_in_graphs: AtomicBool,
 }
 
+/// What a graph points to. Nothing tells when that is gone, so it is never freed.
 struct Captured {
     post: Weak<Post>,
     order: Arc<Order>,
@@ -39,8 +39,8 @@ struct Captured {
 impl Performer {
     pub(super) fn new(device: Option<Arc<dyn DeviceRuntime>>) -> Result<Self> {
         if let Some(device) = device {
-            let (latest, captured) = Default::default();
-            return Ok(Self::Device(Streams { device, latest, captured }));
+            let (latest, is_in_graphs) = Default::default();
+            return Ok(Self::Device(Streams { device, latest, is_in_graphs }));
         }
         let (orders, arrivals) = mpsc::channel();
         let work =
@@ -64,7 +64,7 @@ impl Performer {
     }
 
     pub(super) fn is_in_graphs(&self) -> bool {
-        matches!(self, Self::Device(streams) if !lock(&streams.captured).is_empty())
+        matches!(self, Self::Device(streams) if streams.is_in_graphs.load(Acquire))
     }
 
     /// Returns the end of the order, if that is on a stream that is not being captured.
@@ -141,13 +141,9 @@ impl Streams {
             let is_capturing = device.is_capturing(stream)?;
             if is_capturing {
                 let (post, order) = (Arc::downgrade(post), order.clone());
-                let captured = &*Box::leak(Box::new(Captured { post, order }));
-                lock(&self.captured).push(captured);
-                device.call_on_host(
-                    stream,
-                    begin_replay,
-                    std::ptr::from_ref(captured).expose_provenance(),
-                )?;
+                let captured = Box::into_raw(Box::new(Captured { post, order }));
+                self.is_in_graphs.store(true, Release);
+                device.call_on_host(stream, begin_replay, captured.expose_provenance())?;
             } else {
                 if let Some((_, marker)) = latest.as_ref().filter(|it| it.0 != stream) {
                     marker.precede(stream)?;
