@@ -8,14 +8,14 @@ use std::arch::asm;
 /// Keeps subnormals and rounds to nearest until it is dropped.
 ///
 /// The compiler may move arithmetic across the switch, so guard only calls that it cannot inline.
-pub(crate) struct StandardFloatMode {
+pub struct StandardFloatMode {
     callers: Control,
 }
 
 impl StandardFloatMode {
     /// Switches the mode, unless it is the standard one already.
     #[inline]
-    pub(crate) fn enter() -> Option<Self> {
+    pub fn enter() -> Option<Self> {
         let callers = read();
         (callers & MODE_BITS != STANDARD).then(|| {
             write(callers & !MODE_BITS | STANDARD);

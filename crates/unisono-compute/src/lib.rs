@@ -17,6 +17,7 @@ mod simd;
 mod span;
 
 pub use copy::copy;
+pub use float_mode::StandardFloatMode;
 pub use operand::{Source, Target};
 pub use reducer::Reducer;
 pub use simd::{Simd, cpu_features};

@@ -44,6 +44,38 @@ impl Simd {
     }
 }
 
+/// Defines a function that takes a [`Simd`] before its other arguments, and whose body is compiled
+/// for each level. A level that the CPU lacks is taken as the portable one.
+#[macro_export]
+macro_rules! vectorised {
+    ($(#[$meta:meta])* $vis:vis fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block) => {
+        $(#[$meta])*
+        $vis fn $name(simd: $crate::Simd, $($argument: $type),*) -> $result {
+            #[inline(always)]
+            fn portable($($argument: $type),*) -> $result $body
+            #[cfg(target_arch = "x86_64")]
+            #[target_feature(enable = "avx2,f16c")]
+            fn avx2($($argument: $type),*) -> $result {
+                portable($($argument),*)
+            }
+            #[cfg(target_arch = "x86_64")]
+            #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+            fn avx512($($argument: $type),*) -> $result {
+                portable($($argument),*)
+            }
+            match simd {
+                // SAFETY: the CPU has the instructions.
+                #[cfg(target_arch = "x86_64")]
+                $crate::Simd::Avx512 if simd.is_available() => unsafe { avx512($($argument),*) },
+                // SAFETY: as above.
+                #[cfg(target_arch = "x86_64")]
+                $crate::Simd::Avx2 if simd.is_available() => unsafe { avx2($($argument),*) },
+                _ => portable($($argument),*),
+            }
+        }
+    };
+}
+
 /// The features of this CPU that bear on reductions and copies.
 pub fn cpu_features() -> Vec<&'static str> {
     macro_rules! detect {

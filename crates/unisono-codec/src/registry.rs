@@ -1,0 +1,122 @@
+//! Finds codecs by name, and configures them.
+
+use std::fmt;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use unisono_compute::Simd;
+use unisono_types::{Error, Result};
+
+use crate::{Codec, Parameters, Value};
+
+/// Makes a codec from its parameters.
+pub type Factory = Arc<dyn Fn(&mut Parameters) -> Result<Box<dyn Codec>> + Send + Sync>;
+
+type BuiltIn = fn(&mut Parameters) -> Result<Box<dyn Codec>>;
+
+const BUILT_IN: &[(&str, BuiltIn)] = &[
+    ("sdp4bit", crate::sdp4bit::configure),
+    ("taco", crate::taco::configure),
+    ("zfp", crate::zfp::configure),
+    ("dietgpu", crate::ans::configure),
+];
+
+static REGISTERED: RwLock<Vec<(String, Factory)>> = RwLock::new(Vec::new());
+
+/// Gives `name` to a codec of the program's own, for policies that are read from now on.
+pub fn register(name: &str, make: Factory) -> Result<()> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+    if name.is_empty() || !name.chars().all(is_plain) {
+        let message = format!("`{name}` is no name for a codec: use letters, digits, _ and -");
+        return Err(Error::invalid_argument(message));
+    }
+    let mut registered = REGISTERED.write().unwrap_or_else(PoisonError::into_inner);
+    if BUILT_IN.iter().any(|it| it.0 == name) || registered.iter().any(|it| it.0 == name) {
+        return Err(Error::invalid_argument(format!("there is a codec `{name}` already")));
+    }
+    registered.push((name.into(), make));
+    Ok(())
+}
+
+/// The names of the built-in codecs, and then of the registered ones.
+pub fn names() -> Vec<String> {
+    let registered = REGISTERED.read().unwrap_or_else(PoisonError::into_inner);
+    let built_in = BUILT_IN.iter().map(|it| it.0.to_owned());
+    built_in.chain(registered.iter().map(|it| it.0.clone())).collect()
+}
+
+/// The built-in or registered codec of this name.
+pub fn factory(name: &str) -> Option<Factory> {
+    let registered = REGISTERED.read().unwrap_or_else(PoisonError::into_inner);
+    let built_in = BUILT_IN.iter().find(|it| it.0 == name).map(|it| Arc::new(it.1) as Factory);
+    built_in.or_else(|| Some(registered.iter().find(|it| it.0 == name)?.1.clone()))
+}
+
+/// A codec that is ready for use. Two are equal if their descriptions are.
+#[derive(Clone)]
+pub struct Configured {
+    /// What it answers to.
+    pub name: Arc<str>,
+    /// The name and every parameter, also those left at their defaults.
+    pub description: Arc<str>,
+    /// What the user should know about some of its keys: each key, and a sentence.
+    pub remarks: Arc<[(String, String)]>,
+    /// The codec.
+    pub codec: Arc<dyn Codec>,
+}
+
+/// Why a codec could not be configured.
+#[derive(Debug)]
+pub struct Refusal {
+    /// The key at fault, if there is one.
+    pub key: Option<String>,
+    /// What is wrong, and what would do.
+    pub error: Error,
+}
+
+impl Configured {
+    /// A built-in codec uses the instructions of `simd`, or its plain reference for `None`.
+    pub fn new(
+        name: &str,
+        make: &Factory,
+        given: Vec<(String, Value)>,
+        simd: Option<Simd>,
+    ) -> Result<Self, Refusal> {
+        let simd = simd.map(|simd| if simd.is_available() { simd } else { Simd::best() });
+        let mut parameters =
+            Parameters { given, resolved: Vec::new(), culprit: None, remarks: Vec::new(), simd };
+        let made = make(&mut parameters);
+        let Parameters { given, resolved, culprit, remarks, .. } = parameters;
+        let codec = made.map_err(|error| Refusal { key: culprit, error })?;
+
+        let keys: Vec<_> = resolved.iter().map(|(key, _)| key.as_str()).collect();
+        if let Some((key, _)) = given.iter().find(|(key, _)| !keys.contains(&key.as_str())) {
+            let message = match keys.join(", ") {
+                none if none.is_empty() => format!("unknown key `{key}`; {name} has no keys"),
+                keys => format!("unknown key `{key}` for {name}; choose from {keys}"),
+            };
+            return Err(Refusal {
+                key: Some(key.clone()),
+                error: Error::invalid_argument(message),
+            });
+        }
+        let settings: Vec<_> = resolved.iter().map(|(key, it)| format!("{key} = {it}")).collect();
+        Ok(Self {
+            name: name.into(),
+            description: format!("{name}({})", settings.join(", ")).into(),
+            remarks: remarks.into(),
+            codec: codec.into(),
+        })
+    }
+}
+
+impl PartialEq for Configured {
+    fn eq(&self, other: &Self) -> bool {
+        self.description == other.description
+    }
+}
+
+impl fmt::Debug for Configured {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.description)
+    }
+}
