@@ -110,7 +110,7 @@ impl Delegation {
                 }
             }
             if let ([Operand::Chunk(from)], false) =
-                (&step.sources[..], outline.collective.reduces())
+                (&step.sources[..], outline.collective.reduces() || rest.encodes().is_some())
                 && from.buffer == Buffer::Input
             {
                 rest.targets.retain(|target| {

@@ -4,6 +4,7 @@
 
 mod algorithms;
 mod builder;
+mod coding;
 mod conflicts;
 mod delegation;
 mod geometry;
@@ -20,12 +21,15 @@ mod verify;
 
 pub use algorithms::Algorithm;
 pub use builder::{Builder, Draft};
+pub use coding::{Codecs, Scope};
 pub use conflicts::Location;
 pub use delegation::{Delegation, Mirrored, Reduction};
 pub use geometry::{Geometry, Segment, Segments, Span};
 pub use lower::Lowering;
 pub use program::{Access, Instruction, Message, Move, Payload, Phase, Program, Protocol, Site};
-pub use schedule::{Buffer, Chunk, Form, IslandStep, Operand, Outline, Schedule, Share, Step};
-pub use simulate::{Hop, Timeline, Transfer, simulate};
+pub use schedule::{
+    Buffer, Chunk, Coding, Form, IslandStep, Operand, Outline, Schedule, Share, Step,
+};
+pub use simulate::{Hop, Timeline, Transfer, simulate, simulate_coded};
 pub use topology::{Description, Kind, Link, Node, Part, Topology};
 pub use verify::{StepId, Verdict, Violation, verify};

@@ -81,7 +81,13 @@ impl Move {
     pub fn is_copy(&self) -> bool {
         matches!(self.sources[..], [source] if !self.completes
             && !source.scaled
+            && !self.is_coded()
             && self.targets.iter().all(|target| target.wide == source.wide))
+    }
+
+    /// Whether it reads or writes a frame.
+    pub fn is_coded(&self) -> bool {
+        self.sources.iter().chain(&self.targets).any(|access| access.codec.is_some())
     }
 }
 
@@ -94,6 +100,8 @@ pub struct Access {
     pub wide: bool,
     /// They are multiplied by the rank's scalar when read.
     pub scaled: bool,
+    /// They are a frame of this codec.
+    pub codec: Option<u8>,
 }
 
 /// Where a tile is.

@@ -58,16 +58,8 @@ pub(crate) fn operands(step: &Step) -> impl Iterator<Item = &Operand> {
     step.sources.iter().chain(&step.targets)
 }
 
-/// The form of a message or a scratch chunk.
-fn form(operand: &Operand) -> Option<Form> {
-    match *operand {
-        Operand::Scratch(_, form) | Operand::Peer(_, form) => Some(form),
-        Operand::Chunk(_) => None,
-    }
-}
-
 fn is_wide(step: &Step) -> bool {
-    operands(step).any(|operand| form(operand) == Some(Form::Wide))
+    operands(step).any(|operand| operand.form() == Some(Form::Wide))
 }
 
 /// Says why no call can have this collective, rank count and root, if none can.
@@ -127,6 +119,10 @@ pub(crate) fn check_step(
 }
 
 fn check_forms(collective: Collective, step: &Step) -> Result<(), String> {
+    let mut codings = step.targets.iter().filter_map(Operand::coding);
+    if codings.next().is_some_and(|first| codings.any(|other| other != first)) {
+        return Err("makes two kinds of frame, so its targets would differ".into());
+    }
     let combines = step.sources.len() > 1 || step.completes;
     if !collective.reduces() {
         if combines || is_wide(step) {
@@ -136,7 +132,7 @@ fn check_forms(collective: Collective, step: &Step) -> Result<(), String> {
     }
     let is_plain = |operand: &Operand| match operand {
         Operand::Chunk(chunk) => chunk.buffer == Buffer::Input,
-        _ => form(operand) == Some(Form::Plain),
+        _ => operand.form() == Some(Form::Plain),
     };
     if step.targets.iter().any(is_plain) && (combines || !step.sources.iter().all(is_plain)) {
         return Err("passes on as plain what is no longer one rank's untouched input".into());

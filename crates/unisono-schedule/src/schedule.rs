@@ -1,5 +1,6 @@
 //! The data structure that every algorithm is written in.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use unisono_types::{Collective, Hosts, Rank};
@@ -34,6 +35,18 @@ pub enum Form {
     Wide,
     /// A result, partial or final, rounded to the element type.
     Rounded,
+    /// A codec's frame. A step whose only source is a frame passes it on as it is to targets of
+    /// the same form. Any other step that makes one gives its other targets what that decodes to.
+    Coded(Coding),
+}
+
+/// A kind of frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Coding {
+    /// Which of the call's codecs makes it.
+    pub codec: u8,
+    /// It is made from the accumulator's type. Otherwise the value is rounded first.
+    pub wide: bool,
 }
 
 /// Where a step reads or writes, as seen from the rank that performs it.
@@ -81,7 +94,7 @@ pub struct Step {
 /// What a library can do for an island, which is a host of the schedule.
 ///
 /// The step still lists its messages, and they are what it means. No step may read an output chunk
-/// that the call writes, or write it again.
+/// that the call writes, or write it again. A library moves values where the messages are frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IslandStep {
     /// Every other member sends an input chunk to this rank, whose sources are those and its own,
@@ -115,12 +128,38 @@ impl Step {
     pub fn receivers(&self) -> impl Iterator<Item = Rank> + '_ {
         self.targets.iter().filter_map(Operand::peer)
     }
+
+    /// The kind of frame that it makes, as opposed to passing one on.
+    pub fn encodes(&self) -> Option<Coding> {
+        self.targets.iter().find_map(Operand::coding).filter(|&it| Some(it) != self.passes_on())
+    }
+
+    /// The kind of frame that it takes in and leaves as it is.
+    pub(crate) fn passes_on(&self) -> Option<Coding> {
+        match self.sources[..] {
+            [only] if !self.completes => only.coding(),
+            _ => None,
+        }
+    }
 }
 
 impl Operand {
     /// The other rank, if it is a message.
     pub fn peer(&self) -> Option<Rank> {
         if let Self::Peer(rank, _) = *self { Some(rank) } else { None }
+    }
+
+    /// The form of a message or a scratch chunk.
+    pub fn form(&self) -> Option<Form> {
+        match *self {
+            Self::Scratch(_, form) | Self::Peer(_, form) => Some(form),
+            Self::Chunk(_) => None,
+        }
+    }
+
+    /// The kind of frame, if it is one.
+    pub fn coding(&self) -> Option<Coding> {
+        if let Some(Form::Coded(coding)) = self.form() { Some(coding) } else { None }
     }
 
     /// The chunk, if it is the caller's memory.
@@ -209,11 +248,8 @@ impl Share {
     /// within its host.
     pub fn slots(&self, is_remote: impl Fn(Rank) -> bool) -> usize {
         let sent_forms = |step: &Step| {
-            let sends = |form| {
-                step.targets.iter().any(|target| {
-matches!(*target, Operand::Peer(to, sent) if sent == form && !is_remote(to))})
-            };
-            [Form::Plain, Form::Wide, Form::Rounded].into_iter().filter(|&form| sends(form)).count()
+            let near = step.targets.iter().filter(|it| it.peer().is_some_and(|to| !is_remote(to)));
+            near.filter_map(Operand::form).collect::<HashSet<_>>().len()
         };
         self.scratch_chunks() + self.steps.iter().map(sent_forms).sum::<usize>()
     }

@@ -1,6 +1,6 @@
 //! The built-in algorithms. Their costs are stated for n ranks and a larger buffer of M bytes.
 //!
-//! The flat ones take no notice of hosts. Their partial results travel and rest wide, and are
+//! The flat ones send the same messages whatever the hosts. Their partial results travel and rest wide, and are
 //! rounded once, at the end. The hierarchical ones also round each host's partial result.
 
 mod direct;

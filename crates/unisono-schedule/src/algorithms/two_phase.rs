@@ -2,13 +2,17 @@
 //!
 //! A rank sends 2 (n − 1) M / n bytes in all-reduce, as does the root of a broadcast, and up to M
 //! otherwise. Reductions are ordered, and no partial result ever travels.
+//!
+//! In all-reduce, what crosses hosts is received a stage later.
 
 use std::iter::once;
 
 use unisono_types::Collective::{self, AllReduce, Broadcast, Reduce};
 
 use super::Recipe;
-use super::one_phase::{fold_in_rank_order, receive_from_each, send_each_its_chunk};
+use super::one_phase::{
+    collect_in_stages, deal_in_stages, fold_in_rank_order, receive_from_each, send_each_its_chunk,
+};
 use crate::Builder;
 use crate::operands::{input, output, plain, rounded};
 use crate::rules::Needs;
@@ -16,7 +20,12 @@ use crate::rules::Needs;
 pub(super) const RECIPE: Recipe = Recipe {
     collectives: &[AllReduce, Reduce, Broadcast],
     pieces: |_, hosts| hosts.ranks(),
-    needs: |_, hosts| Needs { slots: hosts.ranks(), messages_per_pair: 2, wide: false, stages: 1 },
+    needs: |collective, hosts| Needs {
+        slots: hosts.ranks(),
+        messages_per_pair: 2,
+        wide: false,
+        stages: if collective == AllReduce && hosts.count() > 1 { 3 } else { 1 },
+    },
     is_ordered: |_, _| true,
     write,
 };
@@ -31,9 +40,9 @@ fn write(b: &mut Builder, collective: Collective) {
 
 fn all_reduce(b: &mut Builder) {
     let rank = b.rank();
-    send_each_its_chunk(b);
+    deal_in_stages(b);
     fold_in_rank_order(b, input(rank), once(output(rank)).chain(b.peers().map(rounded)));
-    receive_from_each(b, rounded);
+    collect_in_stages(b, rounded);
 }
 
 fn reduce(b: &mut Builder) {

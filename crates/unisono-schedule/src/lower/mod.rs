@@ -79,8 +79,14 @@ impl Lowering {
         emitter.program
     }
 
-    fn is_wide(self, form: Form) -> bool {
-        form == Form::Wide || (self.premultiplied && form == Form::Plain)
+    /// Whether values in that form have the accumulator's type.
+    pub fn is_wide(self, form: Form) -> bool {
+        match form {
+            Form::Wide => true,
+            Form::Plain => self.premultiplied,
+            Form::Rounded => false,
+            Form::Coded(coding) => coding.wide,
+        }
     }
 
     fn study(self, outline: &Outline, own: Side<'_>, other: Side<'_>) -> Peer {
@@ -89,9 +95,9 @@ impl Lowering {
         if !self.peers_write {
             return Peer { answers, ..Peer::default() };
         }
-        let is_wide = |form| self.is_wide(form);
-        let puts = to.landing_chunks(&from, other, outline, is_wide);
-        let landings = from.landing_chunks(&to, own, outline, is_wide);
+        let is_converted = |form| self.is_wide(form) || matches!(form, Form::Coded(_));
+        let puts = to.landing_chunks(&from, other, outline, is_converted);
+        let landings = from.landing_chunks(&to, own, outline, is_converted);
         let put_steps = to.sends.iter().zip(&puts).filter(|(_, landing)| landing.is_some());
         Peer {
             packets: false,
@@ -165,14 +171,14 @@ impl Emitter<'_> {
         let Step { extent, completes, stage, .. } = *step;
         let mut movement = Move { sources, targets: Vec::new(), extent, completes, stage };
         let unchanged = match movement.sources[0].site {
-            Site::Chunk(chunk) if movement.is_copy() => Some(chunk),
+            Site::Chunk(chunk) if movement.is_copy() && step.encodes().is_none() => Some(chunk),
             _ => None,
         };
 
         let mut after_move = Vec::new();
-        let mut readers: [Vec<Reader>; 2] = Default::default();
+        let mut readers = BTreeMap::<_, Vec<Reader>>::new();
         for &target in &step.targets {
-            let wide = self.is_wide(target);
+            let (wide, codec) = (self.is_wide(target), target.coding().map(|it| it.codec));
             let site = match target {
                 Operand::Chunk(chunk) if unchanged.is_some_and(|it| self.alias(it, chunk)) => {
                     continue;
@@ -186,7 +192,7 @@ impl Emitter<'_> {
                 Operand::Peer(peer, _) => {
                     let answered_at = self.peer(peer).answers.pop_front().flatten();
                     if self.peer(peer).puts.pop_front() != Some(true) {
-                        readers[usize::from(wide)].push((peer, answered_at));
+                        readers.entry((wide, codec)).or_default().push((peer, answered_at));
                         continue;
                     }
                     self.await_offers(peer);
@@ -194,16 +200,14 @@ impl Emitter<'_> {
                     Site::Inbound(self.peer(peer).offers.pop_front().expect("one offer a put"))
                 }
             };
-            movement.targets.push(Access { site, wide, scaled: false });
+            movement.targets.push(Access { site, wide, scaled: false, codec });
         }
 
-        for (wide, readers) in [false, true].into_iter().zip(readers) {
-            if readers.is_empty() {
-                continue;
-            }
+        for ((wide, codec), readers) in readers {
             let mut holders =
                 unchanged.into_iter().chain(step.targets.iter().filter_map(Operand::chunk));
-            let lent = holders.find(|&chunk| !wide && self.may_lend(chunk, index, &readers));
+            let lent = holders
+                .find(|&chunk| !wide && codec.is_none() && self.may_lend(chunk, index, &readers));
             let payload = if let Some(chunk) = lent {
                 let unanswered = readers.iter().filter(|(_, answered_at)| answered_at.is_none());
                 self.program.flush.extend(unanswered.map(|&(peer, _)| peer));
@@ -211,7 +215,12 @@ impl Emitter<'_> {
             } else {
                 let slot = self.program.slots;
                 self.program.slots += 1;
-                movement.targets.push(Access { site: Site::Slot(slot), wide, scaled: false });
+                movement.targets.push(Access {
+                    site: Site::Slot(slot),
+                    wide,
+                    scaled: false,
+                    codec,
+                });
                 Payload::Slot(slot)
             };
             let messages = readers.into_iter().map(|(peer, _)| message(step, peer, payload));
@@ -255,7 +264,8 @@ impl Emitter<'_> {
                     Site::Inbound(self.wait(message(step, peer, payload)))
                 }
             };
-            sources.push(Access { site, wide, scaled: is_input && self.options.premultiplied });
+            let scaled = is_input && self.options.premultiplied;
+            sources.push(Access { site, wide, scaled, codec: source.coding().map(|it| it.codec) });
         }
         Some(sources)
     }
@@ -305,9 +315,6 @@ impl Emitter<'_> {
     }
 
     fn is_wide(&self, operand: Operand) -> bool {
-        match operand {
-            Operand::Chunk(_) => false,
-            Operand::Scratch(_, form) | Operand::Peer(_, form) => self.options.is_wide(form),
-        }
+        operand.form().is_some_and(|form| self.options.is_wide(form))
     }
 }

@@ -72,7 +72,7 @@ impl Flow {
         back: &Self,
         receiver: Side<'_>,
         outline: &Outline,
-        is_wide: impl Fn(Form) -> bool,
+        is_converted: impl Fn(Form) -> bool,
     ) -> Vec<Option<Chunk>> {
         let steps = &receiver.share.steps;
         let memory = |chunk| outline.in_place_name(receiver.rank, chunk);
@@ -92,7 +92,7 @@ impl Flow {
                     && reader.and_then(|reader| self.receiver_of(reader)) == Some(at)
             };
             let mut earlier_uses = uses.of(memory(chunk)).take_while(|&step| step < at);
-            (!step.completes && !is_wide(form) && earlier_uses.all(harmless)).then_some(chunk)
+            (!step.completes && !is_converted(form) && earlier_uses.all(harmless)).then_some(chunk)
         };
         self.receives.iter().map(landing).collect()
     }

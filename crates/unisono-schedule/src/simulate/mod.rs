@@ -8,7 +8,9 @@ use std::cmp::Ordering;
 use unisono_types::{DataType, Error, Result};
 
 use crate::graph::Graph;
-use crate::{Buffer, Form, Geometry, Outline, Schedule, Segments, StepId, Topology};
+use crate::{
+    Buffer, Coding, Form, Geometry, Lowering, Outline, Schedule, Segments, StepId, Topology,
+};
 
 /// What happened in a simulation. Times are microseconds since all ranks started together.
 #[derive(Clone, Debug, PartialEq)]
@@ -73,6 +75,16 @@ pub fn simulate(
     bytes: u64,
     data_type: DataType,
 ) -> Result<Timeline> {
+    simulate_coded(schedule, topology, (bytes, data_type), |_| 1.0)
+}
+
+/// As [`simulate`], where a frame has the size of its values divided by its `ratio`.
+pub fn simulate_coded(
+    schedule: &Schedule,
+    topology: &Topology,
+    (bytes, data_type): (u64, DataType),
+    ratio: impl Fn(Coding) -> f64,
+) -> Result<Timeline> {
     let graph = Graph::new(schedule)?;
     let outline = &schedule.outline;
     if outline.ranks != topology.ranks() {
@@ -86,8 +98,13 @@ pub fn simulate(
     let mut messages = graph.messages.clone();
     messages.sort_unstable_by_key(|message| (message.send, message.target));
     let transfers = messages.into_iter().map(|message| {
-        let element = if message.form == Form::Wide { data_type.accumulator() } else { data_type };
+        let is_wide = Lowering::default().is_wide(message.form);
+        let element = if is_wide { data_type.accumulator() } else { data_type };
         let bytes = (geometry.span(graph.step(message.send).extent).len * element.size()) as u64;
+        let bytes = match message.form {
+            Form::Coded(coding) => (bytes as f64 / ratio(coding)).ceil() as u64,
+            _ => bytes,
+        };
         let (send, receive) = (message.send, message.receive);
         Transfer { send, receive, bytes, sent_us: 0.0, arrived_us: 0.0, hops: Vec::new() }
     });

@@ -14,7 +14,7 @@ use super::{StepId, Verdict, Violation};
 use crate::graph::{Graph, PerStep};
 use crate::length::Length;
 use crate::rules::operands;
-use crate::{Buffer, Chunk, Form, Location, Operand, Outline};
+use crate::{Buffer, Chunk, Coding, Form, Location, Operand, Outline};
 
 #[derive(Clone, Copy)]
 struct Stored {
@@ -51,6 +51,7 @@ pub(super) fn execute(graph: &Graph) -> Result<Verdict, Violation> {
             ordered: true,
             variable_counts: true,
             roundings: 0,
+            encodings: 0,
         },
     };
     graph.order.iter().try_for_each(|&step| machine.perform(step))?;
@@ -79,7 +80,11 @@ impl Machine<'_> {
         for chunk in operands(step).filter_map(Operand::chunk) {
             self.check_length(id, id.rank, chunk);
         }
-        let result = self.complete(id, fold.expect("a well-formed step has a source"));
+        let mut result = self.complete(id, fold.expect("a well-formed step has a source"));
+        if let Some(Coding { codec, wide }) = step.encodes() {
+            let narrowed = self.convert(result, if wide { Form::Wide } else { Form::Rounded });
+            result = self.expressions.encode(narrowed, codec);
+        }
         self.computed[id] = Some(result);
         for &target in &step.targets {
             let (place, form) = match target {
@@ -178,6 +183,10 @@ impl Machine<'_> {
         let outline = self.outline;
         // Rank 0's results, where all ranks must have the same: each is taken apart only once.
         let mut common = Vec::new();
+        let is_common = matches!(
+            outline.collective,
+            Collective::AllReduce | Collective::AllGather | Collective::Broadcast
+        );
         for rank in 0..outline.ranks {
             for index in 0..outline.segments(rank, Buffer::Output) * outline.pieces {
                 let chunk = Chunk { buffer: Buffer::Output, index };
@@ -186,7 +195,7 @@ impl Machine<'_> {
                     continue;
                 }
                 self.check_result(rank, chunk, value)?;
-                if rank == 0 && outline.collective == Collective::AllReduce {
+                if rank == 0 && is_common {
                     common.push(value);
                 } else if !common.is_empty() {
                     self.fault.get_or_insert(Violation::DifferentBits { rank, chunk });
@@ -210,6 +219,7 @@ impl Machine<'_> {
         }
         self.verdict.ordered &= facts.ordered || !reduces;
         self.verdict.roundings = self.verdict.roundings.max(facts.roundings);
+        self.verdict.encodings = self.verdict.encodings.max(facts.encodings);
         Ok(())
     }
 }

@@ -21,6 +21,7 @@ enum Expression {
     Combined(Value, Value),
     Completed(Value),
     Rounded(Value),
+    Coded(Value, u8),
 }
 
 /// What is known about a value without taking it apart.
@@ -36,6 +37,8 @@ pub(super) struct Facts {
     pub(super) ordered: bool,
     /// The most roundings that any of its contributions has been through.
     pub(super) roundings: usize,
+    /// The most encodings, likewise.
+    pub(super) encodings: usize,
 }
 
 #[derive(Default)]
@@ -51,14 +54,15 @@ impl Expressions {
 
     pub(super) fn input(&mut self, sample: Contribution) -> Value {
         let ordered = sample.rank == 0;
-        let facts = Facts { sample, terms: 1, completed: false, ordered, roundings: 0 };
+        let facts =
+            Facts { sample, terms: 1, completed: false, ordered, roundings: 0, encodings: 0 };
         self.intern(Expression::Input(sample), facts)
     }
 
     pub(super) fn combine(&mut self, left: Value, right: Value) -> Value {
         let (a, b) = (self.facts(left), self.facts(right));
         let extends = |fold: Facts, next: Facts| {
-            fold.ordered && next.terms == 1 && next.sample.rank == fold.terms
+            fold.ordered && next.terms == 1 && next.encodings == 0 && next.sample.rank == fold.terms
         };
         let roundings = a.roundings.max(b.roundings);
         let facts = Facts {
@@ -67,6 +71,7 @@ impl Expressions {
             completed: a.completed || b.completed,
             ordered: roundings == 0 && (extends(a, b) || extends(b, a)),
             roundings,
+            encodings: a.encodings.max(b.encodings),
         };
         // Every operator commutes, bit for bit, but not every one associates.
         self.intern(Expression::Combined(left.min(right), left.max(right)), facts)
@@ -89,6 +94,13 @@ impl Expressions {
         }
     }
 
+    /// What `value` decodes to after `codec`, which is taken to be lossy.
+    pub(super) fn encode(&mut self, value: Value, codec: u8) -> Value {
+        let facts = self.facts(value);
+        let facts = Facts { ordered: false, encodings: facts.encodings + 1, ..facts };
+        self.intern(Expression::Coded(value, codec), facts)
+    }
+
     /// Its contributions in ascending order, and how often each occurs.
     pub(super) fn contributions(&self, value: Value) -> Vec<(Contribution, usize)> {
         let mut found = Vec::new();
@@ -102,7 +114,9 @@ impl Expressions {
             match self.entries[value.0].0 {
                 Expression::Input(contribution) => found.push((contribution, times)),
                 Expression::Combined(left, right) => [left, right].into_iter().for_each(visit),
-                Expression::Completed(part) | Expression::Rounded(part) => visit(part),
+                Expression::Completed(part)
+                | Expression::Rounded(part)
+                | Expression::Coded(part, _) => visit(part),
             }
         }
         found.sort_unstable();

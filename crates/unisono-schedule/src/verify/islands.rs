@@ -67,7 +67,11 @@ fn has_shape(graph: &Graph, id: StepId, call: IslandStep) -> bool {
             reached.sort_unstable();
             reached == members && targets.iter().filter_map(Operand::chunk).count() == 1
         }
-        (Reduce(_) | Transfer, &[Operand::Chunk(chunk)], &[Operand::Peer(to, Form::Plain)]) => {
+        (
+            Reduce(_) | Transfer,
+            &[Operand::Chunk(chunk)],
+            &[Operand::Peer(to, Form::Plain | Form::Coded(_))],
+        ) => {
             let is_addressed = call == Transfer || call == Reduce(to);
             is_copy && is_addressed && is_input(chunk) && members.contains(&to)
         }

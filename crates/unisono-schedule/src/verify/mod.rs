@@ -29,6 +29,8 @@ pub struct Verdict {
     pub variable_counts: bool,
     /// The most times that a contribution is rounded on its way to a result.
     pub roundings: usize,
+    /// The most times that it is encoded.
+    pub encodings: usize,
 }
 
 /// Checks `schedule` for every element type, operator, count and pipeline depth at once.

@@ -77,7 +77,9 @@ pub enum Violation {
     #[error("{chunk} of rank {rank} ends with {holds}, but should hold {expected}")]
     WrongResult { rank: Rank, chunk: Chunk, holds: String, expected: String },
     /// Two ranks reach the same sum by different arithmetic.
-    #[error("ranks 0 and {rank} group or round {chunk} differently, so their bits may differ")]
+    #[error(
+        "ranks 0 and {rank} group, round or encode {chunk} differently, so their bits may differ"
+    )]
     DifferentBits { rank: Rank, chunk: Chunk },
     /// An average would not be divided.
     #[error("{step} makes a fold whole, but is not marked `completes`")]

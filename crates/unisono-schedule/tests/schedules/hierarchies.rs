@@ -28,7 +28,7 @@ fn placements(ranks: usize) -> Vec<Hosts> {
     placements.into_iter().map(Hosts::new).collect()
 }
 
-fn layouts(most_ranks: usize) -> impl Iterator<Item = Hosts> {
+pub(crate) fn layouts(most_ranks: usize) -> impl Iterator<Item = Hosts> {
     (1..=most_ranks).flat_map(placements).chain(UNEVEN.map(hosts))
 }
 
@@ -72,12 +72,14 @@ fn on_equal_hosts_the_bounds_are_exact() {
 }
 
 #[test]
-fn flat_algorithms_are_right_across_hosts_in_one_stage() {
+fn flat_algorithms_are_right_across_hosts() {
     let hosts = hosts("abcabba");
     for (algorithm, collective, root) in cases(hosts.ranks()) {
         let schedule = algorithm.schedule(collective, &hosts, root).unwrap();
         assert_eq!(verify(&schedule).unwrap().in_place, Ok(()));
-        assert!(schedule.outline.stages == 1 || HIERARCHIES.contains(&algorithm));
+        if !HIERARCHIES.contains(&algorithm) {
+            assert_eq!(schedule.outline.stages, rebuilt(&schedule, || 0).outline.stages);
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod algorithms;
 mod builder;
+mod coding;
 mod hierarchies;
 mod interpreter;
 mod islands;

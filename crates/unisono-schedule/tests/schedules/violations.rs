@@ -198,7 +198,7 @@ fn ranks_may_commute_a_fold_but_not_regroup_it() {
     assert!(verify(&schedule).unwrap().ordered);
     schedule.shares[2].steps[1].sources.swap(1, 2);
     let message =
-        "ranks 0 and 2 group or round output chunk 0 differently, so their bits may differ";
+        "ranks 0 and 2 group, round or encode output chunk 0 differently, so their bits may differ";
     rejects(&schedule, message);
 }
 
