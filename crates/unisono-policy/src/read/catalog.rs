@@ -1,0 +1,116 @@
+//! The codecs that a file can name: built-in, registered, and the plugins that it lists.
+
+use std::path::{Path, PathBuf};
+
+use unisono_codec::{Configured, Factory, Refusal};
+use unisono_compute::Simd;
+use unisono_types::Result;
+
+use super::fields::{Field, Table, advice};
+
+pub(super) struct Catalog<'a> {
+    listed: Vec<Listed<'a>>,
+    /// Where plugins are.
+    folder: Option<PathBuf>,
+    simd: Simd,
+}
+
+/// An item of `compressors`.
+struct Listed<'a> {
+    name: &'a str,
+    field: Field<'a>,
+    is_named_by_a_scope: bool,
+}
+
+impl<'a> Catalog<'a> {
+    /// Reads `compressor_plugins` of the file at `path`, and loads nothing yet.
+    pub(super) fn read(table: Table<'a>, path: &Path, simd: Simd) -> Result<Self> {
+        let table = table.allow_only(&["compressors", "library_path"])?;
+        let listed = |field: Field<'a>| {
+            let name = field.text()?;
+            // It becomes part of a path.
+            let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+            if name.is_empty() || !name.chars().all(is_plain) {
+                return Err(field.expected("names of letters, digits, _ and -"));
+            }
+            Ok(Listed { name, field, is_named_by_a_scope: false })
+        };
+        let items = table.read("compressors", Field::list)?.unwrap_or_default();
+        let folder = table.read("library_path", Field::text)?;
+        Ok(Self {
+            listed: items.into_iter().map(listed).collect::<Result<_>>()?,
+            folder: folder.map(|folder| path.parent().unwrap_or(path).join(folder)),
+            simd,
+        })
+    }
+
+    pub(super) fn names(&self) -> Vec<String> {
+        let mut names = unisono_codec::names();
+        for Listed { name, .. } in &self.listed {
+            if !names.iter().any(|known| known == name) {
+                names.push((*name).into());
+            }
+        }
+        names
+    }
+
+    /// The codec that `compressor` names, with the keys of `config`.
+    pub(super) fn configure(&mut self, compressor: Field, config: &Table) -> Result<Configured> {
+        let name = self.name(compressor)?;
+        let make = unisono_codec::factory(name).map_or_else(|| self.load(name, compressor), Ok)?;
+        let configured = self.make(&make, compressor, config)?;
+        for (key, remark) in configured.remarks.iter() {
+            config.get(key).unwrap_or(compressor).remark(remark);
+        }
+        Ok(configured)
+    }
+
+    /// Finds the faults of a codec that is not used, as far as that needs no plugin.
+    pub(super) fn check(&mut self, compressor: Field, config: &Table) -> Result<()> {
+        let make = unisono_codec::factory(self.name(compressor)?);
+        make.map_or(Ok(()), |make| self.make(&make, compressor, config).map(drop))
+    }
+
+    pub(super) fn remark_on_unused(&self) {
+        for Listed { name, field, .. } in self.listed.iter().filter(|it| !it.is_named_by_a_scope) {
+            field.remark(format_args!("listing `{name}` has no effect: no scope names it"));
+        }
+    }
+
+    fn name<'b>(&mut self, compressor: Field<'b>) -> Result<&'b str> {
+        let (name, names) = (compressor.text()?, self.names());
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
+        if !names.contains(&name) {
+            return Err(compressor.refuse(format_args!(
+                "unknown compressor `{name}`; {}, or list a plugin under `compressors` in \
+                 [compressor_plugins]",
+                advice(name, &names)
+            )));
+        }
+        for listed in &mut self.listed {
+            listed.is_named_by_a_scope |= listed.name == name;
+        }
+        Ok(name)
+    }
+
+    fn load(&self, name: &str, compressor: Field) -> Result<Factory> {
+        let cause = match &self.folder {
+            Some(folder) => {
+                format!("there is no {}", folder.join(format!("lib{name}.so")).display())
+            }
+            None => format!("[compressor_plugins] has no `library_path` to find lib{name}.so in"),
+        };
+        let built_in = unisono_codec::names().join(", ");
+        Err(compressor.refuse(format_args!("`{name}` is none of {built_in}, and {cause}")))
+    }
+
+    fn make(&self, make: &Factory, compressor: Field, config: &Table) -> Result<Configured> {
+        let given = config.fields().into_iter().map(|it| Ok((it.key.to_owned(), it.scalar()?)));
+        let given = given.collect::<Result<_>>()?;
+        Configured::new(compressor.text()?, make, given, Some(self.simd)).map_err(
+            |Refusal { key, error }| {
+                key.and_then(|key| config.get(&key)).unwrap_or(compressor).refuse(error)
+            },
+        )
+    }
+}
