@@ -5,6 +5,7 @@
 
 mod codec;
 mod frame;
+pub mod gpu;
 mod parameters;
 mod registry;
 mod values;

@@ -43,6 +43,7 @@ INLINE Bits scalar_of(u64 word, bool is_address) {
 #define WRITES_TO_ALL_AT_ONCE false
 
 #define UNISONO_ROUNDS_PAIRS (__CUDA_ARCH__ >= 800)
+#define UNISONO_REDUCES_WARPS (__CUDA_ARCH__ >= 800)
 
 // sm_89 has the fp8 conversions too, but PTX admits that only from CUDA 12.1.
 #if __CUDA_ARCH__ >= 900 || \
@@ -173,6 +174,36 @@ INLINE Value from_lane(Value value, u32 lane) {
   return __shfl_sync(~0u, value, lane);
 }
 
+// From the lane whose index differs in these bits.
+template <class Value>
+INLINE Value from_lane_xor(Value value, u32 bits) {
+  return __shfl_xor_sync(~0u, value, bits);
+}
+
+// From the lane whose index is so much lower, or higher. A lane that has none keeps its own.
+template <class Value>
+INLINE Value from_lane_below(Value value, u32 distance) {
+  return __shfl_up_sync(~0u, value, distance);
+}
+
+template <class Value>
+INLINE Value from_lane_above(Value value, u32 distance) {
+  return __shfl_down_sync(~0u, value, distance);
+}
+
+// A bit for each lane.
+INLINE u32 ballot(bool condition) { return __ballot_sync(~0u, condition); }
+
+// For global memory that is touched once, and so should be the first to leave the caches.
+INLINE uint4 load_streaming(const void* at) { return __ldcs((const uint4*)at); }
+INLINE void store_streaming(void* at, uint4 value) { __stcs((uint4*)at, value); }
+
+// To the nearest, and ties to even. It saturates, and makes 0 of a NaN.
+INLINE int round_to_int(float value) { return __float2int_rn(value); }
+
+// As `round_to_int`, but toward zero.
+INLINE int truncate_to_int(float value) { return __float2int_rz(value); }
+
 // A kernel may be started before the one ahead of it in its stream has ended. It must not touch
 // global memory until this returns.
 INLINE void await_previous_kernel() {
@@ -181,7 +212,7 @@ INLINE void await_previous_kernel() {
 #endif
 }
 
-// Conversions for arithmetic.cuh. A packed result has its first argument in the low bits.
+// Instructions for portable code to build on. A packed result has its first argument in the low bits.
 struct Native {
   static INLINE float widen_f16(unsigned short bits) {
     float value;
@@ -202,6 +233,11 @@ struct Native {
     asm("prmt.b32 %0, %1, 0, %2;" : "=r"(mask) : "r"(word), "r"(LANE_BITS == 8 ? 0xBA98 : 0xBB99));
     return mask;
   }
+
+#if UNISONO_REDUCES_WARPS
+  static INLINE u32 warp_sum(u32 value) { return __reduce_add_sync(~0u, value); }
+  static INLINE u32 warp_max(u32 value) { return __reduce_max_sync(~0u, value); }
+#endif
 
 #if UNISONO_ROUNDS_PAIRS
   static INLINE unsigned round_f16x2(float low, float high) {

@@ -26,6 +26,7 @@
 // The 8-bit floats of AMD's instructions are not ours on every model.
 #define UNISONO_ROUNDS_PAIRS 0
 #define UNISONO_HAS_FP8 0
+#define UNISONO_REDUCES_WARPS 0
 
 namespace unisono {
 
@@ -98,9 +99,8 @@ INLINE void nap(u32 nanoseconds) {
   while (wall_clock64() - start < ticks);
 }
 
-INLINE bool any_in_warp(bool condition) {
-  return u32(__ballot(condition) >> (__lane_id() & WARP)) != 0;
-}
+INLINE u32 ballot(bool condition) { return u32(__ballot(condition) >> (__lane_id() & WARP)); }
+INLINE bool any_in_warp(bool condition) { return ballot(condition) != 0; }
 
 INLINE void sync_warp() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
@@ -115,6 +115,39 @@ template <class Value>
 INLINE Value from_lane(Value value, u32 lane) {
   return __shfl(value, lane, WARP);
 }
+
+template <class Value>
+INLINE Value from_lane_xor(Value value, u32 bits) {
+  return __shfl_xor(value, bits, WARP);
+}
+
+template <class Value>
+INLINE Value from_lane_below(Value value, u32 distance) {
+  return __shfl_up(value, distance, WARP);
+}
+
+template <class Value>
+INLINE Value from_lane_above(Value value, u32 distance) {
+  return __shfl_down(value, distance, WARP);
+}
+
+INLINE uint4 load_streaming(const void* at) {
+  const Words4 words = __builtin_nontemporal_load((const Words4*)at);
+  return make_uint4(words.x, words.y, words.z, words.w);
+}
+
+INLINE void store_streaming(void* at, uint4 value) {
+  __builtin_nontemporal_store(Words4{value.x, value.y, value.z, value.w}, (Words4*)at);
+}
+
+// The instruction saturates, but a cast lets the compiler assume that it never has to.
+INLINE int truncate_to_int(float value) {
+  int integer;
+  asm("v_cvt_i32_f32 %0, %1" : "=v"(integer) : "v"(value));
+  return integer;
+}
+
+INLINE int round_to_int(float value) { return truncate_to_int(rintf(value)); }
 
 // HIP starts no kernel early.
 INLINE void await_previous_kernel() {}
