@@ -23,7 +23,7 @@ fn right_sources_match_the_host() {
 fn mistakes_are_found() {
     for (right, wrong, complaint) in [
         ("sync_warp();", "", "outside its buffers"),
-        ("sync_warp();", "if (lane_index() != 5) sync_warp();", "lanes diverge"),
+        ("warp_max(len)", "lane_index() == 5 ? len : warp_max(len)", "lanes diverge"),
         ("bytes[len - 1 - at] : 0", "bytes[len - 1 - at] : 1", "decoding"),
     ] {
         let codec = Arc::new(Trimmed(Trimmed::default().0.replace(right, wrong)));
