@@ -45,6 +45,31 @@ ncclResult_t unisonoAlltoAllv(const void *sendbuff, const size_t *sendcounts,
     const size_t *sendoffsets, void *recvbuff, const size_t *recvcounts, const size_t *recvoffsets,
     ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream);
 
+/* As NCCL's calls, but compressed whatever their size, by the policy that UNISONO_CONFIG names. With
+ * no rule for the call there, they return ncclInvalidArgument. All ranks must use the same form. */
+ncclResult_t unisonoAllReduceCompressed(const void *sendbuff, void *recvbuff, size_t count,
+    ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream);
+ncclResult_t unisonoReduceScatterCompressed(const void *sendbuff, void *recvbuff, size_t recvcount,
+    ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream);
+ncclResult_t unisonoAllGatherCompressed(const void *sendbuff, void *recvbuff, size_t sendcount,
+    ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream);
+ncclResult_t unisonoAlltoAllCompressed(const void *sendbuff, void *recvbuff, size_t count,
+    ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream);
+ncclResult_t unisonoSendCompressed(const void *sendbuff, size_t count, ncclDataType_t datatype,
+    int peer, ncclComm_t comm, cudaStream_t stream);
+ncclResult_t unisonoRecvCompressed(void *recvbuff, size_t count, ncclDataType_t datatype, int peer,
+    ncclComm_t comm, cudaStream_t stream);
+
+/* What a communicator does in a training job, and so which of the policy's rules it follows. */
+#define UNISONO_NO_ROLE 0
+#define UNISONO_DATA_PARALLEL 1
+#define UNISONO_TENSOR_PARALLEL 2
+#define UNISONO_PIPELINE_PARALLEL 3
+
+/* All ranks must give the same label between the same two calls, and not inside a group. */
+ncclResult_t unisonoCommSetRole(ncclComm_t comm, int role);
+ncclResult_t unisonoCommGetRole(ncclComm_t comm, int *role);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,9 +1,8 @@
 //! Collectives with one count, sends and receives.
 
 use std::ffi::{c_int, c_void};
-use std::ptr::null;
 
-use unisono_runtime::{Buffers, Request};
+use unisono_runtime::{Buffers, Call, Caller, ItemType, Region, Request};
 use unisono_types::Collective::{self, *};
 
 use crate::abi::{self, RawStream};
@@ -17,21 +16,30 @@ use crate::status::Outcome;
 pub(crate) type Buffer = *const c_void;
 
 /// `ncclSum`, and rank 0: what stands in where a collective has no operator or no root.
-const NONE: c_int = 0;
+pub(crate) const NONE: c_int = 0;
+
+/// Which of a call's functions was used.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Manner {
+    Plain,
+    /// The pointer may be null.
+    Configured(*const CallConfig),
+    Compressed,
+}
 
 /// Exports a collective, and its form with a configuration.
 macro_rules! collectives {
     ($($collective:ident: $plain:ident, $configured:ident($($extra:ident),*) => $choices:expr;)*) => {
         export! {$(
             fn $plain(input: Buffer, output: Buffer, count: usize, data_type: c_int, $($extra: c_int,)* comm: Handle, stream: RawStream) {
-                run($collective, [input, output], (count, data_type), $choices, (comm, stream), null())
+                run($collective, [input, output], (count, data_type), $choices, (comm, stream), Manner::Plain)
             }
 
             fn $configured(
                 input: Buffer, output: Buffer, count: usize, data_type: c_int, $($extra: c_int,)*
                 comm: Handle, stream: RawStream, config: *const CallConfig,
             ) {
-                run($collective, [input, output], (count, data_type), $choices, (comm, stream), config)
+                run($collective, [input, output], (count, data_type), $choices, (comm, stream), Manner::Configured(config))
             }
         )*}
     };
@@ -50,21 +58,15 @@ collectives! {
 
 export! {
     fn ncclBcast(buffer: Buffer, count: usize, data_type: c_int, root: c_int, comm: Handle, stream: RawStream) {
-        run(Broadcast, [buffer; 2], (count, data_type), [NONE, root], (comm, stream), null())
+        run(Broadcast, [buffer; 2], (count, data_type), [NONE, root], (comm, stream), Manner::Plain)
     }
 
     fn ncclSend(input: Buffer, count: usize, data_type: c_int, peer: c_int, comm: Handle, stream: RawStream) {
-        let (rank, data_type) = (comm.hold()?, abi::data_type(data_type)?);
-        let input = region(input, abi::bytes(count, 1, data_type)?, &rank.stream(stream));
-        let call = rank.comm.caller().send(data_type.into(), input, abi::natural("peer", peer)?)?;
-        group::submit(rank, call.into())
+        transfer(Caller::send, (input, count, data_type), peer, (comm, stream), Manner::Plain)
     }
 
     fn ncclRecv(output: Buffer, count: usize, data_type: c_int, peer: c_int, comm: Handle, stream: RawStream) {
-        let (rank, data_type) = (comm.hold()?, abi::data_type(data_type)?);
-        let output = region(output, abi::bytes(count, 1, data_type)?, &rank.stream(stream));
-        let call = rank.comm.caller().recv(data_type.into(), output, abi::natural("peer", peer)?)?;
-        group::submit(rank, call.into())
+        transfer(Caller::recv, (output, count, data_type), peer, (comm, stream), Manner::Plain)
     }
 
     #[twin(false)]
@@ -76,13 +78,13 @@ export! {
 }
 
 #[inline(always)]
-unsafe fn run(
+pub(crate) unsafe fn run(
     collective: Collective,
     [input, output]: [Buffer; 2],
     (count, data_type): (usize, c_int),
     [op, root]: [c_int; 2],
     (comm, stream): (Handle, RawStream),
-    config: *const CallConfig,
+    manner: Manner,
 ) -> Outcome {
     let (rank, data_type) = (comm.hold()?, abi::data_type(data_type)?);
     rank.check_open()?;
@@ -111,13 +113,34 @@ unsafe fn run(
             op,
             root: abi::natural("root", root)?,
         };
-        if scalar_address.is_none() && config.is_null() && !group::is_open() {
+        if scalar_address.is_none() && manner == Manner::Plain && !group::is_open() {
             return Ok(rank.comm.run_request(request)?);
         }
-        let event =
-            if config.is_null() { std::ptr::null_mut() } else { CallConfig::launch_event(config)? };
+        let event = match manner {
+            Manner::Configured(config) if !config.is_null() => CallConfig::launch_event(config)?,
+            _ => std::ptr::null_mut(),
+        };
         let mut call = rank.comm.caller().collective(request)?;
-        call.scalar_address = scalar_address;
+        (call.scalar_address, call.is_explicit) = (scalar_address, manner == Manner::Compressed);
         group::submit(rank, Entry::Call(call, event))
+    }
+}
+
+/// A send or a receive.
+#[inline(always)]
+pub(crate) unsafe fn transfer(
+    check: fn(Caller, ItemType, Region, usize) -> unisono_types::Result<Call>,
+    (buffer, count, data_type): (Buffer, usize, c_int),
+    peer: c_int,
+    (comm, stream): (Handle, RawStream),
+    manner: Manner,
+) -> Outcome {
+    let (rank, data_type) = (comm.hold()?, abi::data_type(data_type)?);
+    // SAFETY: the caller's pointers are valid for as long as NCCL demands.
+    unsafe {
+        let buffer = region(buffer, abi::bytes(count, 1, data_type)?, &rank.stream(stream));
+        let call =
+            check(rank.comm.caller(), data_type.into(), buffer, abi::natural("peer", peer)?)?;
+        group::submit(rank, Call { is_explicit: manner == Manner::Compressed, ..call }.into())
     }
 }

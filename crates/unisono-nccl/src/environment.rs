@@ -36,6 +36,18 @@ const SUBSYSTEMS: &[(&str, &[&str])] = &[
     ("call", &["coll", "p2p", "call"]),
     ("gpu", &["init", "alloc", "nvls"]),
     ("failure", &["init", "ras"]),
+    (
+        "compress",
+        &[
+            "coccl",
+            "coccl_init",
+            "coccl_runtime",
+            "coccl_pipeline",
+            "coccl_compress",
+            "coccl_memory",
+        ],
+    ),
+    ("tuning", &["tuning", "coccl", "coccl_tuning"]),
 ];
 
 /// `UNREAD`, or whether errors are logged.

@@ -8,6 +8,7 @@
 mod abi;
 mod chore;
 mod collectives;
+mod compression;
 mod config;
 mod ending;
 mod environment;

@@ -9,6 +9,7 @@ use unisono_device::{Device, RawStream, Stream};
 use unisono_transport::{Alarm, Forwarding, Rendezvous, SharedAllocation, Source};
 use unisono_types::{Counts, Error, Rank, Result};
 
+use crate::choosing::Chooser;
 use crate::gpu::GpuExecutor;
 use crate::host::{HostExecutor, Job, Planner, Shortcuts, Summary};
 use crate::island::{IslandExecutor, join_libraries};
@@ -34,6 +35,8 @@ pub struct Communicator {
     pub(crate) registry: Arc<Registry>,
     pub(crate) planner: RefCell<Planner>,
     shortcuts: RefCell<Shortcuts>,
+    /// If there is none, the table alone decides.
+    pub(crate) chooser: Option<RefCell<Chooser>>,
     last_choice: Cell<Option<Choice>>,
     pub(crate) splits: Cell<u64>,
     /// How often each set of ranks has gone on without the others.
@@ -105,7 +108,8 @@ impl Communicator {
             island =
                 Some(unsafe { IslandExecutor::new(presence.clone(), equipment.device, library)? });
         }
-        let communicator = Self {
+        let mut communicator = Self {
+            chooser: None,
             registry: Registry::new(&membership, gpu.as_ref()),
             gpu,
             island,
@@ -121,6 +125,7 @@ impl Communicator {
             is_shrunk: Cell::new(false),
             forwardings: Vec::new(),
         };
+        communicator.chooser = Chooser::new(&communicator, &meeting)?.map(RefCell::new);
         Ok((communicator, meeting))
     }
 
@@ -232,6 +237,17 @@ impl Communicator {
     /// # Safety
     /// Its buffers must be valid, and free of other use, until it has ended.
     pub unsafe fn run(&self, call: &Call) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match self.leaves_alone(call) {
+                true => self.run_treated(call),
+                false => self.run_treated(&self.treated_one(call.clone())?),
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn run_treated(&self, call: &Call) -> Result<()> {
         if call.stream().is_none() {
             let planner = self.planner.borrow();
             let arguments = planner.arguments(call);
@@ -242,7 +258,7 @@ impl Communicator {
             }
         }
         // SAFETY: the caller's contract.
-        unsafe { self.prepare(std::slice::from_ref(call))?.run() }
+        unsafe { self.prepare_treated(std::slice::from_ref(call))?.run() }
     }
 
     /// Checks a collective and runs it.
@@ -268,10 +284,11 @@ impl Communicator {
 
     #[inline(never)]
     unsafe fn check_and_run(&self, request: Request) -> Result<()> {
-        let summary = Summary::of(&request);
-        let call = self.caller().collective(request)?;
+        let is_watched = self.chooser.as_ref().is_some_and(|it| it.borrow().is_watching());
+        let summary = Summary::of(&request).filter(|_| !is_watched);
+        let call = self.treated_one(self.caller().collective(request)?)?;
         // SAFETY: the caller's contract.
-        unsafe { self.run(&call)? };
+        unsafe { self.run_treated(&call)? };
         let planner = self.planner.borrow();
         if let Some((summary, plan)) =
             summary.and_then(|it| Some((it, planner.known(&call, &planner.arguments(&call))?)))
@@ -279,6 +296,14 @@ impl Communicator {
             self.shortcuts.borrow_mut().remember(summary, &call, plan.clone());
         }
         Ok(())
+    }
+
+    /// Makes every call be planned anew.
+    pub(crate) fn forget_plans(&self) {
+        self.shortcuts.take();
+        self.planner.borrow_mut().forget();
+        self.gpu.iter().for_each(GpuExecutor::forget_plans);
+        self.island.iter().for_each(IslandExecutor::forget_plans);
     }
 
     pub(crate) fn plan_on_host(&self, call: &Call) -> Result<Job> {
@@ -291,6 +316,10 @@ impl Communicator {
 
     /// Checks and plans calls that are to make progress together, but sends nothing.
     pub fn prepare(&self, calls: &[Call]) -> Result<Prepared<'_>> {
+        self.prepare_treated(&self.treated(calls)?)
+    }
+
+    pub(crate) fn prepare_treated(&self, calls: &[Call]) -> Result<Prepared<'_>> {
         self.membership.check()?;
         let calls = &*with_barriers_on_accelerator(calls);
         let stream = calls.first().and_then(Call::stream);

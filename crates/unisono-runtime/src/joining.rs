@@ -14,6 +14,7 @@ use unisono_transport::{
 use unisono_types::{Error, ErrorKind, Hosts, Rank, Result};
 
 use crate::Settings;
+use crate::compression::Compression;
 use crate::island::{Candidate, Equipment, Roster};
 use crate::membership::{Membership, Terms, check_rank, check_seats};
 
@@ -37,6 +38,8 @@ struct Introduction {
     candidate: Candidate,
     /// The values of `Applicant::common`.
     common: Vec<String>,
+    /// That of its policy and its stored tuning.
+    digest: u64,
 }
 
 /// Where the ranks are.
@@ -46,6 +49,7 @@ struct Survey {
     hosts: Hosts,
     processes: Vec<Process>,
     candidates: Vec<Candidate>,
+    digests: Vec<u64>,
 }
 
 impl Applicant {
@@ -62,9 +66,11 @@ impl Applicant {
         let candidate = equipment.clone().map(|it| Candidate::new(settings, gpu, &it));
         let find_hosts = |host_id| self.find_hosts(&meeting, &invitation, host_id, &candidate);
         let mut survey = find_hosts(network.host_id.clone())?;
+        settings.choices.compare(&meeting, &survey.digests)?;
         let (mut equipment, machines) = (equipment?, survey.hosts.clone());
         let candidates = (rank, std::mem::take(&mut survey.candidates));
-        let roster = Roster::agree(&meeting, candidates, (settings, gpu), &mut equipment)?;
+        let roster =
+            Roster::agree(&meeting, candidates, (settings, gpu, &machines), &mut equipment)?;
         if let Some(island) = roster.partition(&machines, rank) {
             survey = find_hosts(format!("{}\n{island}", network.host_id))?;
         }
@@ -122,9 +128,11 @@ impl Applicant {
                 (&household, all.iter().all(|it| it.convener.is_some()))
             {
                 let hosts = Hosts::new(all.iter().map(|it| it.convener));
+                let (file, digests) =
+                    (household.file.clone(), all.iter().map(|it| it.digest).collect());
                 let (processes, candidates) =
                     all.into_iter().map(|it| (it.process, it.candidate)).unzip();
-                return Ok(Survey { file: household.file.clone(), hosts, processes, candidates });
+                return Ok(Survey { file, hosts, processes, candidates, digests });
             }
         }
     }
@@ -150,6 +158,7 @@ impl Applicant {
                 convener,
                 candidate: candidate?,
                 common,
+                digest: self.settings.choices.digest()?,
             })
         });
         let all = meeting.exchange(own)?;
@@ -211,6 +220,7 @@ impl Applicant {
         };
         let (endpoint, contact) = Endpoint::open(invitation, place, &settings.network)?;
         let membership = Membership {
+            compression: Compression::new(settings.choices.policy()?, roster.has_kernels(), gpu),
             rank,
             seat: hosts.seat_of(rank),
             hosts,

@@ -2,7 +2,9 @@
 //! Internal: use the `unisono` crate.
 
 mod call;
+mod choosing;
 mod communicator;
+mod compression;
 mod diagnosis;
 mod enqueuing;
 mod failure;
@@ -23,9 +25,11 @@ mod settings;
 mod shrink;
 mod succession;
 mod table;
+mod tuning;
 mod work;
 
 pub use call::*;
+pub use choosing::{Alternative, Explanation, Question, Treatment, Tuner, explain};
 pub use communicator::Communicator;
 pub use failure::Control;
 pub use id::UniqueId;
@@ -36,5 +40,7 @@ pub use memory::{Registration, Window, allocate, free};
 pub use one_sided::OneSided;
 pub use settings::Settings;
 pub use table::Choice;
+pub use tuning::{Progress, Tuning};
+pub use unisono_policy::Role;
 pub use unisono_transport::{Alarm, SharedAllocation, single_copy_available};
 pub use work::{Prepared, Ticket};

@@ -7,6 +7,7 @@ use unisono_transport::{Board, Creator, Endpoint, Plane, Process, SharedRegion, 
 use unisono_types::{Error, Fingerprint, Hosts, Rank, Result};
 
 use crate::Settings;
+use crate::compression::Compression;
 
 /// One rank's view of its communicator.
 pub(crate) struct Membership {
@@ -23,6 +24,7 @@ pub(crate) struct Membership {
     pub(crate) region: Arc<SharedRegion>,
     pub(crate) endpoint: Endpoint,
     pub(crate) settings: Settings,
+    pub(crate) compression: Compression,
     /// For each seat, whether it is a thread of this process.
     pub(crate) is_thread: Vec<bool>,
     pub(crate) terms: Terms,

@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use unisono_schedule::{Algorithm, Lowering, Outline, Program};
+use unisono_schedule::{Algorithm, Codecs, Coding, Lowering, Outline, Program, Share};
 use unisono_types::{Collective, Counts, DataType, Fingerprint, Hosts, Operator, Rank, Result};
 
 use crate::{Call, Route};
@@ -20,6 +20,7 @@ pub(crate) struct Recipe {
     pub(crate) is_remote_pair: bool,
     /// Each host's partial result stays wide.
     pub(crate) is_widened: bool,
+    pub(crate) codecs: Codecs,
     pub(crate) lowering: Lowering,
 }
 
@@ -46,6 +47,7 @@ impl Recipe {
             rank,
             is_remote_pair,
             is_widened,
+            codecs: call.treatment.scopes(),
             lowering,
         }
     }
@@ -67,14 +69,27 @@ impl Recipe {
     /// The schedule is for `islands`, each of which may span several `hosts`.
     pub(crate) fn lower_among(&self, islands: &Hosts, hosts: &Hosts) -> Result<Program> {
         let outline = self.outline(islands)?;
-        let share_of = |rank| self.algorithm.share(&outline, islands, rank);
+        let share_of = |rank| self.share(&outline, islands, rank);
         let is_remote = |peer| !hosts.are_together(peer, self.rank);
         Ok(self.lowering.lower(&outline, self.rank, share_of, is_remote))
     }
 
     pub(crate) fn outline(&self, islands: &Hosts) -> Result<Outline> {
         let outline = self.algorithm.outline(self.collective, islands, self.root)?;
-        Ok(if self.is_widened { outline.widened() } else { outline })
+        let outline = if self.is_widened { outline.widened() } else { outline };
+        Ok(if self.codecs == Codecs::default() { outline } else { outline.coded() })
+    }
+
+    pub(crate) fn share(&self, outline: &Outline, islands: &Hosts, rank: Rank) -> Share {
+        let share = self.algorithm.share(outline, islands, rank);
+        if self.codecs == Codecs::default() {
+            return share;
+        }
+        share.coded(rank, |ends, form| {
+            let scope =
+                self.codecs.of_message((self.algorithm, self.collective), islands, ends, form)?;
+            Some(Coding { codec: scope as u8, wide: self.lowering.is_wide(form) })
+        })
     }
 
     /// Bytes in the widest element that any rank stages or sends.
@@ -124,6 +139,7 @@ impl<K, V> Default for Cache<K, V> {
 pub(crate) struct PlanKey {
     call: u64,
     count: u64,
+    treatment: u64,
 }
 
 impl PlanKey {
@@ -133,6 +149,9 @@ impl PlanKey {
         let receives = matches!(call.route, Route::RecvFrom(_));
         let flags = flags << 2 | u32::from(receives) << 1 | u32::from(call.in_place);
         let Fingerprint { call: packed, count } = Fingerprint::new(&call.signature(), flags);
-        (call.counts != Counts::Variable).then_some(Self { call: packed, count })
+        // A codec may remember what each peer has been sent.
+        let peer = call.route.peer().filter(|_| call.treatment.is_coded()).unwrap_or(0);
+        let treatment = (peer as u64) << 32 | u64::from(call.treatment.bits());
+        (call.counts != Counts::Variable).then_some(Self { call: packed, count, treatment })
     }
 }

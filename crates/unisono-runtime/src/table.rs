@@ -9,7 +9,7 @@ use unisono_types::Collective::{self, *};
 use unisono_types::{Error, Hosts, Result};
 
 use self::Fabric::*;
-use crate::Settings;
+use crate::{Settings, Treatment};
 
 /// What joins the ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +38,8 @@ pub struct Choice {
     /// A GPU kernel made for this very Program runs it.
     pub(crate) specialised: bool,
     pub(crate) library: Option<(Library, LibraryPart)>,
+    /// The name of its compressed form, if it is one. A thin pointer, since every call copies it.
+    pub(crate) compressed: Option<&'static String>,
 }
 
 /// How much of a call an island's library performs.
@@ -137,13 +139,22 @@ impl Choice {
             )));
         }
         let protocol = settings.protocol.unwrap_or(protocol);
-        Ok(Self { algorithm, protocol, specialised: false, library: None })
+        Ok(Self { algorithm, protocol, specialised: false, library: None, compressed: None })
+    }
+
+    /// As a policy, the tuning or a tuner has changed it. Frames are never packets, and never lent.
+    pub(crate) fn treated(self, treatment: Treatment) -> Self {
+        let protocol = if treatment.is_coded() { Bulk } else { self.protocol };
+        Self { algorithm: treatment.algorithm.unwrap_or(self.algorithm), protocol, ..self }
     }
 }
 
 impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kernel = if self.specialised { "/specialised" } else { "" };
+        if let Some(name) = self.compressed {
+            return f.write_str(name);
+        }
         match self.library {
             None => write!(f, "{}/{}{kernel}", self.algorithm, self.protocol),
             Some((library, LibraryPart::WithinIsland)) => write!(f, "{}/{library}", self.algorithm),

@@ -25,7 +25,7 @@ pub struct Signature {
 pub struct Fingerprint {
     /// The sequence number in the upper half, and all but the count in the lower. Never 0.
     pub call: u64,
-    /// The count.
+    /// The count, below the call's [manner](Self::count_in_manner).
     pub count: u64,
 }
 
@@ -42,6 +42,21 @@ impl Fingerprint {
         call: 1 | (Collective::SendRecv as u64) << 1 | (Counts::Barrier as u64) << 5,
         count: 0,
     };
+
+    /// No memory holds a count with more bits.
+    const COUNT_BITS: u32 = 52;
+
+    /// A value for [`Self::count`]. Ranks that compress a call differently, or tune it differently,
+    /// have different `manner`s of it. That of a plain call is 0, and only 12 bits are kept.
+    #[inline]
+    pub fn count_in_manner(count: usize, manner: u16) -> u64 {
+        count as u64 | u64::from(manner) << Self::COUNT_BITS
+    }
+
+    /// 0 for a plain call.
+    pub fn manner(self) -> u16 {
+        (self.count >> Self::COUNT_BITS) as u16
+    }
 
     /// The fingerprint of call number `sequence`.
     #[inline]
@@ -82,7 +97,7 @@ impl Fingerprint {
             data_type: *DataType::ALL.get(field(7, 4))?,
             operator: *Operator::ALL.get(field(11, 4))?,
             root: field(15, 17),
-            count: self.count,
+            count: self.count & ((1 << Self::COUNT_BITS) - 1),
         })
     }
 }
@@ -116,7 +131,15 @@ impl fmt::Display for Fingerprint {
         match self.signature() {
             Some(signature) if self.call == Self::SIGNAL.call => signature.fmt(f),
             Some(signature) => {
-                write!(f, "call {}, {signature}", self.sequence().wrapping_sub(Self::BEFORE_FIRST))
+                write!(
+                    f,
+                    "call {}, {signature}",
+                    self.sequence().wrapping_sub(Self::BEFORE_FIRST)
+                )?;
+                match self.manner() {
+                    0 => Ok(()),
+                    manner => write!(f, " compressed or tuned as variant {manner:03x}"),
+                }
             }
             None => f.write_str("an unknown call"),
         }
@@ -133,7 +156,7 @@ mod tests {
             for &counts in Counts::ALL {
                 for &data_type in DataType::ALL {
                     for &operator in Operator::ALL {
-                        let (root, count) = (Fingerprint::MAX_RANKS - 1, u64::MAX);
+                        let (root, count) = (Fingerprint::MAX_RANKS - 1, u64::MAX >> 12);
                         let call =
                             Signature { collective, counts, data_type, operator, root, count };
                         let packed = Fingerprint::new(&call, u32::MAX);

@@ -69,6 +69,13 @@ impl<'a> Group<'a> {
         }
     }
 
+    /// Adds calls that are [compressed](Communicator::compressed) whatever their size.
+    pub fn compressed(&mut self, calls: impl FnOnce(&mut Self)) {
+        let before = self.calls.as_ref().map_or(0, Vec::len);
+        calls(self);
+        self.calls.iter_mut().flatten().skip(before).for_each(|call| call.is_explicit = true);
+    }
+
     fn prepare(self) -> Result<Prepared<'a>> {
         self.communicator.inner.prepare(&self.calls?)
     }

@@ -45,6 +45,8 @@
 //! | drive several ranks from one thread | [`group`] |
 //! | compute while a call is under way | [`Communicator::start`], [`Communicator::scope`] |
 //! | skip the copy through staging memory | [`Communicator::allocate`] |
+//! | compress | [`Communicator::compressed`], [`Communicator::set_role`], [`codec`] |
+//! | see or change how a call is carried out | [`Communicator::explain`], [`tuning`] |
 //! | communicate on a GPU, also in a graph | [`Gpu`], [`Stream`], [`DeviceBuffer`] |
 //!
 //! # Numbers
@@ -88,7 +90,9 @@ mod accelerator;
 mod buffer;
 mod builder;
 mod calls;
+pub mod codec;
 mod communicator;
+mod compression;
 mod gpu;
 mod group;
 mod launch;
@@ -96,10 +100,11 @@ mod pending;
 mod report;
 mod scope;
 mod shared_buffer;
+pub mod tuning;
 
 pub use bytemuck::Pod;
 #[doc(inline)]
-pub use unisono_runtime::{Launch, Layout, UniqueId};
+pub use unisono_runtime::{Launch, Layout, Role, UniqueId};
 #[doc(inline)]
 pub use unisono_types::{
     Collective, DataType, Element, Error, ErrorKind, F8E4M3, F8E5M2, Op, Result, Scalar,

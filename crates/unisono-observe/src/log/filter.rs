@@ -19,6 +19,10 @@ named_enum! {
         Gpu = "gpu",
         /// Settings and environment variables.
         Settings = "settings",
+        /// Policies, roles and codecs.
+        Compress = "compress",
+        /// Measurements, and what is chosen by them.
+        Tuning = "tuning",
     }
 }
 
@@ -54,8 +58,10 @@ impl Filter {
         let mut wrong = Vec::new();
         for part in text.split(',').map(str::trim).filter(|part| !part.is_empty()) {
             match parse_part(part) {
-                Some((Some(subsystem), limit)) => specific[subsystem as usize] = Some(limit),
-                Some((None, limit)) => general = limit,
+                Some(([], limit)) => general = limit,
+                Some((named, limit)) => {
+                    named.iter().for_each(|&it| specific[it as usize] = Some(limit))
+                }
                 None => wrong.push(format!("`{}`", part.escape_debug())),
             }
         }
@@ -80,13 +86,28 @@ fn bit(subsystem: Subsystem, level: Level) -> u32 {
 /// The most detailed level that is shown; `None` is `off`.
 type Limit = Option<Level>;
 
-fn parse_part(part: &str) -> Option<(Option<Subsystem>, Limit)> {
-    if let Some((subsystem, limit)) = part.split_once('=') {
-        Some((Some(subsystem.parse().ok()?), parse_limit(limit)?))
-    } else if let Ok(subsystem) = part.parse() {
-        Some((Some(subsystem), Some(Level::Debug)))
+fn parse_part(part: &str) -> Option<(&'static [Subsystem], Limit)> {
+    if let Some((name, limit)) = part.split_once('=') {
+        Some((parse_subsystems(name)?, parse_limit(limit)?))
+    } else if let Some(named) = parse_subsystems(part) {
+        Some((named, Some(Level::Debug)))
     } else {
-        Some((None, parse_limit(part)?))
+        Some((&[], parse_limit(part)?))
+    }
+}
+
+/// One of our names, or one of COCCL's.
+fn parse_subsystems(name: &str) -> Option<&'static [Subsystem]> {
+    use Subsystem::{Compress, Tuning};
+    match &*name.trim().to_ascii_lowercase() {
+        "coccl" => Some(&[Compress, Tuning]),
+        "coccl_tuning" => Some(&[Tuning]),
+        "coccl_init" | "coccl_runtime" | "coccl_pipeline" | "coccl_compress" | "coccl_memory" => {
+            Some(&[Compress])
+        }
+        name => {
+            Some(std::slice::from_ref(&Subsystem::ALL[name.parse::<Subsystem>().ok()? as usize]))
+        }
     }
 }
 

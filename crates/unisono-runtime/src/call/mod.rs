@@ -11,6 +11,8 @@ use unisono_device::{Memory, RawStream, Stream};
 use unisono_schedule::{Geometry, Segment, Segments};
 use unisono_types::{Collective, Counts, DataType, Op, Rank, Signature};
 
+use crate::Treatment;
+
 pub use layout::Layout;
 pub use validate::{Buffers, Caller, ItemType, Request};
 
@@ -59,7 +61,7 @@ impl Queue {
 }
 
 /// Whom a call talks to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Route {
     /// Every rank takes part.
     Collective,
@@ -114,6 +116,10 @@ pub struct Call {
     /// The smaller buffer is this rank's segment of the larger, or both are the same memory.
     /// Otherwise they do not overlap.
     pub in_place: bool,
+    /// The caller asks for compression, whatever the threshold and the tuning say.
+    pub is_explicit: bool,
+    /// Left at its default by callers, and filled in by the communicator.
+    pub treatment: Treatment,
 }
 
 impl Call {

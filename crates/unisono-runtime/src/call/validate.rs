@@ -5,6 +5,7 @@ use std::fmt;
 use unisono_types::{Collective, Counts, DataType, Error, Op, Rank, Result};
 
 use super::{Call, DeviceRegion, Queue, Region, Route};
+use crate::Treatment;
 
 /// What a caller's buffers hold. Lengths, layouts and messages count in these.
 #[derive(Clone, Copy, Debug)]
@@ -212,6 +213,8 @@ impl Context {
             input,
             output,
             in_place,
+            is_explicit: false,
+            treatment: Treatment::default(),
         }
     }
 

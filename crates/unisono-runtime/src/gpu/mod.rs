@@ -109,6 +109,12 @@ impl GpuExecutor {
         Some(Box::new(move |batch| proxy.take_on(batch)))
     }
 
+    pub(crate) fn forget_plans(&self) {
+        if let Way::Proxied(dispatcher) = &self.way {
+            dispatcher.borrow_mut().planner.forget();
+        }
+    }
+
     pub(crate) fn device(&self) -> &Device {
         &self.device
     }

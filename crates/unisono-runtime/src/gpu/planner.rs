@@ -91,7 +91,8 @@ pub(super) fn choose(resources: &Resources, call: &Call, may_lend: bool) -> Resu
         call.collective,
         &membership.hosts,
         bytes,
-    )?;
+    )?
+    .treated(call.treatment);
     let is_barred = choice.protocol == Protocol::Direct && !may_lend;
     Ok(if is_barred { Choice { protocol: Protocol::Bulk, ..choice } } else { choice })
 }

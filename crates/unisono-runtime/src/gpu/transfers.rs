@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use bytemuck::Zeroable;
 use unisono_device::kernel::Table;
 use unisono_device::kernel::abi::{self, Arguments, Entry, Transfer};
-use unisono_schedule::{Algorithm, Lowering, Protocol};
+use unisono_schedule::{Algorithm, Codecs, Lowering, Protocol};
 use unisono_transport::Traffic;
 use unisono_types::{Collective, Fingerprint, Hosts, Result};
 
@@ -24,6 +24,7 @@ static TABLES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
             collective: Collective::SendRecv,
             is_remote_pair: false,
             is_widened: false,
+            codecs: Codecs::default(),
             root: 0,
             rank: usize::from(flags & abi::TRANSFER_RECEIVES != 0),
             lowering: Lowering {

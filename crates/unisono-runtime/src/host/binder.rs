@@ -1,5 +1,7 @@
 //! Makes a [`Binding`] of a Program.
 
+mod coded;
+
 use std::collections::{BTreeMap, HashSet};
 
 use unisono_schedule::{
@@ -11,8 +13,10 @@ use unisono_types::{Collective, Fingerprint, Hosts, Rank};
 use super::binding::{
     Action, At, Binding, BoundMove, CACHE_LINE, Envelope, Op, Operand, PortUse, Written, base,
 };
+use super::frames::{FrameMessage, Leg};
 use super::relay::{Harness, RelayAction, TOKENS, Token};
 use super::staging;
+use crate::compression::Formats;
 
 /// Each costs every call a look.
 const MOST_UNHEARD: usize = 16;
@@ -36,6 +40,9 @@ pub(super) struct Shape<'a> {
     /// Only moves can reach the caller's buffers.
     pub(super) is_on_gpu: bool,
     pub(super) harness: &'a Harness,
+    pub(super) formats: &'a Formats,
+    /// Goes into every fingerprint.
+    pub(super) manner: u16,
 }
 
 impl Binding {
@@ -51,7 +58,8 @@ impl Binding {
             .map(|it| shape.geometry.span(extent(it)).len)
             .max()
             .unwrap_or(0);
-        let room = |width: usize| (longest.min(shape.tile) * width).next_multiple_of(CACHE_LINE);
+        let room =
+            shape.formats.room(longest.min(shape.tile), shape.widest).next_multiple_of(CACHE_LINE);
         let sent = program.outbound.iter().filter_map(|message| match message.payload {
             Payload::Slot(slot) => Some(Site::Slot(slot)),
             Payload::Lent(chunk) => Some(Site::Chunk(chunk)),
@@ -61,9 +69,10 @@ impl Binding {
             program,
             shape,
             sent: sent.collect(),
-            slot_bytes: room(shape.widest),
-            landing_stride: room(shape.widest),
+            slot_bytes: room,
+            landing_stride: room,
             landing_bytes: 0,
+            memory_words: 0,
             has_gauge: false,
             ops: Vec::new(),
         };
@@ -79,6 +88,14 @@ impl Binding {
         }
 
         let (mut lines, mut senders, mut ports) = (BTreeMap::new(), Vec::new(), BTreeMap::new());
+        let mut use_port = |&Envelope { link: index, .. }: &Envelope, sent: Option<usize>| {
+            let port =
+                ports.entry(index).or_insert(PortUse { index, most_unsent: 0, receives: false });
+            match sent {
+                Some(bytes) => port.most_unsent += shape.depth * (size_of::<Fingerprint>() + bytes),
+                None => port.receives = true,
+            }
+        };
         for op in &binder.ops {
             let bytes = |envelope: &Envelope| op.len.min(shape.tile) * envelope.width;
             match &op.action {
@@ -88,20 +105,13 @@ impl Binding {
                 Action::ReceivePackets(from) | Action::ReceiveAddress(from) => {
                     senders.push(from.link)
                 }
-                Action::SendOnPort(it) | Action::ReceiveOnPort(it) => {
-                    let port = ports.entry(it.link).or_insert(PortUse {
-                        index: it.link,
-                        most_unsent: 0,
-                        receives: false,
-                    });
-                    match op.action {
-                        Action::SendOnPort(_) => {
-                            port.most_unsent += shape.depth * (size_of::<Fingerprint>() + bytes(it))
-                        }
-                        _ => port.receives = true,
-                    }
+                Action::SendOnPort(to) => use_port(to, Some(bytes(to))),
+                Action::Frame(FrameMessage { envelope, format, leg: Leg::Send }) => {
+                    use_port(envelope, Some(shape.formats[*format].bytes(op.len.min(shape.tile))))
                 }
-                Action::Move(_) | Action::Relay(_) => {}
+                Action::ReceiveOnPort(from)
+                | Action::Frame(FrameMessage { envelope: from, .. }) => use_port(from, None),
+                Action::Move(_) | Action::Relay(_) | Action::Transcode(_) => {}
             }
         }
         let senders = distinct(senders.into_iter());
@@ -117,6 +127,7 @@ impl Binding {
             end,
             bases: base::FIRST_BORROWED + program.inbound.len(),
             landing_bytes: binder.landing_bytes,
+            memory_words: binder.memory_words,
             stages: program.slots > 0,
             peers: distinct(senders.iter().chain(lines.keys()).copied()),
             area_readers: distinct(staged.map(|message| binder.link(message.peer))),
@@ -138,6 +149,7 @@ struct Binder<'a> {
     slot_bytes: usize,
     landing_stride: usize,
     landing_bytes: usize,
+    memory_words: usize,
     has_gauge: bool,
     ops: Vec<Op>,
 }
@@ -159,7 +171,8 @@ impl Binder<'_> {
                 (false, false) => Action::ReceivePackets,
             };
             let (link, at) = (self.link(peer), TOKENS[usize::from(!is_sent)]);
-            actions.push(action(Envelope { link, count: count as u64, at, width: 1 }));
+            let count = Fingerprint::count_in_manner(count, self.shape.manner);
+            actions.push(action(Envelope { link, count, at, width: 1 }));
             actions.extend((!is_sent).then_some(Action::Relay(RelayAction::Compare { peer })));
         }
         self.ops.extend(actions.into_iter().map(|action| Op { len: 1, lag: 0, action }));
@@ -189,6 +202,7 @@ impl Binder<'_> {
                 }
             }
             Instruction::Wait(_) => {}
+            Instruction::Move(ref movement) if movement.is_coded() => self.coded_movement(movement),
             Instruction::Move(ref movement) => self.movement(movement),
         }
     }
@@ -257,13 +271,14 @@ impl Binder<'_> {
         }
     }
 
-    fn message(&mut self, action: fn(Envelope) -> Action, message: &Message, at: At) {
+    fn message(&mut self, action: impl FnOnce(Envelope) -> Action, message: &Message, at: At) {
         let geometry = &self.shape.geometry;
         let width = match message.payload {
             Payload::Packets { wide } => self.shape.widths[usize::from(wide)],
             _ => 0,
         };
-        let count = geometry.segment(message.extent).len as u64;
+        let count =
+            Fingerprint::count_in_manner(geometry.segment(message.extent).len, self.shape.manner);
         let action = action(Envelope { link: self.link(message.peer), count, at, width });
         self.ops.push(Op {
             len: geometry.span(message.extent).len,

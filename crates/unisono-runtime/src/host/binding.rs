@@ -2,6 +2,7 @@
 //!
 //! Packets are unpacked on arrival and packed on departure, so moves see nothing but memory.
 
+use super::frames::{FrameMessage, Transcode};
 use super::relay::RelayAction;
 
 /// The places that operands are relative to. Each inbound message's address follows them.
@@ -74,6 +75,8 @@ pub(super) enum Action {
     ReceiveOnPort(Envelope),
     Move(BoundMove),
     Relay(RelayAction),
+    Transcode(Transcode),
+    Frame(FrameMessage),
 }
 
 /// An action, on a chunk of `len` elements.
@@ -96,6 +99,8 @@ pub(super) struct Binding {
     pub(super) end: usize,
     pub(super) bases: usize,
     pub(super) landing_bytes: usize,
+    /// What its codecs keep between calls.
+    pub(super) memory_words: usize,
     pub(super) stages: bool,
     /// Each link that is sent on, with the most mailbox lines that a round takes.
     pub(super) receivers: Vec<(usize, u32)>,

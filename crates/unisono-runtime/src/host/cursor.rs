@@ -83,6 +83,9 @@ pub(super) fn begin(
     arguments: &Arguments,
 ) -> Result<Fingerprint> {
     let call = plan.fingerprint.numbered(track.begin(&plan.binding, arguments.addresses));
+    if let Some(memory) = &plan.memory {
+        track.age = memory.begin_call();
+    }
     if arguments.route == Route::Collective {
         membership.station().log(track.plane).record(call);
     }
@@ -220,7 +223,14 @@ impl Task<'_> {
             let awaited = unsafe {
                 match &op.action {
                     Action::Move(movement) => self.start_move(movement, len)?,
+                    Action::Transcode(it) => {
+                        self.start_transcoding(it, op.len, done..done + len)?
+                    }
                     _ if self.is_gpu_busy() => Some(Awaited::Gpu),
+                    Action::Frame(message) => {
+                        self.ring();
+                        self.carry_frame(message, len)?
+                    }
                     Action::SendPackets(to) => {
                         self.post(to, self.track.address(to.at), len * to.width);
                         continue;
@@ -386,7 +396,7 @@ impl Task<'_> {
     /// Wakes sleeping peers. It costs a fence, so it is put off until this rank would wait, return
     /// or start something long.
     #[inline(always)]
-    fn ring(&mut self) {
+    pub(super) fn ring(&mut self) {
         if std::mem::take(&mut self.cursor.must_ring) {
             let (stations, links) = (self.membership.board().stations, &self.track.links);
             Doorbell::ring_all(

@@ -3,30 +3,19 @@
 use unisono_compute::{Reducer, Simd};
 use unisono_observe::log;
 use unisono_schedule::{Geometry, Outline, Program, Protocol, Share};
-use unisono_transport::{Traffic, payload_capacity};
 use unisono_types::{Collective, Counts, Error, Fingerprint, Hosts, Result};
 
 use super::binder::Shape;
-use super::binding::{Binding, CACHE_LINE};
+use super::binding::Binding;
 use super::planner::{Arguments, Plan};
 use super::relay::Harness;
 use super::sprint;
+use super::tiling::{coded_tile, tile_bytes};
 use crate::membership::Membership;
 use crate::plan::Recipe;
 use crate::table::{Choice, Fabric};
 use crate::{Call, Route};
 
-/// What a round stages in all. It stays in the cache, and its meetings cost little beside it.
-const ROUND_BYTES: usize = 256 << 10;
-/// Below this, tiles cost more in messages than they gain in cache.
-const SMALLEST_TILE: usize = 8 << 10;
-/// What a round moves in all where it crosses the network, whose messages cost much more.
-const NETWORK_ROUND_BYTES: usize = 1 << 20;
-/// The least, the most for a short chunk, and the most for a long one. Linux handles just under
-/// 64 KiB as one packet, and the greater two fill whole ones.
-const NETWORK_TILE_BYTES: [usize; 3] = [16 << 10, 127 << 10, 254 << 10];
-/// In a longer chunk, filling the pipeline matters less than the cost of each message.
-const SHORT_CHUNK_BYTES: usize = 2 << 20;
 /// How many rounds a message between hosts has to arrive in.
 const PIPELINE_DEPTH: usize = 2;
 /// An output of this size would only push everything else out of the cache.
@@ -61,7 +50,10 @@ impl<'a> Draft<'a> {
             true => Fabric::Network,
             false => fabric_within_host(membership, is_on_gpu),
         };
-        let choose = |bytes| Choice::for_call(settings, fabric, call.collective, islands, bytes);
+        let choose = |bytes| {
+            Choice::for_call(settings, fabric, call.collective, islands, bytes)
+                .map(|it| it.treated(call.treatment))
+        };
         // With variable counts no size is known to all ranks, and they must cut tiles alike.
         let variable = call.counts == Counts::Variable;
         let agreed_bytes = if variable { usize::MAX } else { call.count * call.data_type.size() };
@@ -76,6 +68,7 @@ impl<'a> Draft<'a> {
         let is_relayed = membership.is_mixed || (is_collective && membership.has_library);
         let may_lend = !is_on_gpu
             && !is_relayed
+            && !call.treatment.is_coded()
             && settings.protocol != Some(Protocol::Bulk)
             && agreed.protocol != Protocol::Packets;
 
@@ -94,9 +87,8 @@ impl<'a> Draft<'a> {
 
     /// This rank's part of the schedule.
     pub(crate) fn share(&self) -> Result<(Outline, Share)> {
-        let Recipe { algorithm, rank, .. } = self.recipe;
         let outline = self.recipe.outline(&self.islands)?;
-        Ok((outline, algorithm.share(&outline, &self.islands, rank)))
+        Ok((outline, self.recipe.share(&outline, &self.islands, self.recipe.rank)))
     }
 
     /// Lowers what is left of that part, for a mirror, in which no two chunks share memory.
@@ -107,7 +99,8 @@ impl<'a> Draft<'a> {
     }
 
     pub(crate) fn bind(self, program: &Program, harness: &Harness) -> Result<Plan> {
-        let Self { membership, call, is_on_gpu, recipe, agreed, agreed_bytes, hosts, .. } = self;
+        let Self { membership, call, is_on_gpu, recipe, agreed, agreed_bytes, hosts, islands } =
+            self;
         let (settings, ranks) = (&membership.settings, membership.ranks());
         let protocol = match recipe.lowering {
             lowering if lowering.packets => Protocol::Packets,
@@ -116,7 +109,20 @@ impl<'a> Draft<'a> {
         };
 
         let widest = recipe.widest(&program.outline, call.data_type);
-        let room = tile_bytes(membership, &hosts, program, agreed.protocol, agreed_bytes) / widest;
+        let formats = membership.compression.formats(call.treatment, call.data_type);
+        let lag = call.treatment.depth.map_or(PIPELINE_DEPTH, |depth| usize::from(depth.get()) - 1);
+        let room = match call.treatment.is_coded() {
+            true => coded_tile(
+                membership,
+                (&hosts, program),
+                (&formats, widest),
+                agreed_bytes / call.data_type.size(),
+                lag,
+            ),
+            false => {
+                tile_bytes(membership, &hosts, program, agreed.protocol, agreed_bytes) / widest
+            }
+        };
         let tile = room / Geometry::GRAIN * Geometry::GRAIN;
         if tile == 0 {
             let collective = call.collective;
@@ -133,8 +139,8 @@ impl<'a> Draft<'a> {
             // A send waits for nothing that its receiver does.
             _ if call.route != Route::Collective => 0,
             1 => 0,
-            _ if call.counts == Counts::Variable => PIPELINE_DEPTH,
-            _ => PIPELINE_DEPTH.min(tiles.saturating_sub(1)),
+            _ if call.counts == Counts::Variable => lag,
+            _ => lag.min(tiles.saturating_sub(1)),
         };
         let shape = Shape {
             hosts: &hosts,
@@ -146,8 +152,13 @@ impl<'a> Draft<'a> {
             widest,
             streaming: call.output.bytes >= STREAM_FROM && !rereads && harness.places.is_none(),
             harness,
+            formats: &formats,
+            manner: call.treatment.manner(),
         };
-        let (binding, choice) = (Binding::new(program, shape), Choice { protocol, ..agreed });
+        let binding = Binding::new(program, shape);
+        let compressed = membership.compression.label(call, &islands);
+        let choice = Choice { protocol, compressed, ..agreed };
+        let memory = membership.compression.memory(call, binding.memory_words, is_on_gpu)?;
         log!(
             Plan,
             Debug,
@@ -156,11 +167,14 @@ impl<'a> Draft<'a> {
             call.signature()
         );
         let simd = settings.simd.unwrap_or_else(Simd::best);
+        let count = Fingerprint::count_in_manner(call.count, call.treatment.manner());
         Ok(Plan {
             choice,
             sprints: sprint::suits(&binding) && !membership.is_observed,
             binding,
-            fingerprint: Fingerprint::new(&call.signature(), 0),
+            fingerprint: Fingerprint { count, ..Fingerprint::new(&call.signature(), 0) },
+            formats,
+            memory,
             reducer: Reducer::new(simd, call.data_type, call.op.operator(), ranks)?,
             simd,
         })
@@ -173,38 +187,5 @@ fn fabric_within_host(membership: &Membership, is_on_gpu: bool) -> Fabric {
         (true, true) => Fabric::Threads,
         (true, false) if membership.terms.fast_strings => Fabric::SingleCopyProcesses,
         _ => Fabric::Processes,
-    }
-}
-
-/// The size of a tile of the widest elements, for segments of `bytes`. All ranks arrive at the same.
-fn tile_bytes(
-    membership: &Membership,
-    hosts: &Hosts,
-    program: &Program,
-    protocol: Protocol,
-    bytes: usize,
-) -> usize {
-    let (outline, region) = (&program.outline, &membership.region);
-    let is_pair = outline.collective == Collective::SendRecv;
-    if is_pair && hosts.count() > 1 {
-        return NETWORK_TILE_BYTES[2];
-    }
-    let traffic = if is_pair { Traffic::Pair } else { Traffic::Collective };
-    let slots = outline.slots.max(1);
-    let most = region.area_bytes(traffic) / slots / CACHE_LINE * CACHE_LINE;
-    // Half the mailbox, so that a round can be sent while the last is being read.
-    let lines = region.mailbox_lines() / 2 / outline.messages_per_pair.max(1);
-    match protocol {
-        _ if lines == 0 => 0,
-        Protocol::Packets => payload_capacity(lines).min(most),
-        _ if hosts.count() > 1 => {
-            let [least, short, long] = NETWORK_TILE_BYTES;
-            let greatest = if bytes / outline.pieces <= SHORT_CHUNK_BYTES { short } else { long };
-            (NETWORK_ROUND_BYTES / slots.max(outline.ranks)).clamp(least, greatest).min(most)
-        }
-        // A GPU takes some ten microseconds to begin a move.
-        Protocol::Bulk if membership.is_mixed => most,
-        Protocol::Bulk => (ROUND_BYTES / slots).max(SMALLEST_TILE).min(most),
-        Protocol::Direct => most,
     }
 }

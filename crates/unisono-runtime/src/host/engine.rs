@@ -43,6 +43,7 @@ impl Job {
     pub(crate) fn most_operands(&self) -> usize {
         let count = |op: &Op| match &op.action {
             Action::Move(it) => it.sources.len().max(it.targets.len()),
+            Action::Transcode(it) => it.sources.len(),
             _ => 0,
         };
         self.plan.binding.ops.iter().map(count).fold(0, usize::max)

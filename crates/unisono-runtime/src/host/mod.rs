@@ -9,6 +9,7 @@ mod crew;
 mod cursor;
 mod draft;
 mod engine;
+mod frames;
 mod gpu_moves;
 mod mover;
 mod observation;
@@ -18,6 +19,7 @@ mod relay;
 mod shortcuts;
 mod sprint;
 mod staging;
+mod tiling;
 mod track;
 
 use std::cell::{RefCell, UnsafeCell};

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use unisono_codec::Scratch;
 use unisono_compute::{Source, Target};
 use unisono_transport::{Cause, PeerHeaps};
 use unisono_types::{Error, Rank, Result};
@@ -30,6 +31,8 @@ pub(super) struct Workspace {
     sources: Vec<Source>,
     targets: Vec<Target>,
     fetched: Lines,
+    /// Made for the first compressed call.
+    pub(super) scratch: Option<Box<Scratch>>,
     pub(super) peer_heaps: PeerHeaps,
 }
 
@@ -229,7 +232,7 @@ impl Task<'_> {
     }
 
     #[inline(always)]
-    fn target(&self, operand: &Operand, first: usize) -> Target {
+    pub(super) fn target(&self, operand: &Operand, first: usize) -> Target {
         let address = self.track.address(operand.at).wrapping_add(first * self.width(operand));
         let streaming = match operand.written {
             Written::ForPeers => self.track.style.streams(),
@@ -280,6 +283,6 @@ unsafe fn apply(
 }
 
 #[inline(always)]
-fn source(operand: &Operand, address: *const u8) -> Source {
+pub(super) fn source(operand: &Operand, address: *const u8) -> Source {
     Source { address, wide: operand.wide, scaled: operand.scaled }
 }

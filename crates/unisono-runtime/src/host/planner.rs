@@ -10,6 +10,7 @@ use unisono_types::{Fingerprint, Hosts, Rank, Result};
 use super::binding::Binding;
 use super::draft::Draft;
 use super::relay::{Gate, Harness};
+use crate::compression::{CodecMemory, Formats};
 use crate::membership::Membership;
 use crate::plan::{Cache, PlanKey, Recipe};
 use crate::table::Choice;
@@ -27,6 +28,9 @@ pub(crate) struct Plan {
     pub(crate) fingerprint: Fingerprint,
     pub(super) reducer: Reducer,
     pub(super) simd: Simd,
+    pub(super) formats: Formats,
+    /// What its codecs keep between calls, if anything.
+    pub(super) memory: Option<Arc<CodecMemory>>,
 }
 
 /// What differs between calls with the same plan.
@@ -93,6 +97,10 @@ impl Planner {
             programs: Cache::default(),
             plans: Cache::default(),
         }
+    }
+
+    pub(crate) fn forget(&mut self) {
+        self.plans = Cache::default();
     }
 
     #[inline]

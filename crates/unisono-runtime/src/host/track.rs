@@ -83,6 +83,8 @@ pub(super) enum Owner {
 pub(super) struct Track {
     /// The number of the latest call.
     pub(super) sequence: u32,
+    /// How many calls have used its codecs' memory before, if it has any.
+    pub(super) age: u64,
     pub(super) plane: Plane,
     /// By seat for collectives; the only one otherwise, unless the peer is on another host.
     pub(super) links: Vec<Link>,
@@ -125,6 +127,7 @@ impl Track {
         };
         Self {
             sequence: Fingerprint::BEFORE_FIRST,
+            age: 0,
             plane,
             links: seats.map(link).collect(),
             ports: Vec::new(),

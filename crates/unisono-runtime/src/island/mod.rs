@@ -84,6 +84,10 @@ impl IslandExecutor {
         self.performer.device()
     }
 
+    pub(crate) fn forget_plans(&self) {
+        self.planner.replace(Planner::new(self.device().is_some()));
+    }
+
     pub(crate) fn device_bytes(&self) -> usize {
         self.workspaces.borrow().device_bytes()
     }

@@ -70,7 +70,7 @@ impl Roster {
     pub(crate) fn agree(
         meeting: &Rendezvous,
         (rank, mut all): (Rank, Vec<Candidate>),
-        (settings, gpu): (&Settings, Option<&Device>),
+        (settings, gpu, machines): (&Settings, Option<&Device>, &Hosts),
         equipment: &mut Equipment,
     ) -> Result<Self> {
         check_names(&all)?;
@@ -79,6 +79,14 @@ impl Roster {
         }
         let groups = undecided_groups(&all);
         if groups.is_empty() {
+            return Ok(Self(all));
+        }
+        if settings.choices.stored()?.is_some_and(|tuning| tuning.prefers_our_own(machines)) {
+            log!(
+                Tuning,
+                Info,
+                "rank {rank} goes without its vendor's library, which has measured slower"
+            );
             return Ok(Self(all));
         }
         let library = usual_library(equipment.platform().unwrap_or(Platform::Cuda));
@@ -111,6 +119,11 @@ impl Roster {
     /// Some ranks have a device that is served through copies.
     pub(crate) fn has_relays(&self) -> bool {
         self.0.iter().any(|it| it.device.as_ref().is_some_and(|it| !it.runs_our_kernels))
+    }
+
+    /// Some ranks run our kernels.
+    pub(crate) fn has_kernels(&self) -> bool {
+        self.0.iter().any(|it| it.device.as_ref().is_some_and(|it| it.runs_our_kernels))
     }
 
     /// Some ranks have a device, and not all run our kernels.

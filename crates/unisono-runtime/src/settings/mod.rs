@@ -1,9 +1,11 @@
 //! Every setting, in one place.
 
+mod choices;
 mod islands;
 mod network;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use unisono_compute::Simd;
@@ -12,7 +14,9 @@ use unisono_schedule::{Algorithm, Protocol};
 use unisono_transport::Network;
 use unisono_types::{Error, Result, named_enum, parse_name};
 
+pub(crate) use self::choices::{ChoiceSettings, Measuring};
 pub(crate) use self::islands::IslandSettings;
+use crate::Tuner;
 
 named_enum! {
     /// How GPU ranks reach each other's data.
@@ -42,6 +46,7 @@ pub struct Settings {
     pub(crate) network: Network,
     pub(crate) tcp_streams: Option<u8>,
     pub(crate) islands: IslandSettings,
+    pub(crate) choices: ChoiceSettings,
     pub(crate) trace: Option<PathBuf>,
     secret: Option<String>,
 }
@@ -67,7 +72,7 @@ const SETTERS: &[(&str, Setter)] = &[
 ];
 
 fn setters() -> Vec<(&'static str, Setter)> {
-    [SETTERS, network::SETTERS, islands::SETTERS].concat()
+    [SETTERS, network::SETTERS, islands::SETTERS, choices::SETTERS].concat()
 }
 
 impl Default for Settings {
@@ -85,6 +90,7 @@ impl Default for Settings {
             network: Network::default(),
             tcp_streams: None,
             islands: IslandSettings::default(),
+            choices: ChoiceSettings::default(),
             trace: None,
             secret: None,
         }
@@ -105,6 +111,7 @@ impl Settings {
             &[&variables, OF_THE_PROCESS, crate::launch::VARIABLES].concat(),
         );
         let mut settings = self;
+        settings.choices.follow_coccl_variables()?;
         for (name, _) in setters() {
             if let Some(value) = std::env::var_os(variable(name)).filter(|value| !value.is_empty())
             {
@@ -141,6 +148,13 @@ impl Settings {
     pub fn on_accelerator(mut self, number: usize) -> Self {
         let foreign = self.islands.accelerator.iter_mut().filter(|it| it.0 != Platform::Cuda);
         foreign.for_each(|(_, named)| _ = named.get_or_insert(number));
+        self
+    }
+
+    /// These, with a program's own way to choose among a call's alternatives.
+    #[must_use]
+    pub fn with_tuner(mut self, tuner: Arc<dyn Tuner>) -> Self {
+        self.choices.tuner = Some(tuner);
         self
     }
 

@@ -59,7 +59,9 @@ fn has_shape(graph: &Graph, id: StepId, call: IslandStep) -> bool {
         (Reduce(root), sources, _) if root == rank => {
             let own = chunk_of(step, call).filter(|&chunk| is_input(chunk)).map(Operand::Chunk);
             let expected = |&from| if from == rank { own } else { Some(plain(from)) };
-            sources.iter().copied().map(Some).eq(members.iter().map(expected))
+            let decoded =
+                |it: &Operand| it.peer().filter(|_| it.coding().is_some()).map_or(*it, plain);
+            sources.iter().map(decoded).map(Some).eq(members.iter().map(expected))
         }
         (Broadcast(root), _, targets) if root == rank => {
             let near = step.receivers().filter(|&to| hosts.are_together(rank, to));

@@ -25,7 +25,7 @@ pub(in crate::gpu) struct Dispatcher {
     pub(in crate::gpu) proxy: Arc<Proxy>,
     device: Device,
     kernels: Arc<Kernels>,
-    planner: Planner,
+    pub(in crate::gpu) planner: Planner,
     /// By lane. Orders keep the smaller ones that they were planned with.
     landings: FxHashMap<usize, Arc<PinnedMemory>>,
 }

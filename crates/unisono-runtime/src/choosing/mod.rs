@@ -1,0 +1,211 @@
+//! Decides for each call whether it is compressed, and how. All ranks decide alike, each by itself.
+
+mod alternatives;
+mod decision;
+mod roles;
+mod treatment;
+
+use std::borrow::Cow;
+
+use unisono_observe::log;
+use unisono_policy::{Purpose, Role};
+use unisono_transport::Rendezvous;
+use unisono_types::{Collective, Counts, DataType, Error, Hosts, Result};
+
+pub use self::decision::{Alternative, Explanation, Question, Tuner};
+pub(crate) use self::decision::{Situation, segments};
+use self::roles::{Roles, check_sizes};
+pub use self::treatment::Treatment;
+use crate::compression::Compression;
+use crate::membership::Membership;
+use crate::plan::Cache;
+use crate::settings::Measuring;
+use crate::tuning::{Cluster, Model};
+use crate::{Call, Communicator, Route, Settings};
+
+pub(crate) struct Chooser {
+    roles: Roles,
+    model: Option<Model>,
+    known: Cache<Question, Treatment>,
+}
+
+impl Chooser {
+    /// `None` if there is nothing to choose by. It may measure, together with all other ranks.
+    pub(crate) fn new(comm: &Communicator, meeting: &Rendezvous) -> Result<Option<Self>> {
+        let (membership, choices) = (&*comm.membership, &comm.settings().choices);
+        let (policy, stored) = (&membership.compression.policy, choices.stored()?);
+        if !choices.has_config()
+            && stored.is_none()
+            && choices.tuner.is_none()
+            && choices.measuring != Measuring::Always
+        {
+            return Ok(None);
+        }
+        meeting.agree(policy.classifier.map_or(Ok(()), |it| check_sizes(it, comm.ranks())))?;
+        let roles = Roles::new(policy, comm.ranks(), choices.role);
+        let mut profile = stored.and_then(|tuning| tuning.profile_of(&comm.cluster()).cloned());
+        let purposes: Vec<_> =
+            Purpose::ALL.iter().copied().filter(|&it| roles.may_have(it)).collect();
+        let has_rules = policy.rules().any(|(purpose, ..)| purposes.contains(&purpose));
+        let measures = match choices.measuring {
+            Measuring::AsConfigured => policy.autotune.enabled && has_rules,
+            other => other == Measuring::Always,
+        };
+        if measures
+            && comm.ranks() > 1
+            && !profile.as_ref().is_some_and(|it| it.covers(&membership.compression))
+        {
+            profile = Some(comm.profile_briefly(&purposes)?);
+        }
+        Ok(Some(Self { roles, model: profile.map(Model::new), known: Cache::default() }))
+    }
+
+    pub(crate) fn is_watching(&self) -> bool {
+        self.roles.is_watching()
+    }
+
+    fn treat(&mut self, membership: &Membership, call: &mut Call) -> Result<()> {
+        let question = question(membership, call, &self.roles);
+        let decide = || {
+            let explanation = membership.situation(self.model.as_ref()).decide(&question)?;
+            log!(
+                Tuning,
+                Debug,
+                "rank {} decides on {}: {explanation}",
+                membership.rank,
+                call.signature()
+            );
+            Ok(explanation.chosen().treatment)
+        };
+        let is_to_itself = call.route.peer() == Some(membership.rank);
+        call.treatment = match self.known.get(&question) {
+            _ if is_to_itself || call.counts == Counts::Barrier => Treatment::default(),
+            Some(known) => **known,
+            None => *self.known.get_or_make(question, decide)?,
+        };
+        if call.route == Route::Collective && self.is_watching() {
+            self.roles.observe(call.signature());
+        }
+        Ok(())
+    }
+}
+
+fn question(membership: &Membership, call: &Call, roles: &Roles) -> Question {
+    let (own, hosts) = (membership.rank, &membership.islands);
+    let ends = match call.route {
+        Route::Collective => None,
+        Route::SendTo(peer) => Some([own, peer]),
+        Route::RecvFrom(peer) => Some([peer, own]),
+    };
+    let bytes = call.count * call.data_type.size() * segments(call.collective, hosts);
+    Question {
+        bytes: (call.counts != Counts::Variable).then_some(bytes),
+        is_remote: ends.is_some_and(|[from, to]| !hosts.are_together(from, to)),
+        is_explicit: call.is_explicit,
+        operator: call.op.operator(),
+        ..Question::new(call.collective, call.data_type, 0, roles.purpose(ends))
+    }
+}
+
+impl Membership {
+    pub(crate) fn situation<'a>(&'a self, model: Option<&'a Model>) -> Situation<'a> {
+        Situation {
+            settings: &self.settings,
+            compression: &self.compression,
+            hosts: &self.islands,
+            model,
+        }
+    }
+}
+
+impl Communicator {
+    /// Whether the table alone decides on the call.
+    #[inline(always)]
+    pub(crate) fn leaves_alone(&self, call: &Call) -> bool {
+        self.chooser.is_none() && !call.is_explicit
+    }
+
+    /// The calls, each with its treatment. Call it once for each that is made, and in their order.
+    pub(crate) fn treated<'a>(&self, calls: &'a [Call]) -> Result<Cow<'a, [Call]>> {
+        if calls.iter().all(|call| self.leaves_alone(call)) {
+            return Ok(calls.into());
+        }
+        calls.iter().map(|call| self.treated_one(call.clone())).collect()
+    }
+
+    pub(crate) fn treated_one(&self, mut call: Call) -> Result<Call> {
+        match &self.chooser {
+            Some(chooser) => chooser.borrow_mut().treat(&self.membership, &mut call)?,
+            None if call.is_explicit => {
+                let roles = Roles::new(&self.membership.compression.policy, self.ranks(), None);
+                self.membership.situation(None).decide(&question(
+                    &self.membership,
+                    &call,
+                    &roles,
+                ))?;
+            }
+            None => {}
+        }
+        Ok(call)
+    }
+
+    /// What the communicator does in a training job, as far as that is known.
+    pub fn role(&self) -> Option<Role> {
+        self.chooser.as_ref()?.borrow().roles.role()
+    }
+
+    /// Labels it. All ranks must do the same between the same two calls.
+    pub fn set_role(&self, role: Option<Role>) {
+        if let Some(chooser) = &self.chooser {
+            chooser.borrow_mut().roles.label(role);
+            self.forget_plans();
+        }
+    }
+
+    /// What a sum, or a call that reduces nothing, would use now. A send is to the next rank.
+    pub fn explain(
+        &self,
+        collective: Collective,
+        data_type: DataType,
+        bytes: usize,
+    ) -> Result<Explanation> {
+        let (membership, chooser) =
+            (&*self.membership, self.chooser.as_ref().map(|it| it.borrow()));
+        let untrained = Roles::new(&membership.compression.policy, self.ranks(), None);
+        let (roles, model) =
+            chooser.as_ref().map_or((&untrained, None), |it| (&it.roles, it.model.as_ref()));
+        let ends = [self.rank(), (self.rank() + 1) % self.ranks()];
+        let ends = (collective == Collective::SendRecv).then_some(ends);
+        let is_remote = ends.is_some_and(|[from, to]| !membership.islands.are_together(from, to));
+        let question = Question::new(collective, data_type, bytes, roles.purpose(ends));
+        membership.situation(model).decide(&Question { is_remote, ..question })
+    }
+}
+
+/// As [`Communicator::explain`], for a job that is not running and has so many ranks on each host.
+/// A send is from the first rank to the last.
+pub fn explain(
+    settings: &Settings,
+    (host_sizes, has_gpus): (&[usize], bool),
+    (collective, data_type, bytes): (Collective, DataType, usize),
+) -> Result<Explanation> {
+    let hosts = Hosts::new((0..).zip(host_sizes).flat_map(|(host, &size)| vec![host; size]));
+    if hosts.ranks() == 0 {
+        return Err(Error::invalid_argument("a job needs a rank"));
+    }
+    let compression = Compression::new(settings.choices.policy()?, has_gpus, None);
+    let (roles, stored) = (
+        Roles::new(&compression.policy, hosts.ranks(), settings.choices.role),
+        settings.choices.stored()?,
+    );
+    let profile = stored
+        .as_ref()
+        .and_then(|tuning| tuning.profile_of(&Cluster::new(&hosts, has_gpus, false)));
+    let model = profile.cloned().map(Model::new);
+    let ends = (collective == Collective::SendRecv).then_some([0, hosts.ranks() - 1]);
+    let is_remote = ends.is_some() && hosts.count() > 1;
+    let question =
+        Question { is_remote, ..Question::new(collective, data_type, bytes, roles.purpose(ends)) };
+    Situation { settings, compression: &compression, hosts: &hosts, model: model.as_ref() }
+        .decide(&question)
+}

@@ -1,0 +1,74 @@
+//! A communicator's codecs, as its executors need them.
+
+mod formats;
+mod memory;
+
+use std::collections::HashSet;
+use std::sync::{Arc, LazyLock, Mutex};
+
+use unisono_codec::{Configured, Format};
+use unisono_device::Device;
+use unisono_policy::Policy;
+use unisono_transport::lock;
+use unisono_types::{DataType, Hosts, Result};
+
+pub(crate) use self::formats::{FormatIndex, Formats};
+pub(crate) use self::memory::CodecMemory;
+use self::memory::Memories;
+use crate::{Call, Treatment};
+
+pub(crate) struct Compression {
+    pub(crate) policy: Arc<Policy>,
+    /// Each that the policy names, once. A [`Treatment`] knows them by their places here.
+    pub(crate) codecs: Vec<Configured>,
+    /// Some rank of the communicator would run codecs on a GPU.
+    pub(crate) has_kernels: bool,
+    memories: Mutex<Memories>,
+}
+
+impl Compression {
+    pub(crate) fn new(policy: Arc<Policy>, has_kernels: bool, gpu: Option<Device>) -> Self {
+        let mut codecs = Vec::new();
+        for codec in policy.rules().flat_map(|(.., rule)| [&rule.intra, &rule.inter]).flatten() {
+            if !codecs.contains(codec) {
+                codecs.push(codec.clone());
+            }
+        }
+        let memories = Memories::new(policy.pool_limit_bytes, gpu).into();
+        Self { policy, codecs, has_kernels, memories }
+    }
+
+    pub(crate) fn formats(&self, treatment: Treatment, data_type: DataType) -> Formats {
+        let of = |codec: Option<u8>| {
+            let format = |held| Format::new(&self.codecs[usize::from(codec?)], held);
+            [format(data_type), format(data_type.accumulator())]
+        };
+        Formats::new(data_type, treatment.codecs.map(of))
+    }
+
+    /// The name of a call's compressed form, if it has one.
+    pub(crate) fn label(&self, call: &Call, hosts: &Hosts) -> Option<&'static String> {
+        static LABELS: LazyLock<Mutex<HashSet<&String>>> = LazyLock::new(Mutex::default);
+        let label =
+            call.treatment.is_coded().then(|| call.treatment.name(self, call.collective, hosts))?;
+        let mut labels = lock(&LABELS);
+        let label = labels.get(&label).copied().unwrap_or_else(|| Box::leak(Box::new(label)));
+        labels.insert(label);
+        Some(label)
+    }
+
+    /// The `words` that codecs keep for calls of this shape.
+    pub(crate) fn memory(
+        &self,
+        call: &Call,
+        words: usize,
+        is_on_gpu: bool,
+    ) -> Result<Option<Arc<CodecMemory>>> {
+        (words > 0).then(|| lock(&self.memories).of(call, words, is_on_gpu)).transpose()
+    }
+
+    /// Lets go of all of those. Every rank must do it between the same two calls.
+    pub(crate) fn forget(&self) {
+        lock(&self.memories).clear();
+    }
+}

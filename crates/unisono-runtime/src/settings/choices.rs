@@ -1,0 +1,164 @@
+//! The settings that bear on how calls are compressed and tuned, and the files that they name.
+
+use std::hash::BuildHasher;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use rustc_hash::FxBuildHasher;
+use unisono_compute::Simd;
+use unisono_observe::log;
+use unisono_policy::{Policy, Role};
+use unisono_transport::Rendezvous;
+use unisono_types::{Error, ErrorKind, Result};
+
+use super::{Setter, or_auto};
+use crate::{Tuner, Tuning};
+
+pub(super) const SETTERS: &[(&str, Setter)] = &[
+    ("config", |it, text| File::named(text).map(|file| it.choices.config = file)),
+    ("role", |it, text| parse_role(text).map(|role| it.choices.role = role)),
+    ("tuning", |it, text| it.choices.set_tuning(text)),
+];
+
+#[derive(Clone, Default)]
+pub(crate) struct ChoiceSettings {
+    config: Option<File<Policy>>,
+    /// `None` leaves it to be found, and `Some(None)` is no role.
+    pub(crate) role: Option<Option<Role>>,
+    pub(crate) measuring: Measuring,
+    stored: Option<File<Tuning>>,
+    pub(crate) tuner: Option<Arc<dyn Tuner>>,
+}
+
+/// Whether a communicator measures, as it is made, what no stored tuning covers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Measuring {
+    /// If its policy has tuning on, and a rule that could apply to it.
+    #[default]
+    AsConfigured,
+    Always,
+    Never,
+}
+
+/// It is read once, so that a communicator can still be split or shrunk when the file is gone.
+struct File<T> {
+    path: PathBuf,
+    contents: Arc<OnceLock<Result<Arc<T>>>>,
+}
+
+impl<T> Clone for File<T> {
+    fn clone(&self) -> Self {
+        Self { path: self.path.clone(), contents: self.contents.clone() }
+    }
+}
+
+impl<T> File<T> {
+    fn named(text: &str) -> Result<Option<Self>> {
+        if text.is_empty() || text.eq_ignore_ascii_case("none") {
+            return Ok(None);
+        }
+        let path = std::path::absolute(text)
+            .map_err(|cause| Error::system(format_args!("find {text}"), cause))?;
+        Ok(Some(Self { path, contents: Arc::default() }))
+    }
+
+    fn read(&self, read: impl FnOnce(&Path) -> Result<T>) -> Result<Arc<T>> {
+        self.contents.get_or_init(|| read(&self.path).map(Arc::new)).clone()
+    }
+}
+
+impl ChoiceSettings {
+    pub(super) fn follow_coccl_variables(&mut self) -> Result<()> {
+        let variable = |name| std::env::var(name).unwrap_or_default().trim().to_owned();
+        let problem = match (&*variable("COCCL_ENABLE"), variable("COCCL_CONFIG_FILE")) {
+            _ if !variable("UNISONO_CONFIG").is_empty() => return Ok(()),
+            ("" | "0", _) => return Ok(()),
+            ("1", path) if !path.is_empty() => {
+                return File::named(&path).map(|it| self.config = it);
+            }
+            ("1", _) => "COCCL_ENABLE is 1, but COCCL_CONFIG_FILE names no file".to_owned(),
+            (other, _) => format!("COCCL_ENABLE: unknown value `{other}`; choose from 0, 1"),
+        };
+        Err(Error::invalid_argument(problem))
+    }
+
+    fn set_tuning(&mut self, text: &str) -> Result<()> {
+        (self.measuring, self.stored) = match &*text.to_ascii_lowercase() {
+            "auto" => (Measuring::AsConfigured, None),
+            "measure" => (Measuring::Always, None),
+            "off" => (Measuring::Never, None),
+            _ => (Measuring::AsConfigured, File::named(text)?),
+        };
+        Ok(())
+    }
+
+    pub(crate) fn has_config(&self) -> bool {
+        self.config.is_some()
+    }
+
+    /// Its codecs use the processor's best instructions, since all levels give the same bits.
+    pub(crate) fn policy(&self) -> Result<Arc<Policy>> {
+        let read = |path: &Path| {
+            let policy = Policy::read(path, Simd::best())?;
+            policy.remarks.iter().for_each(|remark| log!(Compress, Warn, "{remark}"));
+            log!(Compress, Info, "{} says:\n{policy}", path.display());
+            Ok(policy)
+        };
+        self.config.as_ref().map_or_else(|| Ok(Arc::default()), |file| file.read(read))
+    }
+
+    pub(crate) fn stored(&self) -> Result<Option<Arc<Tuning>>> {
+        self.stored.as_ref().map(|file| file.read(Tuning::read)).transpose()
+    }
+
+    /// Names and values that must be the same on all ranks.
+    fn facts(&self) -> Result<Vec<(String, String)>> {
+        let named = if self.has_config() { "set" } else { "not set" };
+        let stored =
+            self.stored()?.map(|it| format!("a file with the digest {:016x}", it.digest()));
+        let measuring = ["auto", "measure", "off"][self.measuring as usize];
+        let role = self.role.map_or("auto", |role| role.map_or("none", Role::name));
+        let own = [
+            ("UNISONO_CONFIG", named),
+            ("UNISONO_TUNING", stored.as_deref().unwrap_or(measuring)),
+            ("UNISONO_ROLE", role),
+            ("a tuner", if self.tuner.is_some() { "given" } else { "not given" }),
+        ];
+        let policy = self.policy()?.facts().into_iter();
+        let policy = policy.map(|(key, value)| (format!("the policy's {key}"), value));
+        Ok(own.map(|(name, value)| (name.into(), value.into())).into_iter().chain(policy).collect())
+    }
+
+    pub(crate) fn digest(&self) -> Result<u64> {
+        Ok(FxBuildHasher.hash_one(self.facts()?))
+    }
+
+    /// Names the first difference, if the ranks' `digests` show that there is one.
+    pub(crate) fn compare(&self, meeting: &Rendezvous, digests: &[u64]) -> Result<()> {
+        let Some(rank) = digests.iter().position(|&digest| digest != digests[0]) else {
+            return Ok(());
+        };
+        let all = meeting.exchange(self.facts())?;
+        let value = |rank: usize, name: &str| {
+            all[rank].iter().find(|fact| fact.0 == name).map_or("absent", |fact| &fact.1)
+        };
+        let mut names = all[0].iter().chain(&all[rank]).map(|fact| &*fact.0);
+        let name = names.find(|name| value(0, name) != value(rank, name)).unwrap_or("the policy");
+        let (theirs, first) = (value(rank, name), value(0, name));
+        let message = format!(
+            "{name} is {theirs} on rank {rank} but {first} on rank 0; it must be the same on all"
+        );
+        Err(Error::new(ErrorKind::Mismatch, message).blaming(rank))
+    }
+}
+
+fn parse_role(text: &str) -> Result<Option<Option<Role>>> {
+    let labelled = |text: &str| match text.eq_ignore_ascii_case("none") {
+        true => Ok(None),
+        false => text
+            .parse()
+            .map(Some)
+            .map_err(|cause| Error::invalid_argument(format!("{cause}, none"))),
+    };
+    or_auto(text, labelled)
+}

@@ -1,0 +1,56 @@
+//! How a call's algorithm is chosen, and whether it is compressed: by measurement, or by a hook.
+//!
+//! ```
+//! use unisono::tuning::{Alternative, Question, Tuner};
+//! use unisono::{Collective, Communicator, DataType};
+//!
+//! struct PreferTwoPhase;
+//!
+//! impl Tuner for PreferTwoPhase {
+//!     fn choose(&self, _: &Question, alternatives: &[Alternative], proposed: usize) -> usize {
+//!         alternatives.iter().position(|it| it.name().ends_with("two-phase")).unwrap_or(proposed)
+//!     }
+//! }
+//!
+//! let ranks = Communicator::builder().tuner(PreferTwoPhase).local(2)?;
+//! let explanation = ranks[0].explain(Collective::AllReduce, DataType::F32, 64)?;
+//! assert_eq!(explanation.chosen().name(), "uncompressed/two-phase");
+//! # Ok::<(), unisono::Error>(())
+//! ```
+
+use std::sync::Arc;
+
+#[doc(inline)]
+pub use unisono_runtime::{Alternative, Explanation, Progress, Question, Tuner, Tuning};
+use unisono_types::{Collective, DataType, Result};
+
+use crate::{Communicator, CommunicatorBuilder};
+
+impl CommunicatorBuilder {
+    /// Lets `tuner` have the last word on each call. All ranks must have one that chooses alike.
+    pub fn tuner(self, tuner: impl Tuner) -> Self {
+        Self { settings: self.settings.map(|it| it.with_tuner(Arc::new(tuner))), ..self }
+    }
+}
+
+/// # Tuning
+impl Communicator {
+    /// What a sum, or a call that reduces nothing, would use if its larger buffer had `bytes`, and
+    /// why. A send is taken to be to the next rank. Nothing is sent.
+    pub fn explain(
+        &self,
+        collective: Collective,
+        data_type: DataType,
+        bytes: usize,
+    ) -> Result<Explanation> {
+        self.inner.explain(collective, data_type, bytes)
+    }
+
+    /// Measures links, codecs and calls over the policy's whole range, but no more than `most_bytes`.
+    /// Every rank gets the same result, which takes effect where the setting `tuning` names its file.
+    ///
+    /// All ranks must call it, with no other call under way. Codecs lose what they have kept.
+    pub fn tune(&self, most_bytes: usize, mut progress: impl FnMut(Progress)) -> Result<Tuning> {
+        self.inner.tune(most_bytes, &mut progress)
+    }
+}
