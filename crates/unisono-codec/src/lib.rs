@@ -10,6 +10,7 @@ mod registry;
 mod values;
 
 mod ans;
+mod grouped;
 mod sdp4bit;
 mod taco;
 mod zfp;

@@ -1,0 +1,4 @@
+//! The codecs `sdp4bit` and `taco`.
+
+mod accuracy;
+mod common;
