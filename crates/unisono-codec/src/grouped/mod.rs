@@ -5,6 +5,7 @@
 
 pub(crate) mod hadamard;
 mod layout;
+pub(crate) mod vector;
 
 use unisono_types::{DataType, Error, Result};
 

@@ -2,7 +2,9 @@
 
 mod reference;
 mod scheme;
+mod vector;
 
+use unisono_compute::Simd;
 use unisono_types::{DataType, Error, Result};
 
 use self::scheme::Scheme;
@@ -13,6 +15,7 @@ const MOST_SLOTS: i64 = 1 << 16;
 
 struct Sdp4Bit {
     scheme: Scheme,
+    simd: Option<Simd>,
     memory: Memory,
 }
 
@@ -38,6 +41,7 @@ pub(crate) fn configure(parameters: &mut Parameters) -> Result<Box<dyn Codec>> {
     let group_len = group_len.min(BLOCK_LEN);
     Ok(Box::new(Sdp4Bit {
         scheme: Scheme { group_len, bits, is_centred, is_transformed, is_difference },
+        simd: parameters.simd,
         memory: if is_difference { Memory::new(1, slots) } else { Memory::NONE },
     }))
 }
@@ -59,7 +63,10 @@ impl Sdp4Bit {
         delivery: Delivery,
     ) -> Result<()> {
         self.check(targets.len(), memory, bytes)?;
-        reference::decode(self.scheme, bytes, memory, targets, delivery);
+        match self.simd {
+            Some(simd) => vector::decode(simd, self.scheme, bytes, memory, targets, delivery),
+            None => reference::decode(self.scheme, bytes, memory, targets, delivery),
+        }
         Ok(())
     }
 }
@@ -72,7 +79,10 @@ impl Codec for Sdp4Bit {
     fn encode(&self, values: Values<'_>, memory: &[f32], bytes: &mut [u8]) -> Result<usize> {
         let values = floats(values)?;
         self.check(values.len(), memory, bytes)?;
-        reference::encode(self.scheme, values, memory, bytes);
+        match self.simd {
+            Some(simd) => vector::encode(simd, self.scheme, values, memory, bytes),
+            None => reference::encode(self.scheme, values, memory, bytes),
+        }
         Ok(bytes.len())
     }
 

@@ -3,7 +3,9 @@
 mod fp8;
 mod reference;
 mod scheme;
+mod vector;
 
+use unisono_compute::Simd;
 use unisono_types::{DataType, Result};
 
 use self::fp8::Fp8;
@@ -16,6 +18,7 @@ const LARGEST_NUMBER: f64 = 1e9;
 
 struct Taco {
     scheme: Scheme,
+    simd: Option<Simd>,
 }
 
 pub(crate) fn configure(parameters: &mut Parameters) -> Result<Box<dyn Codec>> {
@@ -47,13 +50,16 @@ pub(crate) fn configure(parameters: &mut Parameters) -> Result<Box<dyn Codec>> {
         lambda,
         target_rms: if fp8_max == 0.0 { largest } else { fp8_max },
     };
-    Ok(Box::new(Taco { scheme }))
+    Ok(Box::new(Taco { scheme, simd: parameters.simd }))
 }
 
 impl Taco {
     fn deliver(&self, bytes: &[u8], targets: &mut [f32], delivery: Delivery) -> Result<()> {
         self.scheme.layout(targets.len()).check(bytes)?;
-        reference::decode(self.scheme, bytes, targets, delivery);
+        match self.simd {
+            Some(simd) => vector::decode(simd, self.scheme, bytes, targets, delivery),
+            None => reference::decode(self.scheme, bytes, targets, delivery),
+        }
         Ok(())
     }
 }
@@ -66,7 +72,10 @@ impl Codec for Taco {
     fn encode(&self, values: Values<'_>, _: &[f32], bytes: &mut [u8]) -> Result<usize> {
         let values = floats(values)?;
         self.scheme.layout(values.len()).check(bytes)?;
-        reference::encode(self.scheme, values, bytes);
+        match self.simd {
+            Some(simd) => vector::encode(simd, self.scheme, values, bytes),
+            None => reference::encode(self.scheme, values, bytes),
+        }
         Ok(bytes.len())
     }
 

@@ -129,3 +129,30 @@ pub(crate) fn distance(ours: &[f32], theirs: &[f32]) -> f64 {
 pub(crate) fn norm(values: &[f32]) -> f64 {
     distance(values, &vec![0.0; values.len()])
 }
+
+/// Normal data in which a few values are infinite or NaN, of either sign and with payloads.
+pub(crate) fn spoilt(rng: &mut Rng, count: usize) -> Vec<f32> {
+    let mut values = normal(rng, count);
+    for _ in 0..count.div_ceil(300) {
+        let bits = rng.choice([0x7F80_0000, 0xFF80_0000, 0x7FC0_0000, 0x7F80_0001, u32::MAX]);
+        values[rng.usize(..count)] = f32::from_bits(bits.unwrap());
+    }
+    values
+}
+
+/// Bytes that no encoder wrote, rich in words that are odd as scales.
+pub(crate) fn noise(rng: &mut Rng, len: usize) -> Vec<u8> {
+    let odd = [0.0, -0.0, 1e-40, 1.0, f32::MAX, f32::INFINITY, f32::NEG_INFINITY, -f32::NAN];
+    let mut word = || odd.get(rng.usize(..24)).map_or(rng.u32(..), |it| it.to_bits());
+    std::iter::repeat_with(|| word().to_le_bytes()).flatten().take(len).collect()
+}
+
+pub(crate) fn bits(values: &[f32]) -> &[u32] {
+    bytemuck::cast_slice(values)
+}
+
+/// The reference, and each level that this CPU has.
+pub(crate) fn versions() -> impl Iterator<Item = Option<Simd>> {
+    let levels = Simd::ALL.iter().copied().filter(|simd| simd.is_available());
+    [None].into_iter().chain(levels.map(Some))
+}

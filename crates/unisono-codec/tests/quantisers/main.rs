@@ -1,4 +1,5 @@
 //! The codecs `sdp4bit` and `taco`.
 
 mod accuracy;
+mod agreement;
 mod common;
