@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::scheme::Scheme;
 use crate::BLOCK_LEN;
-use crate::grouped::vector::{Fold, Packer, Register, Row, Unpacker, kernel};
+use crate::grouped::vector::{Fold, Packer, Register, Row, Unpacker, kernel, prefetch};
 use crate::grouped::{Delivery, Layout, NAN, ROW_LEN, Scales};
 
 kernel! {
@@ -24,7 +24,8 @@ kernel! {
 
         let mut groups = Groups::new(scheme, values.len(), table);
         let mut packer = Packer::new(layout, tiles);
-        for &row in rows {
+        for (index, &row) in rows.iter().enumerate() {
+            prefetch(values, BLOCK_LEN + index * ROW_LEN);
             let [multiplier, centre] = groups.next_row(f32::recip);
             let scaled = (row - centre) * multiplier;
             let codes = scaled.unless_nan(scaled, Row::splat(0.0)).round_to_integer();

@@ -5,7 +5,9 @@
 
 use super::fp8::Fp8;
 use super::scheme::Scheme;
-use crate::grouped::vector::{Fold, Packer, Register, Row, Unpacker, kernel, transform_across};
+use crate::grouped::vector::{
+    Fold, Packer, Register, Row, Unpacker, kernel, prefetch, transform_across,
+};
 use crate::grouped::{Delivery, ROW_LEN};
 
 /// A multiple of every group.
@@ -37,14 +39,20 @@ kernel! {
                 *row = (Row::load(values, index) * gain).transform();
             }
             transform_across(rows, group_rows);
-            for (group, members) in rows.chunks(group_rows).enumerate() {
+            for (group, members) in rows.chunks_mut(group_rows).enumerate() {
                 let scale = scheme.scale(peak(members));
                 layout.set_scales(table, batch * batch_groups + group, [scale, gains[group]]);
-                multipliers[group] = scheme.multiplier(scale);
+                multipliers[group] = if scale.is_nan() {
+                    members.fill(Row::splat(0.0));
+                    0.0
+                } else {
+                    scheme.multiplier(scale)
+                };
             }
             for (index, &row) in rows.iter().enumerate() {
-                let scaled = row * Row::splat(multipliers[index >> group_rows.ilog2()]);
-                packer.push(codes(scheme.fp8, scaled.unless_nan(scaled, Row::splat(0.0))));
+                prefetch(values, 2 * BATCH_LEN + index * ROW_LEN);
+                let multiplier = Row::splat(multipliers[index >> group_rows.ilog2()]);
+                packer.push(codes(scheme.fp8, row * multiplier));
             }
         }
         packer.finish();
@@ -108,9 +116,10 @@ fn codes<V: Register>(fp8: Fp8, values: Row<V>) -> Row<V> {
     let dropped = MANTISSA_BITS - fp8.mantissa_bits;
     let magnitudes = values.abs().min(Row::splat(fp8.largest));
     let binades = (magnitudes & Row::splat(f32::INFINITY)).max(Row::splat(fp8.least_normal));
-    let significands = magnitudes + binades.integer_add(Row::splat_bits(dropped << MANTISSA_BITS));
-    let exponents = binades.integer_add(Row::splat_bits(fp8.least_normal.to_bits().wrapping_neg()));
-    let unsigned = significands.integer_add(exponents.shift_right(dropped));
+    // The exponent's bias rides along in the lowest byte. It is even, so it moves no tie.
+    let bias = (fp8.least_normal.to_bits() >> dropped).wrapping_neg() & 0xFF;
+    let shifters = binades.integer_add(Row::splat_bits(dropped << MANTISSA_BITS | bias));
+    let unsigned = (magnitudes + shifters).integer_add(binades.shift_right(dropped));
     unsigned.shift_left(TO_TOP) | values & Row::splat_bits(SIGN)
 }
 

@@ -1,6 +1,7 @@
 //! The registers of AArch64.
 
 use std::arch::aarch64::*;
+use std::arch::asm;
 
 use super::register::{Register, cast, intrinsics};
 
@@ -34,4 +35,11 @@ impl Register for Portable {
             _ => vextq_f32::<2>(a, a),
         },
     }
+}
+
+/// Asks for the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub(super) fn prefetch_line(address: *const u8) {
+    // SAFETY: a prefetch never faults.
+    unsafe { asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, preserves_flags)) }
 }

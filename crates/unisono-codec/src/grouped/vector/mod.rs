@@ -10,19 +10,25 @@ mod row;
 mod tiles;
 mod transform;
 
-#[cfg(target_arch = "aarch64")]
-mod arm;
-#[cfg(target_arch = "x86_64")]
-mod x86;
+#[cfg_attr(target_arch = "aarch64", path = "arm.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86.rs")]
+pub(crate) mod isa;
 
-#[cfg(target_arch = "aarch64")]
-pub(crate) use self::arm::Portable;
 pub(crate) use self::register::Register;
 pub(crate) use self::row::{Fold, Row};
 pub(crate) use self::tiles::{Packer, Unpacker};
 pub(crate) use self::transform::transform_across;
-#[cfg(target_arch = "x86_64")]
-pub(crate) use self::x86::{Avx2, Avx512, Portable};
+
+/// Asks for the 128 bytes at this distance from the start of `slice`, perhaps past its end.
+///
+/// The next block usually follows the current one. A CPU fetches ahead only while it is reading,
+/// and so would leave the memory idle during the passes that work in the cache.
+#[inline(always)]
+pub(crate) fn prefetch<T>(slice: &[T], distance: usize) {
+    let address = slice.as_ptr().wrapping_add(distance).cast::<u8>();
+    isa::prefetch_line(address);
+    isa::prefetch_line(address.wrapping_add(64));
+}
 
 /// Defines a function that takes a `Simd` before its other arguments, and whose body has that
 /// level's [`Register`] as its type parameter. Nothing else may name a register's type.
@@ -37,12 +43,12 @@ macro_rules! kernel {
             #[cfg(target_arch = "x86_64")]
             #[target_feature(enable = "avx2")]
             fn avx2($($argument: $type),*) {
-                generic::<vector::Avx2>($($argument),*)
+                generic::<vector::isa::Avx2>($($argument),*)
             }
             #[cfg(target_arch = "x86_64")]
             #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
             fn avx512($($argument: $type),*) {
-                generic::<vector::Avx512>($($argument),*)
+                generic::<vector::isa::Avx512>($($argument),*)
             }
             match if simd.is_available() { simd } else { Simd::Portable } {
                 // SAFETY: the CPU has the instructions.
@@ -51,7 +57,7 @@ macro_rules! kernel {
                 // SAFETY: as above.
                 #[cfg(target_arch = "x86_64")]
                 Simd::Avx2 => unsafe { avx2($($argument),*) },
-                _ => generic::<vector::Portable>($($argument),*),
+                _ => generic::<vector::isa::Portable>($($argument),*),
             }
         }
     };

@@ -20,13 +20,14 @@ pub(crate) enum Fold {
 }
 
 /// Defines methods that do to each register what [`Register`]'s of the same name do.
+/// Knowing that a shift is short saves the compiler a test.
 macro_rules! lanewise {
     ($($vis:vis $method:ident($($row:ident),* $(; $scalar:ident)?) $(as $inner:ident)?;)+) => {$(
         #[inline(always)]
         $vis fn $method(mut self $(, $row: Self)* $(, $scalar: u32)?) -> Self {
             for index in 0..Self::REGISTERS {
                 self.0[index] = lanewise!(@name $($inner)? $method)(
-                    self.0[index] $(, $row.0[index])* $(, $scalar)?
+                    self.0[index] $(, $row.0[index])* $(, $scalar % u32::BITS)?
                 );
             }
             self

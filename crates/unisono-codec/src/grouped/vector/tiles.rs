@@ -1,6 +1,6 @@
 //! Packs rows of codes into tiles, and unpacks them. A code is in the highest bits of its lane.
 
-use super::{Register, Row};
+use super::{Register, Row, prefetch};
 use crate::grouped::layout::TILE_BYTES;
 use crate::grouped::{Layout, ROW_LEN};
 
@@ -48,17 +48,25 @@ pub(crate) struct Unpacker<'a, V: Register> {
     /// The next row is at the bottom.
     words: Row<V>,
     unread_bits: u32,
+    block_bytes: usize,
 }
 
 impl<'a, V: Register> Unpacker<'a, V> {
     #[inline(always)]
     pub(crate) fn new(layout: Layout, tiles: &'a [u8]) -> Self {
-        Self { tiles, bits: layout.bits as u32, words: Row::splat(0.0), unread_bits: 0 }
+        Self {
+            tiles,
+            bits: layout.bits as u32,
+            words: Row::splat(0.0),
+            unread_bits: 0,
+            block_bytes: layout.bytes(),
+        }
     }
 
     #[inline(always)]
     pub(crate) fn next_row(&mut self) -> Row<V> {
         if self.unread_bits == 0 {
+            prefetch(self.tiles, self.block_bytes);
             (self.words, self.tiles) = match self.tiles.split_first_chunk::<TILE_BYTES>() {
                 Some((&tile, rest)) => (Row::new(bytemuck::cast(tile)), rest),
                 None => (Row::new(widen(self.tiles)), &[][..]),

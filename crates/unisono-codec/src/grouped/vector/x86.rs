@@ -110,3 +110,10 @@ impl Register for Avx512 {
         },
     }
 }
+
+/// Asks for the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub(super) fn prefetch_line(address: *const u8) {
+    // SAFETY: every x86-64 CPU has SSE, and a prefetch never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+}
