@@ -5,11 +5,13 @@
 
 pub(crate) mod hadamard;
 mod layout;
+mod source;
 pub(crate) mod vector;
 
 use unisono_types::{DataType, Error, Result};
 
 pub(crate) use self::layout::{Layout, ROW_LEN, Scales};
+pub(crate) use self::source::{Constant, gpu_source};
 use crate::{Parameters, Values, ValuesMut};
 
 /// The only NaN that is written, as a scale or as a value.

@@ -8,7 +8,8 @@ use unisono_compute::Simd;
 use unisono_types::{DataType, Error, Result};
 
 use self::scheme::Scheme;
-use crate::grouped::{Delivery, ROW_LEN, floats, floats_mut, remark_if_set};
+use crate::grouped::Constant::{Count, Flag, Number};
+use crate::grouped::{Delivery, ROW_LEN, floats, floats_mut, gpu_source, remark_if_set};
 use crate::{BLOCK_LEN, Codec, Memory, Parameters, Values, ValuesMut};
 
 const MOST_SLOTS: i64 = 1 << 16;
@@ -100,5 +101,20 @@ impl Codec for Sdp4Bit {
 
     fn memory(&self) -> Memory {
         self.memory
+    }
+
+    fn gpu_source(&self) -> Option<String> {
+        let scheme = self.scheme;
+        let constants = [
+            ("CODE_BITS", Count(scheme.bits)),
+            ("GROUP_LEN", Count(scheme.group_len)),
+            ("IS_CENTRED", Flag(scheme.is_centred)),
+            ("IS_TRANSFORMED", Flag(scheme.is_transformed)),
+            ("IS_DIFFERENCE", Flag(scheme.is_difference)),
+            ("HEADROOM", Number(scheme.headroom())),
+            ("SHRINKAGE", Number(scheme.shrinkage())),
+        ];
+        let body = concat!(include_str!("scales.cuh"), "\n", include_str!("warp.cuh"));
+        Some(gpu_source(ROW_LEN, &constants, body))
     }
 }

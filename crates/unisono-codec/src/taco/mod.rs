@@ -9,8 +9,9 @@ use unisono_compute::Simd;
 use unisono_types::{DataType, Result};
 
 use self::fp8::Fp8;
-use self::scheme::Scheme;
-use crate::grouped::{Delivery, floats, floats_mut, remark_if_set};
+use self::scheme::{GREATEST_GAIN, LEAST_GAIN, Scheme};
+use crate::grouped::Constant::{Count, Flag, Number};
+use crate::grouped::{Delivery, floats, floats_mut, gpu_source, remark_if_set};
 use crate::{Codec, Parameters, Values, ValuesMut};
 
 /// The limit of the numeric keys. Within it, no step of the codec overflows.
@@ -89,5 +90,24 @@ impl Codec for Taco {
 
     fn error_bound(&self, values: &[f32], _: &[f32]) -> f64 {
         reference::error_bound(self.scheme, values)
+    }
+
+    fn gpu_source(&self) -> Option<String> {
+        let scheme = self.scheme;
+        let constants = [
+            ("CODE_BITS", Count(8)),
+            ("GROUP_LEN", Count(scheme.group_len)),
+            ("FP8_MANTISSA_BITS", Count(scheme.fp8.mantissa_bits as usize)),
+            ("FP8_LEAST_NORMAL", Number(scheme.fp8.least_normal)),
+            ("FP8_OVERFLOW", Number(scheme.fp8.overflow)),
+            ("SATURATES", Flag(scheme.saturates)),
+            ("NORMALISER", Number(scheme.normaliser)),
+            ("TARGET_RANGE", Number(scheme.target_range)),
+            ("LAMBDA", Number(scheme.lambda)),
+            ("TARGET_RMS", Number(scheme.target_rms)),
+            ("LEAST_GAIN", Number(LEAST_GAIN)),
+            ("GREATEST_GAIN", Number(GREATEST_GAIN)),
+        ];
+        Some(gpu_source(scheme.group_len, &constants, include_str!("warp.cuh")))
     }
 }
