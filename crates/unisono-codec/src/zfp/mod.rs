@@ -1,7 +1,67 @@
-use unisono_types::{Error, Result};
+//! `zfp`: the fixed-rate, one-dimensional format of the zfp library.
+//!
+//! Values are coded four at a time. zfp calls that a block; here it is a *quad*, as a block is what
+//! a codec is given. `transform` turns a quad into an exponent and four coefficients, and as many of
+//! their leading digits are sent as the rate has room for. `layout` says where they go.
 
-use crate::{Codec, Parameters};
+mod bound;
+mod layout;
+mod reference;
+mod transform;
+
+use unisono_types::{DataType, Error, Result};
+
+use self::layout::Layout;
+use crate::{Codec, Parameters, Values, ValuesMut};
+
+/// A quad starts with a bit that says whether anything follows, and then its exponent.
+const HEAD_BITS: usize = 9;
+/// The digits of a coefficient.
+const PLANES: u32 = 32;
+
+struct Zfp {
+    quad_bits: usize,
+}
 
 pub(crate) fn configure(parameters: &mut Parameters) -> Result<Box<dyn Codec>> {
-    Err(Error::unsupported(format!("zfp is not built for {:?}", parameters.simd)))
+    let rate = parameters.integer("rate", 1..=64, 4)? as usize;
+    if 4 * rate < HEAD_BITS {
+        parameters.remark("rate", "leaves room only for exponents, so finite values decode to 0");
+    }
+    Ok(Box::new(Zfp { quad_bits: HEAD_BITS.max(4 * rate) }))
+}
+
+impl Zfp {
+    fn layout(&self, count: usize) -> Layout {
+        Layout { quad_bits: self.quad_bits, quads: count.div_ceil(4) }
+    }
+}
+
+impl Codec for Zfp {
+    fn encoded_len(&self, _: DataType, count: usize) -> usize {
+        self.layout(count).len()
+    }
+
+    fn encode(&self, values: Values<'_>, _: &[f32], bytes: &mut [u8]) -> Result<usize> {
+        let Values::F32(values) = values else { return Err(only_f32()) };
+        let layout = self.layout(values.len());
+        let (stream, marks) = layout.split_mut(bytes);
+        reference::encode(values, self.quad_bits, stream, marks);
+        Ok(layout.len())
+    }
+
+    fn decode(&self, bytes: &[u8], _: &mut [f32], values: ValuesMut<'_>) -> Result<()> {
+        let ValuesMut::F32(values) = values else { return Err(only_f32()) };
+        let (stream, marks) = self.layout(values.len()).split(bytes)?;
+        reference::decode(stream, marks, self.quad_bits, values);
+        Ok(())
+    }
+
+    fn error_bound(&self, values: &[f32], _: &[f32]) -> f64 {
+        bound::of_block(values, self.quad_bits)
+    }
+}
+
+fn only_f32() -> Error {
+    Error::invalid_argument("zfp codes only f32")
 }
