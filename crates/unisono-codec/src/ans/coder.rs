@@ -5,7 +5,13 @@
 //! low 16 bits, from left to right. Decoding retraces that, so it must end with no words, and with
 //! the states that encoding began with.
 
-use super::model::{Model, Share, Slots};
+use unisono_compute::Simd;
+
+use super::model::{Model, Share};
+use super::portable;
+use super::slots::Slots;
+#[cfg(target_arch = "x86_64")]
+use super::{avx2, avx512};
 use crate::BLOCK_LEN;
 
 pub(super) const LANES: usize = 32;
@@ -14,7 +20,11 @@ pub(super) const STATE_BITS: u32 = 31;
 pub(super) const WORD_BITS: u32 = 16;
 pub(super) const LEAST_STATE: u32 = 1 << (STATE_BITS - WORD_BITS);
 
+pub(super) type Row = [u8; LANES];
+
 pub(super) struct Coder {
+    /// The CPU has these instructions. `None` is the reference.
+    simd: Option<Simd>,
     pub(super) states: [u32; LANES],
     /// A symbol sheds at most one. A row more lets whole vectors be moved at any depth.
     pub(super) words: [u16; BLOCK_LEN + LANES],
@@ -22,12 +32,24 @@ pub(super) struct Coder {
 }
 
 impl Coder {
-    pub(super) fn new() -> Self {
-        Self { states: [LEAST_STATE; LANES], words: [0; BLOCK_LEN + LANES], depth: 0 }
+    pub(super) fn new(simd: Option<Simd>) -> Self {
+        let simd = simd.map(|simd| if can_run(simd) { simd } else { Simd::Portable });
+        Self { simd, states: [LEAST_STATE; LANES], words: [0; BLOCK_LEN + LANES], depth: 0 }
     }
 
     pub(super) fn encode(&mut self, symbols: &[u8], model: &Model) {
-        symbols.chunks(LANES).rev().for_each(|row| self.encode_row(row, model));
+        let (rows, last) = symbols.as_chunks();
+        self.encode_row(last, model);
+        match self.simd {
+            // SAFETY: the CPU has the instructions.
+            #[cfg(target_arch = "x86_64")]
+            Some(Simd::Avx512) => unsafe { avx512::encode(self, rows, model) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            Some(Simd::Avx2) => unsafe { avx2::encode(self, rows, model) },
+            Some(_) => portable::encode(self, rows, model),
+            None => rows.iter().rev().for_each(|row| self.encode_row(row, model)),
+        }
     }
 
     pub(super) fn words_len(&self) -> usize {
@@ -52,10 +74,19 @@ impl Coder {
         symbols: &mut [u8],
     ) -> Option<()> {
         self.read(states, words)?;
-        let slots = model.slots();
-        for row in symbols.chunks_mut(LANES) {
-            self.decode_row(&slots, model.precision, row)?;
-        }
+        let slots = &Slots::new(model);
+        let (rows, last) = symbols.as_chunks_mut();
+        match self.simd {
+            // SAFETY: the CPU has the instructions.
+            #[cfg(target_arch = "x86_64")]
+            Some(Simd::Avx512) => unsafe { avx512::decode(self, rows, slots) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            Some(Simd::Avx2) => unsafe { avx2::decode(self, rows, slots) },
+            Some(_) => portable::decode(self, rows, slots),
+            None => rows.iter_mut().try_for_each(|row| self.decode_row(row, slots)),
+        }?;
+        self.decode_row(last, slots)?;
         (self.depth == 0 && self.states == [LEAST_STATE; LANES]).then_some(())
     }
 
@@ -84,11 +115,11 @@ impl Coder {
         }
     }
 
-    fn decode_row(&mut self, slots: &Slots, precision: u32, row: &mut [u8]) -> Option<()> {
+    fn decode_row(&mut self, row: &mut [u8], slots: &Slots) -> Option<()> {
         for (state, symbol) in self.states.iter_mut().zip(row).rev() {
-            let slot = slots[*state as usize % (1 << precision)];
+            let slot = slots.of(*state);
             *symbol = slot.symbol();
-            *state = (*state >> precision) * slot.frequency() + slot.rank();
+            *state = slot.undo(*state, slots.precision);
             if *state < LEAST_STATE {
                 self.depth = self.depth.checked_sub(1)?;
                 *state = *state << WORD_BITS | u32::from(self.words[self.depth]);
@@ -96,4 +127,13 @@ impl Coder {
         }
         Some(())
     }
+}
+
+/// No level promises `popcnt`, though only an odd virtual machine has AVX2 without it.
+fn can_run(simd: Simd) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if !is_x86_feature_detected!("popcnt") {
+        return false;
+    }
+    simd.is_available()
 }

@@ -11,8 +11,15 @@
 //! | 2 for each symbol that occurs | its frequency: see `model` |
 //! | the rest | the 16-bit words that the states have shed: see `coder` |
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod coder;
+mod histogram;
 mod model;
+mod portable;
+mod slots;
 mod split;
 
 use unisono_compute::Simd;
@@ -65,7 +72,7 @@ impl Codec for Ans {
             .ok_or_else(|| damaged("has frequencies that do not add up"))?;
 
         let symbols = &mut [0; BLOCK_LEN][..count];
-        Coder::new()
+        Coder::new(self.simd)
             .decode(states, words, &model, symbols)
             .ok_or_else(|| damaged("has states and words that do not belong together"))?;
         split::join(self.simd.unwrap_or(Simd::Portable), symbols, uncoded, values);
@@ -94,8 +101,8 @@ impl Ans {
         let symbols = &mut [0; BLOCK_LEN][..values.count()];
         split::split(self.simd.unwrap_or(Simd::Portable), values, symbols, uncoded);
 
-        let model = Model::fit(symbols, self.precision);
-        let mut coder = Coder::new();
+        let model = Model::fit(&histogram::count(self.simd, symbols), self.precision);
+        let mut coder = Coder::new(self.simd);
         coder.encode(symbols, &model);
         let coded_len = model.frequencies_len() + coder.words_len();
         if coded_len >= rest.len() {

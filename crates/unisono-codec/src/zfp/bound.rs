@@ -58,7 +58,7 @@ fn whole_planes(coefficients: [u32; 4], mut room: usize) -> u32 {
 fn by_coding(values: &[f32], quad_bits: usize) -> f64 {
     let (mut stream, mut marks, mut decoded) = ([0; 32], [0], [0.0; 4]);
     reference::encode(values, quad_bits, &mut stream, &mut marks);
-    reference::decode(&stream, &marks, quad_bits, &mut decoded);
+    reference::decode(&stream, &marks, quad_bits, false, &mut decoded);
     let errors = values.iter().zip(decoded).map(|(&was, is)| f64::from(is) - f64::from(was));
     errors.map(|error| error * error).sum::<f64>().sqrt()
 }

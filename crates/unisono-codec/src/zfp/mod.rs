@@ -6,9 +6,14 @@
 
 mod bound;
 mod layout;
+mod packing;
 mod reference;
+mod slice;
 mod transform;
+mod vector;
+mod walk;
 
+use unisono_compute::Simd;
 use unisono_types::{DataType, Error, Result};
 
 use self::layout::Layout;
@@ -21,6 +26,7 @@ const PLANES: u32 = 32;
 
 struct Zfp {
     quad_bits: usize,
+    simd: Option<Simd>,
 }
 
 pub(crate) fn configure(parameters: &mut Parameters) -> Result<Box<dyn Codec>> {
@@ -28,12 +34,21 @@ pub(crate) fn configure(parameters: &mut Parameters) -> Result<Box<dyn Codec>> {
     if 4 * rate < HEAD_BITS {
         parameters.remark("rate", "leaves room only for exponents, so finite values decode to 0");
     }
-    Ok(Box::new(Zfp { quad_bits: HEAD_BITS.max(4 * rate) }))
+    Ok(Box::new(Zfp { quad_bits: HEAD_BITS.max(4 * rate), simd: parameters.simd }))
 }
 
 impl Zfp {
     fn layout(&self, count: usize) -> Layout {
         Layout { quad_bits: self.quad_bits, quads: count.div_ceil(4) }
+    }
+
+    fn decode_into(&self, bytes: &[u8], adds: bool, values: &mut [f32]) -> Result<()> {
+        let (stream, marks) = self.layout(values.len()).split(bytes)?;
+        match self.simd {
+            Some(simd) => vector::decode(simd, stream, marks, self.quad_bits, adds, values),
+            None => reference::decode(stream, marks, self.quad_bits, adds, values),
+        }
+        Ok(())
     }
 }
 
@@ -46,15 +61,20 @@ impl Codec for Zfp {
         let Values::F32(values) = values else { return Err(only_f32()) };
         let layout = self.layout(values.len());
         let (stream, marks) = layout.split_mut(bytes);
-        reference::encode(values, self.quad_bits, stream, marks);
+        match self.simd {
+            Some(simd) => vector::encode(simd, values, self.quad_bits, stream, marks),
+            None => reference::encode(values, self.quad_bits, stream, marks),
+        }
         Ok(layout.len())
     }
 
     fn decode(&self, bytes: &[u8], _: &mut [f32], values: ValuesMut<'_>) -> Result<()> {
         let ValuesMut::F32(values) = values else { return Err(only_f32()) };
-        let (stream, marks) = self.layout(values.len()).split(bytes)?;
-        reference::decode(stream, marks, self.quad_bits, values);
-        Ok(())
+        self.decode_into(bytes, false, values)
+    }
+
+    fn decode_and_add(&self, bytes: &[u8], _: &mut [f32], sums: &mut [f32]) -> Result<()> {
+        self.decode_into(bytes, true, sums)
     }
 
     fn error_bound(&self, values: &[f32], _: &[f32]) -> f64 {

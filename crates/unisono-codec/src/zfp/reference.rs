@@ -22,11 +22,19 @@ pub(super) fn encode(values: &[f32], quad_bits: usize, stream: &mut [u8], marks:
     }
 }
 
-pub(super) fn decode(stream: &[u8], marks: &[u8], quad_bits: usize, values: &mut [f32]) {
+pub(super) fn decode(
+    stream: &[u8],
+    marks: &[u8],
+    quad_bits: usize,
+    adds: bool,
+    values: &mut [f32],
+) {
     for (index, values) in values.chunks_mut(4).enumerate() {
         let quad = read_quad(stream, index * quad_bits..(index + 1) * quad_bits);
         let decoded = if bit(marks, index) { [f32::NAN; 4] } else { quad.values() };
-        values.copy_from_slice(&decoded[..values.len()]);
+        for (value, decoded) in values.iter_mut().zip(decoded) {
+            *value = if adds { *value + decoded } else { decoded };
+        }
     }
 }
 
