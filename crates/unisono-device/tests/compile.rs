@@ -1,7 +1,11 @@
 //! Finding NVRTC and compiling with it, which needs no GPU.
 
+#[path = "frames/formats.rs"]
+mod formats;
+
 use std::process::Command;
 
+use unisono_device::kernel::compile_coding_mover_by;
 use unisono_device::{Source, compile, nvrtc_info};
 use unisono_types::ErrorKind;
 
@@ -45,6 +49,15 @@ fn finds_nvrtc_and_compiles_from_several_threads() {
     });
     assert!(images.iter().all(|image| image.starts_with(b"\x7fELF")));
     assert!(images[0] != images[1] && images[1] == images[2]);
+}
+
+#[test]
+fn the_mover_compiles_with_codecs() {
+    if !has_nvrtc() {
+        return;
+    }
+    let image = compile_coding_mover_by(&formats::toy_formats(), &|it| compile(it, (9, 0)));
+    assert!(image.unwrap().starts_with(b"\x7fELF"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The device layer on a real GPU.
 
+mod frames;
 mod mover;
 mod rig;
 

@@ -1,9 +1,15 @@
 //! The kernels compile for AMD's GPUs, with HIP's compiler and no GPU present.
 
+#[path = "frames/formats.rs"]
+mod formats;
+
 use std::process::Command;
 
 use unisono_device::Source;
-use unisono_device::kernel::{Specialty, Table, compile_all_by, compile_specialised_by};
+use unisono_device::kernel::{
+    Specialty, Table, compile_all_by, compile_coding_mover_by, compile_frame_coder_by,
+    compile_specialised_by,
+};
 use unisono_schedule::{Algorithm, Lowering};
 use unisono_transport::Station;
 use unisono_types::{Collective, DataType, Error, ErrorKind, Hosts, Operator, Result};
@@ -80,5 +86,17 @@ fn specialised_kernels_compile_for_both_sizes_of_wave() {
         let compiler = |source: &Source<'_>| hipcc(source, model);
         let kernel = compile_specialised_by(&table, specialty, &compiler, Station::DEVICE_LAYOUT);
         assert_is_kernel(&kernel.unwrap(), lanes);
+    }
+}
+
+#[test]
+fn kernels_with_codecs_compile() {
+    if lacks_hipcc() {
+        return;
+    }
+    let formats = formats::toy_formats();
+    assert_is_kernel(&compile_coding_mover_by(&formats, &|it| hipcc(it, WIDE)).unwrap(), 64);
+    for image in compile_frame_coder_by(&formats[1], &|it| hipcc(it, NARROW)).unwrap() {
+        assert!(str::from_utf8(&image).unwrap().contains(".amdhsa_kernel run"));
     }
 }

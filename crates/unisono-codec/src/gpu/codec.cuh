@@ -78,7 +78,8 @@ INLINE u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
 // Each of the four low nibbles of `choices`, from 0 to 7, picks a byte of `high`:`low`.
 INLINE u32 permute_bytes(u32 low, u32 high, u32 choices) { return __byte_perm(low, high, choices); }
 
-// The upper word of `high`:`low` shifted left, and the lower word of it shifted right, by `bits % 32`.
+// The upper word of `high`:`low` shifted left, and the lower word of it shifted right, by `bits %
+// 32`.
 INLINE u32 funnel_left(u32 low, u32 high, u32 bits) { return __funnelshift_l(low, high, bits); }
 INLINE u32 funnel_right(u32 low, u32 high, u32 bits) { return __funnelshift_r(low, high, bits); }
 

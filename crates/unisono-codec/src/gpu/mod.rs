@@ -1,10 +1,12 @@
-//! Codecs on a GPU: what [`Codec::gpu_source`](crate::Codec::gpu_source) must give.
+//! Codecs and frames on a GPU. This is source and its interface: `unisono-device` runs it.
+//!
+//! # What [`Codec::gpu_source`](crate::Codec::gpu_source) must give
 //!
 //! A source is C++17 for CUDA and HIP, with no `#include` and with its parameters written in as
 //! constants. It is put in a namespace of its own, after `codec.cuh`, and defines:
 //!
 //! ```cpp
-//! constexpr u32 SHARED_BYTES = 0;  // For each warp.
+//! constexpr u32 SHARED_BYTES = 0;  // For each warp: at most 12 KiB.
 //!
 //! template <class T>  // Returns the length.
 //! INLINE u32 encode(const T* values, u32 count, const float* memory, u8* bytes, u8* shared);
@@ -25,18 +27,10 @@
 //! - Both give the host's bits. Nothing is fused or flushed to zero, but arithmetic on a GPU does not
 //!   keep the sign or payload of a NaN, so a NaN that is stored must be a constant.
 
-use unisono_types::{Error, Result};
+mod coders;
+mod damage;
+mod job;
 
-use crate::Configured;
-
-/// The names and texts of the headers. They build on `platform.cuh` and `arithmetic.cuh`.
-pub const HEADERS: [(&str, &str); 1] = [("codec.cuh", include_str!("codec.cuh"))];
-
-/// The codec's source, in the namespace `unisono::{namespace}`.
-pub fn enclose(configured: &Configured, namespace: &str) -> Result<String> {
-    let name = &configured.name;
-    let source = configured.codec.gpu_source();
-    let source =
-        source.ok_or_else(|| Error::unsupported(format!("the codec {name} has no GPU source")))?;
-    Ok(format!("namespace unisono::{namespace} {{\n#line 1 \"{name}.cuh\"\n{source}\n}}\n"))
-}
+pub use self::coders::{Alone, Coders, workshop};
+pub use self::damage::Damage;
+pub use self::job::{Elements, Frame, Input, Job, MAX_OPERANDS, fits_frame};

@@ -77,7 +77,16 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned choices) {
   return word;
 }
 
-inline unsigned atomicAdd(unsigned* at, unsigned value) { return (*at += value) - value; }
+template <class Word>
+Word atomicAdd(Word* at, Word value) {
+  return (*at += value) - value;
+}
+
+inline unsigned atomicInc(unsigned* at, unsigned last) {
+  const unsigned old = *at;
+  *at = old >= last ? 0 : old + 1;
+  return old;
+}
 
 inline unsigned atomicOr(unsigned* at, unsigned value) {
   const unsigned old = *at;

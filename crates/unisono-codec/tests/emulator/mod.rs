@@ -8,7 +8,10 @@ pub(crate) mod program;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use fastrand::Rng;
-use unisono_codec::{Configured, Values, ValuesMut, gpu};
+use unisono_codec::gpu::Coders;
+use unisono_codec::{Configured, Format, Values, ValuesMut};
+use unisono_device::kernel::compile_frame_coder_by;
+use unisono_device::{compile, nvrtc_info};
 use unisono_types::DataType;
 
 use self::guarded::Guarded;
@@ -70,34 +73,16 @@ pub(crate) fn assert_gpu_source_matches(configured: &Configured, blocks: &[Value
     }
 }
 
-/// Checks that NVRTC takes the source, for the oldest GPU and a new one.
+/// Checks that NVRTC takes the source, for an old GPU and a new one.
 pub(crate) fn assert_gpu_source_compiles(configured: &Configured, data_type: DataType) {
-    if let Err(reason) = unisono_device::nvrtc_info() {
+    if let Err(reason) = nvrtc_info() {
         assert!(std::env::var_os("CI").is_none(), "{reason}");
         return eprintln!("skipped: {reason}");
     }
-    let (source, element) = (gpu::enclose(configured, "tested").unwrap(), element(data_type));
-    let text = format!(
-        "#include \"platform.cuh\"\n#include \"arithmetic.cuh\"\n#include \"codec.cuh\"\n{source}
-        using namespace unisono;
-        extern \"C\" __global__ void run({element}* values, u32* count, float* memory, u8* bytes) {{
-          extern __shared__ uint4 shared[];
-          count[1] = tested::encode<{element}>(values, count[0], memory, bytes, (u8*)shared);
-          count[2] = tested::decode<{element}>(bytes, count[3], memory, values, count[0], (u8*)shared);
-        }}"
-    );
-    let platform = include_str!("../../../unisono-device/src/kernel/platform.cuh");
-    let headers = [("platform.cuh", platform), ("arithmetic.cuh", unisono_compute::GPU_ARITHMETIC)];
-    let headers = [&headers[..], &gpu::HEADERS].concat();
-    let options = ["--std=c++17", "--fmad=false"].map(String::from);
-    let source = unisono_device::Source {
-        name: "codec.cu",
-        text: &text,
-        headers: &headers,
-        options: &options,
-    };
+    let format = Format::new(configured, data_type).unwrap();
     for capability in [(7, 5), (9, 0)] {
-        unisono_device::compile(&source, capability).unwrap_or_else(|error| panic!("{error}"));
+        let images = compile_frame_coder_by(&format, &|source| compile(source, capability));
+        images.unwrap_or_else(|error| panic!("{error}"));
     }
 }
 
@@ -110,8 +95,8 @@ pub(crate) struct Emulated {
 
 impl Emulated {
     pub(crate) fn new(configured: &Configured, data_type: DataType) -> Self {
-        let main = format!("#define ELEMENT {}\n{}", element(data_type), include_str!("block.cpp"));
-        let program = Program::compile(&main, &gpu::enclose(configured, "tested").unwrap());
+        let coders = Coders::new(&[Format::new(configured, data_type).unwrap()]).unwrap();
+        let program = Program::compile(include_str!("block.cpp"), &coders);
         Self { program, data_type, random: Rng::with_seed(1) }
     }
 
@@ -167,14 +152,6 @@ pub(crate) fn assert_same(emulated: &[u8], host: &[u8], what: &str) {
         panic!("{what}: from byte {at}, the GPU has {emulated:02x?} and the host {host:02x?}");
     }
     assert_eq!(emulated.len(), host.len(), "{what}: the lengths on the GPU and on the host");
-}
-
-fn element(data_type: DataType) -> &'static str {
-    match data_type {
-        DataType::F16 => "Half",
-        DataType::Bf16 => "BFloat",
-        _ => "float",
-    }
 }
 
 fn typed(bytes: &mut [u8], data_type: DataType) -> ValuesMut<'_> {

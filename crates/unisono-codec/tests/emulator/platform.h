@@ -54,6 +54,22 @@ Value from_lane_above(Value value, u32 distance, int line = __builtin_LINE()) {
   return from_lane(value, threadIdx.x + (threadIdx.x + distance < WARP ? distance : 0), line);
 }
 
+template <class Value>
+Value* global_pointer(u64 at) {
+  return (Value*)at;
+}
+
+template <class Bits>
+Bits scalar_of(u64 word, bool is_address) {
+  return is_address ? *(const Bits*)word : Bits(word);
+}
+
+inline uint2 load8(u64 at) { return *(const uint2*)at; }
+inline uint4 load16(u64 at) { return *(const uint4*)at; }
+inline u64 acquire8(u64 at) { return *(const u64*)at; }
+inline void store8(u64 at, uint2 value) { *(uint2*)at = value; }
+inline void store16(u64 at, uint4 value) { *(uint4*)at = value; }
+inline void publish8(u64 at, u64 value) { *(u64*)at = value; }
 inline uint4 load_streaming(const void* at) { return *(const uint4*)at; }
 inline void store_streaming(void* at, uint4 value) { *(uint4*)at = value; }
 

@@ -5,10 +5,12 @@ use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
 use libloading::Library;
+use unisono_codec::gpu::Coders;
 
-const HEADERS: [(&str, &str); 4] = [
+const HEADERS: [(&str, &str); 5] = [
     ("arithmetic.cuh", unisono_compute::GPU_ARITHMETIC),
     ("cuda.h", include_str!("cuda.h")),
+    ("pieces.cuh", include_str!("../../../unisono-device/src/kernel/pieces.cuh")),
     ("platform.h", include_str!("platform.h")),
     ("warp.h", include_str!("warp.h")),
 ];
@@ -22,11 +24,9 @@ const OPTIONS: &str = "-std=c++17 -O1 -shared -fPIC -fno-gnu-unique -U_FORTIFY_S
 pub(crate) struct Program(Library);
 
 impl Program {
-    /// `main` may include `source` as `source.cuh`.
-    pub(crate) fn compile(main: &str, source: &str) -> Self {
+    pub(crate) fn compile(main: &str, coders: &Coders) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let own = [("main.cpp", main), ("source.cuh", source)];
-        for (name, text) in HEADERS.iter().chain(&unisono_codec::gpu::HEADERS).chain(&own) {
+        for (name, text) in [&HEADERS[..], &coders.headers(), &[("main.cpp", main)]].concat() {
             std::fs::write(folder.path().join(name), text).unwrap();
         }
         let mut compiler = Command::new("g++");

@@ -2,5 +2,7 @@
 
 #[path = "../emulator/mod.rs"]
 mod emulator;
+mod frames;
+mod scenario;
 mod sources;
 mod toys;

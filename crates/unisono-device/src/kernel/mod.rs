@@ -1,8 +1,10 @@
 //! The kernels that run Programs, all compiled at run time. The table-driven ones, for each element
 //! type and for groups of sends and receives, are loaded before a process's first collective, and
-//! so are the mover and the one for signals.
+//! so are the mover and the one for signals. Those that hold codecs are loaded when a communicator
+//! joins.
 
 pub mod abi;
+mod frames;
 mod generate;
 mod mover;
 mod signal;
@@ -13,9 +15,11 @@ use std::sync::{Arc, Mutex};
 
 use unisono_types::{DataType, Error, Result};
 
+pub use self::frames::{FrameCoder, compile_frame_coder_by};
 pub use self::generate::Specialty;
 pub use self::mover::{
-    MAX_MOVE_BLOCKS, MAX_MOVE_OPERANDS, MoveJob, MoveLauncher, MoveOperand, MoveQueue,
+    CodingMover, MAX_MOVE_BLOCKS, MAX_MOVE_OPERANDS, MoveJob, MoveLauncher, MoveOperand, MoveQueue,
+    compile_coding_mover_by,
 };
 pub use self::signal::SignalJob;
 pub use self::specialised::{Specialised, compile_specialised, compile_specialised_by};
@@ -28,6 +32,12 @@ const OPTIONS: [&str; 2] = ["--std=c++17", "--fmad=false"];
 const PLATFORM: [(&str, &str); 2] = [
     ("platform.cuh", include_str!("platform.cuh")),
     ("platform_hip.cuh", include_str!("platform_hip.cuh")),
+];
+
+/// What the mover and the codecs' `frames.cuh` build on, beside the platform.
+const ELEMENTS: [(&str, &str); 2] = [
+    ("arithmetic.cuh", unisono_compute::GPU_ARITHMETIC),
+    ("pieces.cuh", include_str!("pieces.cuh")),
 ];
 
 /// Makes an image of a source, for one kind of GPU.
@@ -131,6 +141,22 @@ fn compile_source(
     let mut options = OPTIONS.map(String::from).to_vec();
     options.extend(element.map(|element| format!("-DELEMENT={element:?}")));
     compiler(&Source { name, text, headers: &headers, options: &options })
+}
+
+/// The kernel that `key` stands for, which is built and loaded on first use. Modules are never unloaded.
+fn load_once(
+    device: &Device,
+    key: String,
+    build: impl FnOnce() -> Result<Vec<u8>>,
+) -> Result<Kernel> {
+    static LOADED: Mutex<Vec<(Device, String, Kernel)>> = Mutex::new(Vec::new());
+    let mut loaded = lock(&LOADED);
+    if let Some((.., kernel)) = loaded.iter().find(|it| it.0 == *device && it.1 == key) {
+        return Ok(kernel.clone());
+    }
+    let kernel = Kernel::load(device, &build()?, "run")?;
+    loaded.push((device.clone(), key, kernel.clone()));
+    Ok(kernel)
 }
 
 /// Constants as CUDA source.

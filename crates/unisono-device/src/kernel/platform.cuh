@@ -194,6 +194,12 @@ INLINE Value from_lane_above(Value value, u32 distance) {
 // A bit for each lane.
 INLINE u32 ballot(bool condition) { return __ballot_sync(~0u, condition); }
 
+// Tells the compiler that this is global memory, which gives quicker instructions.
+template <class Value>
+INLINE Value* global_pointer(u64 at) {
+  return (Value*)__cvta_global_to_generic(at);
+}
+
 // For global memory that is touched once, and so should be the first to leave the caches.
 INLINE uint4 load_streaming(const void* at) { return __ldcs((const uint4*)at); }
 INLINE void store_streaming(void* at, uint4 value) { __stcs((uint4*)at, value); }

@@ -131,6 +131,11 @@ INLINE Value from_lane_above(Value value, u32 distance) {
   return __shfl_down(value, distance, WARP);
 }
 
+template <class Value>
+INLINE Value* global_pointer(u64 at) {
+  return (Value*)(u8*)Global<u8>(at);
+}
+
 INLINE uint4 load_streaming(const void* at) {
   const Words4 words = __builtin_nontemporal_load((const Words4*)at);
   return make_uint4(words.x, words.y, words.z, words.w);

@@ -2,5 +2,5 @@
 
 mod launches;
 mod moves;
-mod proxy;
+pub(crate) mod proxy;
 mod script;

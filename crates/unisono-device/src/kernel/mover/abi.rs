@@ -3,21 +3,25 @@
 //!
 //! A command is a [`Header`], a word for each source and a word for each target. Every word of the
 //! ring has a bit that flips with each lap, so the read that finds a command also fetches it.
+//!
+//! A transcoding has the words of its job in place of sources.
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::kernel::abi::{self, declare_constants};
 
+/// The widest access of a thread, in bytes.
+pub(super) const VECTOR_BYTES: usize = 16;
+/// The word of pinned memory where a kernel reports a damaged frame, beside [`COMPLETED_AT`].
+pub(super) const DAMAGE_AT: usize = COMPLETED_AT + 1;
+
 declare_constants! {
-    pub(super) THREADS: usize = abi::THREADS;
     BLOCKS_PER_MULTIPROCESSOR: usize = abi::BLOCKS_PER_MULTIPROCESSOR;
 
     /// The most sources of a move, and the most targets.
     pub MAX_MOVE_OPERANDS: usize = 4096;
     pub(super) HEADER_WORDS: usize = size_of::<Header>() / 8;
     pub(super) MAX_COMMAND_WORDS: usize = HEADER_WORDS + 2 * MAX_MOVE_OPERANDS;
-    /// The widest access of a thread, in bytes.
-    pub(super) VECTOR_BYTES: usize = 16;
 
     /// The word of pinned memory where a kernel announces its request, and the proxy leaves 0.
     pub(super) REQUEST_AT: usize = 0;
@@ -34,6 +38,8 @@ declare_constants! {
     pub(super) SCALED_BIT: u32 = 61;
 
     /// Kinds of command. A fold's is its element type.
+    pub(super) KIND_TRANSCODE: u8 = 252;
+    pub(super) KIND_COPY_FRAME: u8 = 253;
     pub(super) KIND_COPY: u8 = 254;
     pub(super) KIND_FINISH: u8 = 255;
 
@@ -56,7 +62,7 @@ pub(super) struct Header {
     pub piece: u8,
     /// How many elements the first piece lacks, so that the others are aligned in the first target.
     pub skew: u8,
-    /// Elements in each operand. A copy's are bytes.
+    /// Elements in each operand. A copy's are bytes, and a transcoding's are blocks.
     pub len: u64,
     /// What the result is divided by: 1 unless it completes an average.
     pub divisor: u64,

@@ -14,6 +14,9 @@ constexpr int DISMISSED = -(1 << 30);
 __shared__ int claimed;
 
 INLINE u32 count_shares() {
+#ifdef HAS_CODECS
+  if (window.header.kind == KIND_TRANSCODE) return count_transcoding_shares();
+#endif
   const u64 pieces = window.header.pieces();
   return pieces <= SOLO_PIECES ? 1 : u32(min((pieces + THREADS - 1) / THREADS, u64(gridDim.x)));
 }

@@ -1,19 +1,16 @@
-//! A copy or a fold, and the command that it becomes.
+//! A copy, a fold or a transcoding, and the command that it becomes.
 
+use unisono_codec::BLOCK_LEN;
+use unisono_codec::gpu::{Coders, Elements, Job};
 use unisono_types::{DataType, Operator};
 
-use super::abi::{Header, KIND_COPY, MAX_MOVE_OPERANDS, SCALED_BIT, VECTOR_BYTES, WIDE_BIT};
+use super::abi::{
+    Header, KIND_COPY, KIND_COPY_FRAME, KIND_TRANSCODE, MAX_MOVE_OPERANDS, SCALED_BIT,
+    VECTOR_BYTES, WIDE_BIT,
+};
 
 /// A source or a target of a fold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct MoveOperand {
-    /// The device address of the first element, at any alignment.
-    pub address: u64,
-    /// Whether it is stored in the accumulator type rather than the element type.
-    pub wide: bool,
-    /// Whether a pre-multiplied sum multiplies it by the scalar. A target's is ignored.
-    pub scaled: bool,
-}
+pub type MoveOperand = Elements;
 
 /// Work for the mover kernel. All addresses are device addresses.
 #[derive(Clone, Copy, Debug)]
@@ -48,15 +45,32 @@ pub enum MoveJob<'a> {
         /// Where the result goes.
         targets: &'a [MoveOperand],
     },
+    /// Copies as much of a frame of varying length as its head says that there is. It is not
+    /// checked, so a damaged one stays damaged. This needs a [`CodingMover`](super::CodingMover).
+    CopyFrame {
+        /// The frame: a multiple of 16.
+        source: u64,
+        /// The first byte of each copy.
+        targets: &'a [u64],
+        /// The most that it can have, and so the room in each of them.
+        bytes: usize,
+    },
+    /// Decodes, reduces and encodes. This needs a [`CodingMover`](super::CodingMover).
+    Transcode(Job<'a>),
 }
 
 impl MoveJob<'_> {
     /// `None` if the job writes nothing.
     pub(super) fn header(&self) -> Option<Header> {
         let (header, leader, width) = match *self {
-            Self::Copy { targets, bytes, .. } => {
+            Self::Transcode(job) => return transcoding_header(&job),
+            Self::Copy { targets, bytes, .. } | Self::CopyFrame { targets, bytes, .. } => {
                 let header = Header {
-                    kind: KIND_COPY,
+                    kind: if matches!(self, Self::Copy { .. }) {
+                        KIND_COPY
+                    } else {
+                        KIND_COPY_FRAME
+                    },
                     sources: 1,
                     targets: count(targets),
                     piece: VECTOR_BYTES as u8,
@@ -107,8 +121,15 @@ impl MoveJob<'_> {
     }
 
     /// Gives the word of each source and then of each target, with only the flags that have effect.
-    pub(super) fn for_each_operand(&self, mut take: impl FnMut(u64)) {
+    pub(super) fn for_each_operand(&self, coders: Option<&Coders>, mut take: impl FnMut(u64)) {
+        const NO_CODECS: &str = "frames need a mover that has codecs";
         match *self {
+            Self::Transcode(job) => job.for_each_word(coders.expect(NO_CODECS), take),
+            Self::CopyFrame { source, targets, bytes } => {
+                assert!(coders.is_some(), "{NO_CODECS}");
+                assert!(source.is_multiple_of(16), "a frame is misaligned");
+                Self::Copy { source, targets, bytes }.for_each_operand(coders, take);
+            }
             Self::Copy { source, targets, .. } => {
                 take(source);
                 targets.iter().copied().for_each(take);
@@ -123,6 +144,13 @@ impl MoveJob<'_> {
             }
         }
     }
+}
+
+fn transcoding_header(job: &Job<'_>) -> Option<Header> {
+    let (sources, len) = (job.words() as u16, job.len.div_ceil(BLOCK_LEN) as u64);
+    // A frame of varying length has a head even if it has no values.
+    let has_effect = len != 0 || job.output.is_some_and(|output| output.format.varies);
+    has_effect.then_some(Header { kind: KIND_TRANSCODE, sources, len, ..Header::default() })
 }
 
 fn count<T>(operands: &[T]) -> u16 {

@@ -2,19 +2,23 @@
 //! posts, one after another. They talk through pinned memory, so the proxy never calls CUDA.
 
 mod abi;
+mod coding;
 mod job;
 mod ring;
 
 use std::sync::Arc;
 
+use unisono_codec::gpu::{self, Coders, Damage};
 use unisono_types::{DataType, Error, Result};
 
 pub use self::abi::MAX_MOVE_OPERANDS;
-use self::abi::{Arguments, CREW_BYTES, CREW_COUNTER_BYTES, THREADS};
+use self::abi::{Arguments, CREW_BYTES, CREW_COUNTER_BYTES, DAMAGE_AT};
+pub use self::coding::{CodingMover, compile_coding_mover_by};
 pub use self::job::{MoveJob, MoveOperand};
 use self::ring::{PINNED_WORDS, Ring};
-use super::{Compiler, Kernels, OPTIONS, PLATFORM, declare};
-use crate::{Device, Launch, Memory, PinnedMemory, Source, Stream};
+use super::abi::THREADS;
+use super::{Compiler, ELEMENTS, Kernels, OPTIONS, PLATFORM, declare};
+use crate::{Device, Kernel, Launch, Memory, PinnedMemory, Source, Stream};
 
 /// The most blocks in a launch of the mover.
 pub const MAX_MOVE_BLOCKS: u32 = 32;
@@ -28,13 +32,19 @@ struct Shared {
 /// Puts a queue's kernels on streams.
 pub struct MoveLauncher {
     shared: Arc<Shared>,
-    kernels: Arc<Kernels>,
+    kernel: Kernel,
+    threads: usize,
     failed: u64,
 }
 
 impl MoveLauncher {
-    /// How much device memory it holds.
+    /// How much device memory one without codecs holds.
     pub const DEVICE_BYTES: usize = abi::CREW_BYTES;
+
+    /// How much device memory it holds.
+    pub fn device_bytes(&self) -> usize {
+        self.shared.crew.bytes()
+    }
 
     /// Enqueues a kernel that announces `request`, which is not 0, and then serves the queue until
     /// it is finished or the communicator fails. It makes progress once any one block is resident.
@@ -57,11 +67,15 @@ impl MoveLauncher {
             request,
         };
         // Without overlap, the announcement also says that the stream's earlier work is done.
-        let launch =
-            Launch { blocks, threads: THREADS as u32, shared_bytes: 0, overlap_previous: false };
+        let launch = Launch {
+            blocks,
+            threads: self.threads as u32,
+            shared_bytes: 0,
+            overlap_previous: false,
+        };
         stream.keep_alive([self.shared.clone() as _])?;
         // SAFETY: no memory is freed while a stream is busy, and the caller vouches for the rest.
-        unsafe { self.kernels.mover().launch(stream, &launch, bytemuck::bytes_of(&arguments)) }
+        unsafe { self.kernel.launch(stream, &launch, bytemuck::bytes_of(&arguments)) }
     }
 }
 
@@ -83,18 +97,46 @@ impl MoveQueue {
         kernels: &Arc<Kernels>,
         failed: u64,
     ) -> Result<(MoveLauncher, Self)> {
+        Self::create(device, stream, (kernels.mover(), THREADS), None, failed)
+    }
+
+    /// As [`Self::new`], for a queue that also takes the jobs that are about frames.
+    pub fn with_codecs(
+        device: &Device,
+        stream: &Stream,
+        mover: &CodingMover,
+        failed: u64,
+    ) -> Result<(MoveLauncher, Self)> {
+        let coders = Some(mover.coders.clone());
+        Self::create(device, stream, (&mover.kernel, coding::THREADS), coders, failed)
+    }
+
+    fn create(
+        device: &Device,
+        stream: &Stream,
+        (kernel, threads): (&Kernel, usize),
+        coders: Option<Arc<Coders>>,
+        failed: u64,
+    ) -> Result<(MoveLauncher, Self)> {
         if failed == 0 || !failed.is_multiple_of(4) {
             return Err(Error::invalid_argument(format!(
                 "{failed:#x} is not the address of a word"
             )));
         }
         let pinned = PinnedMemory::allocate(device, PINNED_WORDS)?;
-        let crew = Memory::allocate(device, CREW_BYTES)?;
+        let workshop = gpu::workshop(pinned.address() + 8 * DAMAGE_AT as u64);
+        let for_codecs = |coders| workshop.len() + coding::scratch_bytes(coders);
+        let crew = Memory::allocate(device, CREW_BYTES + coders.as_deref().map_or(0, for_codecs))?;
         // SAFETY: the memory is new, and starts with the counters.
         unsafe { stream.upload(crew.address(), &[0; CREW_COUNTER_BYTES]) }?;
+        if coders.is_some() {
+            // SAFETY: the memory has room for it there.
+            unsafe { stream.upload(crew.address() + CREW_BYTES as u64, &workshop) }?;
+        }
         let shared = Arc::new(Shared { pinned, crew });
-        let launcher = MoveLauncher { shared: shared.clone(), kernels: kernels.clone(), failed };
-        Ok((launcher, Self { shared, ring: Ring::default() }))
+        let launcher =
+            MoveLauncher { shared: shared.clone(), kernel: kernel.clone(), threads, failed };
+        Ok((launcher, Self { shared, ring: Ring::new(coders) }))
     }
 
     /// The request of a kernel that has started, once for each run of it.
@@ -111,8 +153,9 @@ impl MoveQueue {
     /// the same width.
     ///
     /// # Panics
-    /// With more than [`MAX_MOVE_OPERANDS`] sources or targets, or a fold that
-    /// [`unisono_compute::Reducer::new`] refuses.
+    /// With more than [`MAX_MOVE_OPERANDS`] sources or targets, a fold that
+    /// [`unisono_compute::Reducer::new`] refuses, or a transcoding that [`gpu::Job::for_each_word`]
+    /// refuses.
     #[must_use]
     pub unsafe fn post(&mut self, job: &MoveJob<'_>) -> bool {
         self.ring.post(self.shared.pinned.words(), job)
@@ -123,6 +166,13 @@ impl MoveQueue {
         self.ring.is_idle(self.shared.pinned.words())
     }
 
+    /// What first went wrong in a transcoding, if anything has. It stays so for good.
+    ///
+    /// Such a move completes like any other, so ask once the queue is idle, before using its results.
+    pub fn damage(&self) -> Option<Damage> {
+        self.ring.damage(self.shared.pinned.words())
+    }
+
     /// Lets the kernel whose request was taken, if there is one, exit after the posted moves.
     pub fn finish(&mut self) {
         self.ring.finish(self.shared.pinned.words());
@@ -131,18 +181,28 @@ impl MoveQueue {
 
 /// The kernel's image. One serves all element types.
 pub(super) fn compile(compiler: Compiler<'_>) -> Result<Vec<u8>> {
+    compile_with(compiler, THREADS, None)
+}
+
+fn compile_with(
+    compiler: Compiler<'_>,
+    threads: usize,
+    coders: Option<&Coders>,
+) -> Result<Vec<u8>> {
     let elements: Vec<_> = DataType::ALL.iter().map(|element| format!("{element:?}")).collect();
-    let constants =
-        format!("{}#define ELEMENTS {}\n", declare(&abi::constants()), elements.join(", "));
+    let constants = declare(&abi::constants())
+        + &declare(&[("THREADS", threads)])
+        + &format!("#define ELEMENTS {}\n", elements.join(", "))
+        + coders.map_or("", |_| "#define HAS_CODECS\n");
     let headers = [
         ("abi.cuh", include_str!("abi.cuh")),
-        ("arithmetic.cuh", unisono_compute::GPU_ARITHMETIC),
+        ("coding.cuh", include_str!("coding.cuh")),
         ("constants.cuh", &constants),
         ("crew.cuh", include_str!("crew.cuh")),
         ("perform.cuh", include_str!("perform.cuh")),
-        ("pieces.cuh", include_str!("pieces.cuh")),
     ];
-    let headers = [&headers[..], &PLATFORM].concat();
+    let headers =
+        [&headers[..], &PLATFORM, &ELEMENTS, &coders.map_or(Vec::new(), Coders::headers)].concat();
     let (text, options) = (include_str!("mover.cu"), OPTIONS.map(String::from));
     compiler(&Source { name: "mover.cu", text, headers: &headers, options: &options })
 }

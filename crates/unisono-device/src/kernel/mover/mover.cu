@@ -7,6 +7,10 @@
 #include "constants.cuh"
 #include "abi.cuh"
 #include "pieces.cuh"
+#ifdef HAS_CODECS
+#include "frames.cuh"
+#include "coding.cuh"
+#endif
 #include "perform.cuh"
 #include "crew.cuh"
 
@@ -38,6 +42,9 @@ INLINE bool await_command(const Arguments& arguments, u64 position) {
     const bool is_stale = word >> LAP_BIT == own / RING_WORDS % 2;
     if (!any_in_warp(is_stale && threadIdx.x < header.words())) {
       window.words[threadIdx.x] = word & ~LAP_MASK;
+#ifdef HAS_CODECS
+      measure_copied_frame();
+#endif
       return true;
     }
     if (polls > EAGER_POLLS) nap(polls - EAGER_POLLS);

@@ -130,6 +130,9 @@ INLINE void fold_any(const u64* operands, Cursor cursor, u32 stride) {
 __device__ __noinline__ void perform(const Crew* crew, u32 share, u32 shares) {
   const Header& header = window.header;
   const u64* operands = (header.words() <= WARP ? window.words : crew->command) + HEADER_WORDS;
+#ifdef HAS_CODECS
+  if (header.kind == KIND_TRANSCODE) return transcode_share(crew, operands, share, shares);
+#endif
   const Cursor cursor = {(share * THREADS + threadIdx.x) * header.piece, 0};
   const u32 stride = shares * THREADS * header.piece;
   if (header.kind == KIND_COPY) perform_as<Copy>(operands, cursor, stride);

@@ -1,13 +1,16 @@
 //! The proxy's end of the protocol, on any words of memory.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use bytemuck::cast;
+use unisono_codec::gpu::{Coders, Damage};
 
 use super::MoveJob;
 use super::abi::{
-    COMPLETED_AT, HEADER_WORDS, Header, KIND_FINISH, LAP_BIT, REQUEST_AT, RING_AT, RING_WORDS,
+    COMPLETED_AT, DAMAGE_AT, HEADER_WORDS, Header, KIND_FINISH, LAP_BIT, REQUEST_AT, RING_AT,
+    RING_WORDS,
 };
 
 /// How many words the memory must have.
@@ -22,9 +25,15 @@ pub(super) struct Ring {
     end_of_moves: u64,
     /// A request has been taken and not finished.
     is_serving: bool,
+    /// What the kernel is compiled for, if it has codecs.
+    coders: Option<Arc<Coders>>,
 }
 
 impl Ring {
+    pub(super) fn new(coders: Option<Arc<Coders>>) -> Self {
+        Self { coders, ..Self::default() }
+    }
+
     pub(super) fn take_request(&mut self, pinned: &[AtomicU64]) -> Option<u64> {
         let request = pinned[REQUEST_AT].load(Acquire);
         if request == 0 {
@@ -44,7 +53,7 @@ impl Ring {
             return false;
         }
         let mut position = self.end + HEADER_WORDS as u64;
-        job.for_each_operand(|operand| {
+        job.for_each_operand(self.coders.as_deref(), |operand| {
             write(pinned, position, operand);
             position += 1;
         });
@@ -55,6 +64,11 @@ impl Ring {
 
     pub(super) fn is_idle(&self, pinned: &[AtomicU64]) -> bool {
         completed(pinned) >= self.end_of_moves
+    }
+
+    /// A report is written before its move completes, so `is_idle` has ordered it.
+    pub(super) fn damage(&self, pinned: &[AtomicU64]) -> Option<Damage> {
+        Damage::from_report(pinned[DAMAGE_AT].load(Relaxed), self.coders.as_deref()?)
     }
 
     /// Every move leaves room for one finish. A second follows another request, and so either the

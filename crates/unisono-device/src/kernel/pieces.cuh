@@ -6,6 +6,8 @@
 
 namespace unisono {
 
+constexpr u32 VECTOR_BYTES = sizeof(uint4);
+
 // One thread's piece of one operand.
 struct Span {
   u64 at;
