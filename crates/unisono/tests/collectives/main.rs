@@ -8,6 +8,7 @@
 
 mod bad_input;
 mod communicators;
+mod compression;
 mod failures;
 mod groups;
 mod harness;
@@ -16,6 +17,7 @@ mod large;
 mod non_blocking;
 mod numbers;
 mod oracle;
+mod policies;
 mod properties;
 mod specialised;
 mod streams;
@@ -73,6 +75,16 @@ macro_rules! thread_tests {
     };
 }
 
+macro_rules! compression_tests {
+    () => {
+        tests! {
+            compression: each_codec_stays_within_its_error, every_algorithm_scope_and_depth;
+            compression: lossless_gives_the_uncompressed_bits, loss_scaling_still_sees_overflow;
+            compression: differences_keep_weights_close;
+        }
+    };
+}
+
 macro_rules! gpu_thread_tests {
     () => {
         transport_tests!();
@@ -112,7 +124,11 @@ mod host {
             transport_tests!();
             further_tests!();
             thread_tests!();
+            compression_tests!();
             tests! {
+                policies: thresholds_and_explicit_calls, ranks_with_different_policies_are_named;
+                policies: roles_come_from_sizes_patterns_and_labels, a_tuner_has_the_last_word;
+                policies: a_failing_codec_fails_every_rank, tuning_is_agreed_and_stored;
                 bad_input: wrong_jobs_are_refused;
                 unnoticed: two_roots_are_found_out, a_send_to_a_rank_that_has_left_fails;
                 unnoticed: waiting_for_oneself_fails_at_once;
@@ -136,7 +152,10 @@ mod host {
         some_shared_buffers: Setup::processes(Mixed).with("single_copy", "off") => {
             transport_tests!();
             further_tests!();
-            tests! { large: an_offset_past_four_gibibytes; }
+            tests! {
+                large: an_offset_past_four_gibibytes;
+                compression: every_algorithm_scope_and_depth;
+            }
         }
     }
 }
@@ -147,12 +166,16 @@ mod tcp {
             transport_tests!();
             further_tests!();
             thread_tests!();
+            compression_tests!();
             tests! {
+                compression: one_scope_alone;
+                policies: tuning_is_agreed_and_stored;
                 unnoticed: steady_traffic_does_not_hide_a_stalled_receive;
             }
         }
         striped_processes: Setup::processes(Mixed).across_hosts().with("tcp_streams", "3") => {
             transport_tests!();
+            tests! { compression: lossless_gives_the_uncompressed_bits; }
             further_tests!();
         }
     }
@@ -190,6 +213,7 @@ mod mixed {
                 non_blocking: unfinished_calls_keep_their_buffers;
                 failures: different_pairs_are_shown, abort_frees_a_blocked_call;
                 islands: libraries_do_their_part, islands_survive_a_split_and_a_shrink;
+                compression: every_algorithm_scope_and_depth;
             }
         }
         by_hand: Setup::threads(Islands(&[Host, Host, Host])) => { library_tests!(); }
@@ -202,6 +226,7 @@ mod mixed {
                 islands: libraries_do_their_part, islands_survive_a_split_and_a_shrink;
                 islands: streams_take_turns_and_graphs_replay, a_vendors_failure_reaches_every_rank;
                 islands: members_must_agree_on_where_their_buffers_are;
+                compression: every_algorithm_scope_and_depth, differences_keep_weights_close;
                 islands: communicators_share_a_stream_in_the_order_of_their_group;
             }
         }
@@ -230,9 +255,12 @@ mod gpu {
     setups! {
         across_hosts: Setup::threads(OneGpu).across_hosts() => {
             transport_tests!();
+            compression_tests!();
             further_tests!();
             tests! {
                 large: more_than_two_gibibytes, an_offset_past_four_gibibytes;
+                compression: one_scope_alone, compressed_graphs_replay;
+                policies: tuning_is_agreed_and_stored;
                 groups: one_thread_drives_all_ranks;
                 streams: graphs_replay_on_new_input, a_failed_replay_frees_the_stream;
                 streams: opposite_orders_beside_a_matrix_product, device_buffers_behave;
@@ -242,6 +270,7 @@ mod gpu {
         }
         beside_cpus: Setup::threads(GpuAndHeap) => {
             transport_tests!();
+            compression_tests!();
             further_tests!();
         }
         beside_cpus_across_hosts: Setup::processes(GpuAndHeap).across_hosts() => {
@@ -269,7 +298,14 @@ mod gpu {
             transport_tests!();
             tests! { streams: graphs_replay_on_new_input; }
         }
-        direct: Setup::threads(OneGpu).with("gpu_path", "direct") => { gpu_thread_tests!(); }
+        direct: Setup::threads(OneGpu).with("gpu_path", "direct") => {
+            gpu_thread_tests!();
+            compression_tests!();
+            tests! {
+                compression: compressed_graphs_replay;
+                policies: tuning_is_agreed_and_stored;
+            }
+        }
         staged: Setup::threads(OneGpu).with("gpu_path", "staged") => { gpu_thread_tests!(); }
         via_host: Setup::threads(OneGpu).with("gpu_path", "host") => { gpu_thread_tests!(); }
         specialising: Setup::threads(OneGpu).with("gpu_specialise", "auto") => {

@@ -56,7 +56,9 @@ pub(crate) fn every_type_and_operator(setup: Setup) {
 
 /// Several mebibytes, so that staging memory is used many times over.
 pub(crate) fn large_counts(setup: Setup) {
-    let sizes = [(setup.fewest_ranks(), 600_011), (2, (1 << 20) + 1), (8, 100_003)];
+    // Several tiles of the network's and of a library's, which is all that islands need.
+    let longest = if setup.runners().is_empty() { 600_011 } else { 150_011 };
+    let sizes = [(setup.fewest_ranks(), longest), (2, (1 << 20) + 1), (8, 100_003)];
     for &(ranks, count) in
         &sizes[..if setup.runners().is_empty() { setup.afford(3, 3, 1) } else { 1 }]
     {
@@ -137,7 +139,9 @@ pub(crate) fn ten_thousand_calls_with_a_slow_rank(setup: Setup) {
             (member.hold(&patterns[member.rank]), member.zeros(BATCH * LONGEST));
         let (next, previous) = member.neighbours();
 
-        for batch in 0..10_000 / BATCH {
+        // A stand-in's streams are threads, which take turns on few cores.
+        let calls = if setup.runners().is_empty() { 10_000 } else { 1_000 };
+        for batch in 0..calls / BATCH {
             let mut expected = Vec::new();
             for _ in 0..BATCH {
                 let longest = LONGEST >> dice.below(16);

@@ -3,6 +3,7 @@
 mod held;
 mod islands;
 mod member;
+mod policy;
 mod processes;
 
 use std::cell::Cell;
@@ -19,6 +20,7 @@ use unisono::{Communicator, CommunicatorBuilder, Error, ErrorKind, Gpu, Result, 
 pub(crate) use held::Held;
 pub(crate) use islands::Runner;
 pub(crate) use member::Member;
+pub(crate) use policy::{file_with, policy};
 
 /// How long a rank waits for another. A fault ends a test after this, with the library's error.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
