@@ -4,9 +4,11 @@
 //! into blocks, checking them, and fusing decoding, reducing and encoding is done once, in `frame`.
 
 mod codec;
+pub mod conformance;
 mod frame;
 pub mod gpu;
 mod parameters;
+mod plugin;
 mod registry;
 mod values;
 
@@ -18,5 +20,6 @@ mod zfp;
 pub use codec::{BLOCK_LEN, Codec, Memory};
 pub use frame::{Format, HEAD_BYTES, Input, Output, Scratch, Transcoding};
 pub use parameters::{Parameters, Value};
+pub use plugin::load_plugin;
 pub use registry::{Configured, Factory, Refusal, factory, names, register};
 pub use values::{Values, ValuesMut};

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use unisono_codec::{Configured, Factory, Refusal};
+use unisono_codec::{Configured, Factory, Refusal, load_plugin};
 use unisono_compute::Simd;
 use unisono_types::Result;
 
@@ -94,14 +94,15 @@ impl<'a> Catalog<'a> {
     }
 
     fn load(&self, name: &str, compressor: Field) -> Result<Factory> {
-        let cause = match &self.folder {
-            Some(folder) => {
-                format!("there is no {}", folder.join(format!("lib{name}.so")).display())
-            }
-            None => format!("[compressor_plugins] has no `library_path` to find lib{name}.so in"),
+        let file = format!("lib{name}.so");
+        let loaded = match &self.folder {
+            Some(folder) => load_plugin(&folder.join(file)).map_err(|error| error.to_string()),
+            None => Err(format!("[compressor_plugins] has no `library_path` to find {file} in")),
         };
-        let built_in = unisono_codec::names().join(", ");
-        Err(compressor.refuse(format_args!("`{name}` is none of {built_in}, and {cause}")))
+        loaded.map_err(|cause| {
+            let built_in = unisono_codec::names().join(", ");
+            compressor.refuse(format_args!("`{name}` is none of {built_in}, and {cause}"))
+        })
     }
 
     fn make(&self, make: &Factory, compressor: Field, config: &Table) -> Result<Configured> {
