@@ -8,10 +8,11 @@
 //!
 //! If the codec's length is fixed, the blocks follow each other, and no values make no bytes. If it
 //! varies, the frame starts with its own length and its number of blocks, then each block's offset
-//! and the codec's length in it, then zeros up to a multiple of 16. The blocks may be in any order.
-//! All words have 32 bits and are little-endian.
+//! and the codec's length in it, then zeros up to a multiple of 16. The blocks may be in any order,
+//! but leave no gaps. All words have 32 bits and are little-endian.
 
 mod block;
+mod directory;
 mod transcode;
 
 use unisono_types::{DataType, Error, ErrorKind, Result};

@@ -4,7 +4,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use half::{bf16, f16};
 use unisono_compute::{Reducer, Simd, Source, StandardFloatMode, Target};
-use unisono_types::{DataType, Result};
+use unisono_types::{DataType, Error, Result};
 
 use super::block::{Block, guarded};
 use super::{Format, HEAD_BYTES, pair};
@@ -90,8 +90,10 @@ impl Transcoding<'_> {
         &self,
         count: usize,
         scratch: &mut Scratch,
-    ) -> Result<usize, (Option<usize>, unisono_types::Error)> {
+    ) -> Result<usize, (Option<usize>, Error)> {
         let _mode = StandardFloatMode::enter();
+        // SAFETY: the caller's contract.
+        unsafe { self.check_frames(count) }?;
         let mut end = self.output.map_or(0, |output| output.format.directory_bytes(count));
         // SAFETY: the caller's contract.
         let frame = self.output.map_or(&mut [][..], |it| unsafe {
@@ -118,6 +120,21 @@ impl Transcoding<'_> {
         Ok(end)
     }
 
+    /// What concerns a frame as a whole. Nothing is read of one that has no values.
+    unsafe fn check_frames(&self, count: usize) -> Result<(), (Option<usize>, Error)> {
+        for (position, input) in self.inputs.iter().enumerate() {
+            match *input {
+                Input::Frame(format, frame, _) if format.varies && count > 0 => {
+                    // SAFETY: the contract of `run`.
+                    let room = unsafe { from_raw_parts(frame, format.bytes(count)) };
+                    format.check_directory(room, count).map_err(|error| (Some(position), error))?;
+                }
+                _ => {}
+            }
+        }
+        self.output.map_or(Ok(()), |it| it.format.check_reach(count)).map_err(|error| (None, error))
+    }
+
     unsafe fn add(
         &self,
         block: Block,
@@ -139,7 +156,7 @@ impl Transcoding<'_> {
                 },
                 Input::Frame(format, frame, memory) => {
                     let frame = from_raw_parts(frame, format.bytes(block.count));
-                    let bytes = block.read(format, stated(format, frame, block.count)?)?;
+                    let bytes = block.read(format, format.stated(frame, block.count)?)?;
                     let memory = memory_of(format, memory, block);
                     // A narrow value may be held where the next would be decoded.
                     let total =
@@ -195,6 +212,12 @@ impl Transcoding<'_> {
                 if is_changed || !memory.is_empty() {
                     source = self.decode_alone(format, bytes, memory, block, scratch)?;
                 }
+            }
+            // A target may be the source, which must not be scaled or divided a second time.
+            if (source.scaled || completes) && self.targets.len() > 1 {
+                let to = scratch.room_for(DataType::F32);
+                self.write(source, to, len, is_folded, completes);
+                (source, is_folded, completes) = (plain(to.address, to.wide), false, false);
             }
             for &target in self.targets {
                 let address = target.address.add(self.offset(block, target.wide));
@@ -267,14 +290,6 @@ impl Scratch {
             DataType::F32 => cached(self.sums.as_mut_ptr().cast(), true),
             _ => cached(self.narrow.as_mut_ptr().cast(), false),
         }
-    }
-}
-
-/// As much of `room` as the frame in it says that it has.
-fn stated<'a>(format: &Format, room: &'a [u8], count: usize) -> Result<&'a [u8]> {
-    match room.first_chunk() {
-        Some(&head) if format.varies => Ok(&room[..format.stated_bytes(head, count)?]),
-        _ => Ok(room),
     }
 }
 
