@@ -1,6 +1,8 @@
 //! The `unisono` command.
 
 mod bench;
+mod codec;
+mod config;
 mod cores;
 mod launch;
 mod output;
@@ -44,6 +46,12 @@ enum Command {
     Bench(Box<bench::Flags>),
     /// Show how GPUs, CPUs and NICs are linked, on this host or in a topology file
     Topo(topo::Flags),
+    /// Work with a configuration file, which says what is compressed
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Work with a codec: a built-in one, or a plugin
+    #[command(subcommand)]
+    Codec(codec::Command),
     /// Show the devices, CPU features and libraries that were found
     Info,
 }
@@ -67,6 +75,8 @@ fn execute(command: Command) -> Result<ExitCode> {
         }
         Command::Bench(flags) => bench::run(*flags),
         Command::Topo(flags) => topo::run(&flags),
+        Command::Config(command) => config::run(&command),
+        Command::Codec(command) => codec::run(&command),
         Command::Info => {
             output::print(unisono::system_report().to_string().trim_end())?;
             Ok(ExitCode::SUCCESS)
