@@ -36,11 +36,6 @@ pub(crate) fn settle(value: f32) -> f32 {
     if value.is_nan() { NAN } else { value.clamp(f32::MIN, f32::MAX) }
 }
 
-/// The greatest magnitude, which is not finite if any value is not.
-pub(crate) fn peak(values: &[f32]) -> f32 {
-    values.iter().map(|value| value.abs()).max_by(f32::total_cmp).unwrap_or(0.0)
-}
-
 /// The Euclidean norm.
 pub(crate) fn norm(values: &[f32]) -> f64 {
     values.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt()

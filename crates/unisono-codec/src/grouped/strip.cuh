@@ -33,43 +33,45 @@ struct Strip {
   u32 first;
   float values[LEN];
 
-  // Where in the block `values[i]` belongs.
-  __device__ __forceinline__ u32 index(u32 i) const {
-    return first + i / COLUMNS * STRIDE + i % COLUMNS;
-  }
+  // How far `values[i]` is from the first, and where in the block that is.
+  INLINE u32 offset(u32 i) const { return i / COLUMNS * STRIDE + i % COLUMNS; }
+  INLINE u32 index(u32 i) const { return first + offset(i); }
 };
 
 // Zeros stand for what lies past `count`.
 template <bool STREAMS, u32 ROWS, u32 STRIDE>
-INLINE void load(Strip<ROWS, STRIDE>& strip, const float* from, u32 count) {
+INLINE void load(Strip<ROWS, STRIDE>& strip, const float* block, u32 count) {
+  const float* from = block + strip.first;
+  if (strip.index(strip.LEN - 1) < count) {
 #pragma unroll
-  for (u32 i = 0; i < strip.LEN; i += COLUMNS) {
-    uint4 bits = {0, 0, 0, 0};
-    if (strip.index(i) < count) {
-      const uint4* at = (const uint4*)(from + strip.index(i));
-      bits = STREAMS ? load_streaming(at) : *at;
+    for (u32 i = 0; i < strip.LEN; i += COLUMNS) {
+      const uint4* at = (const uint4*)(from + strip.offset(i));
+      const uint4 bits = STREAMS ? load_streaming(at) : *at;
+      strip.values[i] = from_bits(bits.x), strip.values[i + 1] = from_bits(bits.y);
+      strip.values[i + 2] = from_bits(bits.z), strip.values[i + 3] = from_bits(bits.w);
     }
-    strip.values[i] = from_bits(bits.x), strip.values[i + 1] = from_bits(bits.y);
-    strip.values[i + 2] = from_bits(bits.z), strip.values[i + 3] = from_bits(bits.w);
-  }
-  if (count % COLUMNS == 0) return;
+  } else {
 #pragma unroll
-  for (u32 i = 0; i < strip.LEN; ++i) strip.values[i] = strip.index(i) < count ? strip.values[i] : 0;
+    for (u32 i = 0; i < strip.LEN; ++i) {
+      strip.values[i] = strip.index(i) < count ? from[strip.offset(i)] : 0;
+    }
+  }
 }
 
 template <u32 ROWS>
-INLINE void store(const Strip<ROWS>& strip, float* to, u32 count) {
+INLINE void store(const Strip<ROWS>& strip, float* block, u32 count) {
+  float* to = block + strip.first;
   if (strip.index(strip.LEN - 1) < count) {
 #pragma unroll
     for (u32 i = 0; i < strip.LEN; i += COLUMNS) {
       const float* own = strip.values + i;
       const uint4 bits = {to_bits(own[0]), to_bits(own[1]), to_bits(own[2]), to_bits(own[3])};
-      store_streaming((uint4*)(to + strip.index(i)), bits);
+      store_streaming(to + strip.offset(i), bits);
     }
   } else {
 #pragma unroll
     for (u32 i = 0; i < strip.LEN; ++i) {
-      if (strip.index(i) < count) to[strip.index(i)] = strip.values[i];
+      if (strip.index(i) < count) to[strip.offset(i)] = strip.values[i];
     }
   }
 }

@@ -61,7 +61,9 @@ INLINE u32 measure_ahead(const float* values, const float* memory, u32 count, u3
 
 // Whether a value of a strip stands for one of the block's. The zeros that fill a strip change
 // nothing unless a group is centred, so only then is it worth asking.
-INLINE bool is_coded(u32 index, u32 count) { return !IS_CENTRED || index < coefficient_count(count); }
+INLINE bool is_coded(u32 index, u32 count) {
+  return !IS_CENTRED || index < coefficient_count(count);
+}
 
 // Writes and returns the scales of the group that a run is in.
 INLINE Scales measure(const Strip<STRIP_ROWS>& strip, u32 run, u32 count, float* table) {

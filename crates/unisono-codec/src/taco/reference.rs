@@ -1,7 +1,7 @@
 //! The plain statement of the codec, a value at a time.
 
 use super::scheme::Scheme;
-use crate::grouped::{Delivery, ROW_LEN, Scales, hadamard, norm, peak, settle};
+use crate::grouped::{Delivery, ROW_LEN, Scales, hadamard, norm, settle};
 
 pub(super) fn encode(scheme: Scheme, values: &[f32], bytes: &mut [u8]) {
     let layout = scheme.layout(values.len());
@@ -61,6 +61,11 @@ fn analyse(scheme: Scheme, members: &[f32]) -> (Scales, Vec<f32>) {
     let scale = scheme.scale(peak(&coefficients));
     coefficients.iter_mut().for_each(|coefficient| *coefficient *= scheme.multiplier(scale));
     ([scale, gain], coefficients)
+}
+
+/// The greatest magnitude, which is not finite if any value is not.
+fn peak(values: &[f32]) -> f32 {
+    values.iter().map(|value| value.abs()).max_by(f32::total_cmp).unwrap_or(0.0)
 }
 
 /// Adds down each column, and then folds the columns in half until one is left.

@@ -74,7 +74,8 @@ INLINE u32 encode(const T* values, u32 count, const float*, u8* bytes, u8*) {
 #pragma unroll
       for (u32 i = run; i < run + RUN; i += 2) {
         const float low = strip.values[i] * multiplier, high = strip.values[i + 1] * multiplier;
-        const u32 pair = FP8_MANTISSA_BITS == 3 ? saturate_e4m3(low, high) : saturate_e5m2(low, high);
+        const u32 pair =
+            FP8_MANTISSA_BITS == 3 ? saturate_e4m3(low, high) : saturate_e5m2(low, high);
         set_code(codes, i, pair);
         set_code(codes, i + 1, pair >> 8);
       }

@@ -60,7 +60,7 @@ fn the_sources_match_the_host() {
 }
 
 #[test]
-#[ignore = "compiles the sources some two hundred times"]
+#[ignore = "runs the C++ compiler for each of many combinations"]
 fn the_sources_match_the_host_with_all_keys() {
     all_lines().iter().for_each(|line| assert_matches_the_host(line));
 }
