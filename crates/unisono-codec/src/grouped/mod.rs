@@ -5,11 +5,13 @@
 
 pub(crate) mod hadamard;
 mod layout;
+mod source;
 pub(crate) mod vector;
 
 use unisono_types::{DataType, Error, Result};
 
 pub(crate) use self::layout::{Layout, ROW_LEN, Scales};
+pub(crate) use self::source::{Constant, gpu_source};
 use crate::{Parameters, Values, ValuesMut};
 
 /// The only NaN that is written, as a scale or as a value.
@@ -32,11 +34,6 @@ impl Delivery {
 /// here is a finite value that its error has carried out of range.
 pub(crate) fn settle(value: f32) -> f32 {
     if value.is_nan() { NAN } else { value.clamp(f32::MIN, f32::MAX) }
-}
-
-/// The greatest magnitude, which is not finite if any value is not.
-pub(crate) fn peak(values: &[f32]) -> f32 {
-    values.iter().map(|value| value.abs()).max_by(f32::total_cmp).unwrap_or(0.0)
 }
 
 /// The Euclidean norm.
