@@ -31,6 +31,9 @@ use crate::{BLOCK_LEN, Codec, Parameters, Values, ValuesMut};
 
 const HEAD_BYTES: usize = STATES_BYTES + PRESENCE_BYTES;
 
+const GPU_SOURCE: &str =
+    concat!(include_str!("split.cuh"), include_str!("encode.cuh"), include_str!("decode.cuh"));
+
 struct Ans {
     precision: u32,
     simd: Option<Simd>,
@@ -89,6 +92,10 @@ impl Codec for Ans {
 
     fn varies_in_length(&self) -> bool {
         true
+    }
+
+    fn gpu_source(&self) -> Option<String> {
+        Some(format!("constexpr u32 PRECISION = {};\n{GPU_SOURCE}", self.precision))
     }
 }
 

@@ -24,6 +24,9 @@ const HEAD_BITS: usize = 9;
 /// The digits of a coefficient.
 const PLANES: u32 = 32;
 
+const GPU_SOURCE: &str =
+    concat!(include_str!("transform.cuh"), include_str!("planes.cuh"), include_str!("block.cuh"));
+
 struct Zfp {
     quad_bits: usize,
     simd: Option<Simd>,
@@ -79,6 +82,10 @@ impl Codec for Zfp {
 
     fn error_bound(&self, values: &[f32], _: &[f32]) -> f64 {
         bound::of_block(values, self.quad_bits)
+    }
+
+    fn gpu_source(&self) -> Option<String> {
+        Some(format!("constexpr u32 QUAD_BITS = {};\n{GPU_SOURCE}", self.quad_bits))
     }
 }
 

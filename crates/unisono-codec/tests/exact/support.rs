@@ -140,3 +140,62 @@ pub(crate) fn awkward(rng: &mut Rng, count: usize) -> Vec<f32> {
     values.truncate(count);
     values
 }
+
+/// Like [`awkward`], with a NaN or an infinity here and there.
+pub(crate) fn spoilt(rng: &mut Rng, count: usize) -> Vec<f32> {
+    let mut values = awkward(rng, count);
+    for _ in 0..=count / 100 {
+        let payload = if rng.bool() { rng.u32(..) } else { rng.u32(..2) << 31 };
+        values[rng.usize(..count)] = f32::from_bits(f32::INFINITY.to_bits() | payload);
+    }
+    values
+}
+
+/// Blocks whose exponents are spread in each way that ANS treats apart.
+pub(crate) fn spreads(rng: &mut Rng, data_type: DataType, count: usize) -> Vec<Block> {
+    let mut blocks = vec![Block::rounded(data_type, &normal(rng, count))];
+    let exponents: [fn(&mut Rng) -> u32; 8] = [
+        |_| 0,
+        |_| 255,
+        |rng| rng.u32(..256),
+        |rng| rng.u32(..230),
+        |rng| rng.u32(100..132),
+        |rng| rng.u32(100..133),
+        |rng| if rng.bool() { 0 } else { rng.u32(250..256) },
+        |rng| if rng.u8(..16) == 0 { rng.u32(..256) } else { 127 },
+    ];
+    blocks.extend(exponents.map(|exponent| {
+        let bits = (0..count).map(|_| rng.u32(..) & 0x807f_ffff | exponent(rng) << 23);
+        Block::from_bits(data_type, &bits.collect::<Vec<_>>())
+    }));
+    blocks
+}
+
+/// Changes the bytes of a block in one of many ways. They are then at most `most`.
+pub(crate) fn damage(rng: &mut Rng, bytes: &[u8], most: usize) -> Vec<u8> {
+    let mut bytes = bytes.to_vec();
+    let (len, reach) = (bytes.len(), rng.usize(1..=bytes.len().min(200)));
+    // Both ends hold what is checked.
+    let at = [reach - 1, len - reach, rng.usize(..len)][rng.usize(..3)];
+    match rng.u8(..8) {
+        0 => bytes.truncate(at),
+        1 => bytes.resize(most.min(len + reach), rng.u8(..)),
+        2 => bytes[at..].fill(if rng.bool() { 0 } else { 0xff }),
+        3 => rng.fill(&mut bytes[at..]),
+        4 => rng.fill(&mut bytes),
+        _ => bytes[at] ^= 1 << rng.u8(..8),
+    }
+    bytes
+}
+
+/// FNV-1a, to pin more bytes than are worth reading.
+pub(crate) fn digest(bytes: &[u8]) -> u64 {
+    let mix = |hash: u64, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, mix)
+}
+
+/// Values for pinned bytes, which owe nothing to a library's random numbers or logarithms.
+pub(crate) fn fixed(count: usize) -> Vec<f32> {
+    let noise = |index: u32| index.wrapping_mul(index).wrapping_mul(0x9e37_79b1) as i32;
+    (1..=count as u32).map(|index| noise(index) as f32 / (1 << 30) as f32).collect()
+}
