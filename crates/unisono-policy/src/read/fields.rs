@@ -111,6 +111,9 @@ impl<'a> Field<'a> {
 
     pub(super) fn whole_number(self, range: RangeInclusive<usize>) -> Result<usize> {
         let number = self.integer().and_then(|integer| usize::try_from(integer).ok());
+        if self.value().is_str() {
+            return Err(self.expected("a whole number without quotes"));
+        }
         number.filter(|it| range.contains(it)).ok_or_else(|| match range.into_inner() {
             (least, usize::MAX) => self.expected(format_args!("a whole number from {least} up")),
             (least, most) => self.expected(format_args!("a whole number from {least} to {most}")),

@@ -43,16 +43,14 @@ impl Source {
 
     pub(super) fn parse(&self) -> Result<DeTable<'_>> {
         DeTable::parse(&self.text).map(Spanned::into_inner).map_err(|error| {
-            let span = error.span().unwrap_or_default();
-            let cause = format!("this is not valid TOML: {}", error.message());
-            match self.excerpt(span.clone()).as_str() {
-                // Text pasted from a web page has these, and nobody can see them.
-                excerpt if excerpt.contains('\u{a0}') => {
-                    self.refuse(span.start, "TOML does not allow a no-break space here; retype it")
-                }
-                "" => self.refuse(span.start, cause),
-                excerpt => self.refuse(span.start, format_args!("{cause}, at `{excerpt}`")),
+            let offset = error.span().unwrap_or_default().start;
+            let line = self.text.lines().nth(self.line(offset) - 1).unwrap_or_default();
+            // Text pasted from a web page has these, and nobody can see them.
+            if line.contains('\u{a0}') {
+                return self.refuse(offset, "TOML does not allow a no-break space here; retype it");
             }
+            let (line, cause) = (shortened(line.trim()), error.message());
+            self.refuse(offset, format_args!("`{line}` is not valid TOML: {cause}"))
         })
     }
 
@@ -70,8 +68,7 @@ impl Source {
     }
 
     pub(super) fn excerpt(&self, span: Range<usize>) -> String {
-        let text = self.text.get(span).unwrap_or_default();
-        text.chars().take_while(|c| !c.is_control()).take(40).collect()
+        shortened(self.text.get(span).unwrap_or_default())
     }
 
     fn line(&self, offset: usize) -> usize {
@@ -81,4 +78,8 @@ impl Source {
     fn about(&self, line: usize, what: impl Display) -> String {
         format!("{}, line {line}: {what}", self.file)
     }
+}
+
+fn shortened(text: &str) -> String {
+    text.chars().take_while(|&c| c == '\t' || !c.is_control()).take(60).collect()
 }

@@ -47,7 +47,9 @@ fn a_bad_value_is_refused_with_what_would_do() {
         ("compressor_plugins.compressors = 'zfp'", "a list"),
         ("compressor_plugins.compressors = ['../zfp']", "letters, digits"),
         ("version = 0", "from 1 up"),
-        ("version = ", "not valid TOML"),
+        ("version = '1'", "without quotes"),
+        ("```toml", "```toml` is not valid TOML"),
+        ("runtime.mode =\u{a0}'normal'", "no-break space"),
     ] {
         assert_refused(read(format!("\n{text}\n")), 2, &[expected]);
     }
