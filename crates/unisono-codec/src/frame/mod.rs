@@ -13,11 +13,13 @@
 
 mod block;
 mod directory;
+mod operands;
 mod transcode;
 
 use unisono_types::{DataType, Error, ErrorKind, Result};
 
-pub use self::transcode::{Input, Output, Scratch, Transcoding};
+pub use self::operands::{Input, Output, Scratch};
+pub use self::transcode::Transcoding;
 use crate::{BLOCK_LEN, Configured};
 
 /// The start of a frame of varying length, which tells that length.

@@ -7,42 +7,9 @@ use unisono_compute::{Reducer, Simd, Source, StandardFloatMode, Target};
 use unisono_types::{DataType, Error, Result};
 
 use super::block::{Block, guarded};
+use super::operands::{Input, Output, Scratch, cached, memory_of, plain};
 use super::{Format, HEAD_BYTES, pair};
 use crate::{BLOCK_LEN, Values, ValuesMut};
-
-/// Something that is read.
-#[derive(Clone, Copy)]
-pub enum Input<'a> {
-    /// Elements as they are.
-    Raw(Source),
-    /// A frame at a multiple of 16, and the memory of the codec that reads it.
-    Frame(&'a Format, *const u8, *mut f32),
-}
-
-/// The frame that is written.
-#[derive(Clone, Copy)]
-pub struct Output<'a> {
-    /// Its format.
-    pub format: &'a Format,
-    /// Room for [`Format::bytes`], at a multiple of 16.
-    pub address: *mut u8,
-    /// The memory of the codec that writes it.
-    pub memory: *mut f32,
-}
-
-/// Room for one block.
-#[repr(C, align(64))]
-pub struct Scratch {
-    sums: [f32; BLOCK_LEN],
-    narrow: [u16; BLOCK_LEN],
-}
-
-impl Scratch {
-    /// It is too large for some threads' stacks.
-    pub fn boxed() -> Box<Self> {
-        Box::new(Self { sums: [0.0; BLOCK_LEN], narrow: [0; BLOCK_LEN] })
-    }
-}
 
 /// A sum from left to right, in `f32`, of which some parts are frames.
 ///
@@ -282,33 +249,6 @@ impl Transcoding<'_> {
     fn offset(&self, block: Block, wide: bool) -> usize {
         block.first() * self.type_of(wide).size()
     }
-}
-
-impl Scratch {
-    fn room_for(&mut self, data_type: DataType) -> Target {
-        match data_type {
-            DataType::F32 => cached(self.sums.as_mut_ptr().cast(), true),
-            _ => cached(self.narrow.as_mut_ptr().cast(), false),
-        }
-    }
-}
-
-unsafe fn memory_of<'a>(format: &Format, memory: *mut f32, block: Block) -> &'a mut [f32] {
-    match format.memory_words {
-        0 => &mut [],
-        // SAFETY: the caller's contract.
-        words => unsafe {
-            from_raw_parts_mut(memory.add(block.first() * words), block.len() * words)
-        },
-    }
-}
-
-fn plain(address: *const u8, wide: bool) -> Source {
-    Source { address, wide, scaled: false }
-}
-
-fn cached(address: *mut u8, wide: bool) -> Target {
-    Target { address, wide, streaming: false }
 }
 
 unisono_compute::vectorised! {
