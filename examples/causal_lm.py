@@ -24,6 +24,8 @@ from torch.distributed.tensor import DTensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
+import unisono.torch
+
 COLUMNS = [
     "self_attn.q_proj",
     "self_attn.k_proj",
@@ -118,7 +120,10 @@ def complete_gradients(stage: Stage, mesh: DeviceMesh, ends: Any) -> None:
 
 def group_of_ends(mesh: DeviceMesh) -> Any:
     pairs = mesh.mesh[[0, -1]].flatten(1).T.tolist()
-    return dist.new_subgroups_by_enumeration(pairs)[0]
+    group = dist.new_subgroups_by_enumeration(pairs)[0]
+    if group is not None and dist.get_backend(group) == "unisono":
+        unisono.torch.set_role("dp", group)
+    return group
 
 
 def batches(arguments: argparse.Namespace, vocabulary: int) -> Iterator[torch.Tensor]:
@@ -174,6 +179,11 @@ def main() -> None:
     replicas = check_layout(arguments, config, dist.get_world_size())
     shape = (arguments.pipeline, replicas, arguments.tensor)
     mesh = init_device_mesh(device.type, shape, mesh_dim_names=("pipeline", "data", "tensor"))
+    if arguments.backend == "unisono":
+        # They matter only where UNISONO_CONFIG names a policy for training.
+        unisono.torch.set_role("dp", mesh["data"].get_group())
+        unisono.torch.set_role("tp", mesh["tensor"].get_group())
+        unisono.torch.set_role("pp", mesh["pipeline"].get_group())
 
     torch.manual_seed(0)
     models: Any = AutoModelForCausalLM

@@ -11,7 +11,7 @@ from unisono._error import Error
 from unisono._native import Setup
 
 if TYPE_CHECKING:
-    from unisono._native import Call, Comm, Ticket
+    from unisono._native import Call, Comm, Role, Ticket
 
 DEFAULT_STREAM = 0
 # The platforms whose arrays say that they are CUDA's, or ROCm's.
@@ -76,12 +76,25 @@ class Communicator(Calls):
         """The number of this rank's NVIDIA GPU, if it has one."""
         return self._comm.device
 
-    def group(self, *, wait: bool = True) -> Group:
+    @property
+    def role(self) -> Role | None:
+        """Which rules of a policy for training it follows: those of "dp", "tp" or "pp", or none.
+
+        To label it, all ranks set the same between the same two calls.
+        """
+        return self._comm.role()
+
+    @role.setter
+    def role(self, role: Role | None) -> None:
+        self._comm.set_role(role)
+
+    def group(self, *, wait: bool = True, compressed: bool = False) -> Group:
         """Collects calls in a `with` block, and issues them together at its end.
 
-        Without `wait`, they then go on in the background until the group's `wait` returns.
+        Without `wait`, they then go on in the background until the group's `wait` returns. With
+        `compressed`, they follow the policy's rules whatever their size, and need such a rule.
         """
-        return Group(self._comm, None, wait)
+        return Group(self._comm, None, wait, compressed)
 
     def on(self, stream: Any) -> OnStream:
         """The same calls, enqueued on a stream of the GPU: PyTorch's, CuPy's, or a handle."""
@@ -145,9 +158,9 @@ class OnStream(Calls):
         """Use `Communicator.on`."""
         self._comm, self._stream = comm, stream
 
-    def group(self) -> Group:
+    def group(self, *, compressed: bool = False) -> Group:
         """Collects calls in a `with` block, and enqueues them together at its end."""
-        return Group(self._comm, self._stream, True)
+        return Group(self._comm, self._stream, True, compressed)
 
     def _submit(self, call: Call, buffers: list[Buffer]) -> None:
         self._comm.run(call, _stream_for(self._comm, buffers, self._stream))
@@ -156,9 +169,10 @@ class OnStream(Calls):
 class Group(Calls):
     """Calls that make progress together, so that its sends and receives cannot deadlock."""
 
-    def __init__(self, comm: Comm, stream: int | None, waits: bool) -> None:
+    def __init__(self, comm: Comm, stream: int | None, waits: bool, compressed: bool) -> None:
         """Use `Communicator.group`."""
         self._comm, self._stream, self._waits = comm, stream, waits
+        self._compressed = compressed
         self._calls: list[Call] | None = None
         self._buffers: list[Buffer] = []
         self._ticket: Ticket | None = None
@@ -180,9 +194,9 @@ class Group(Calls):
             return
         stream = _stream_for(self._comm, buffers, self._stream)
         if self._waits and stream == self._stream:
-            self._comm.run_all(calls, stream)
+            self._comm.run_all(calls, stream, self._compressed)
             return
-        self._ticket = self._comm.start(calls, stream, buffers)
+        self._ticket = self._comm.start(calls, stream, buffers, self._compressed)
         if self._waits:
             _finish(self._comm, self._ticket)
 

@@ -1,14 +1,15 @@
 from collections.abc import Callable, Sequence
-from typing import TypeAlias, final
+from typing import Literal, TypeAlias, final
 
 # A scalar's bits or device address, and the input's and the output's counts by rank.
 Extras: TypeAlias = tuple[int, int | None, Sequence[int] | None, Sequence[int] | None]
 # Kind, type, input address and bytes, output address and bytes, operator, root or peer.
 Call: TypeAlias = tuple[int, int, int, int, int, int, int, int, Extras | None]
-# Whether it is a send, peer, tag, address, bytes, and the buffer's owner.
-Letter: TypeAlias = tuple[bool, int | None, int, int, int, object]
+# Whether it is a send, peer, tag, type, address, bytes, and the buffer's owner.
+Letter: TypeAlias = tuple[bool, int | None, int, int, int, int, object]
 # What the setting says: a platform, and perhaps a device's number.
 Accelerator: TypeAlias = tuple[str, int | None] | None
+Role: TypeAlias = Literal["dp", "tp", "pp"]
 
 VERSION: str
 # Names, in the order of their numbers.
@@ -24,6 +25,8 @@ class Setup:
     ) -> None:
         """The environment's settings come between the two."""
     def changed(self, overrides: Sequence[tuple[str, str]]) -> Setup: ...
+    def for_sends(self) -> Setup:
+        """The same, for a communicator whose collectives are not worth tuning."""
     def new_id(self) -> bytes: ...
     def join(
         self, read_id: Callable[[], bytes | None], rank: int, ranks: int, device: int | None
@@ -40,8 +43,8 @@ class Comm:
     accelerator: Accelerator
     def run(self, call: Call, stream: int | None) -> None:
         """Runs it on host memory, or enqueues it if there is a stream."""
-    def run_all(self, calls: Sequence[Call], stream: int | None) -> None: ...
-    def start(self, calls: Sequence[Call], stream: int | None, owners: object) -> Ticket: ...
+    def run_all(self, calls: Sequence[Call], stream: int | None, compressed: bool = False) -> None: ...
+    def start(self, calls: Sequence[Call], stream: int | None, owners: object, compressed: bool = False) -> Ticket: ...
     def order(self, earlier: int, later: int) -> None:
         """Has one stream wait for the work so far of another."""
     def split(self, color: int | None, key: int, setup: Setup | None = None) -> Comm | None:
@@ -51,6 +54,9 @@ class Comm:
     def abort(self) -> None: ...
     def check(self, thoroughly: bool) -> None: ...
     def last_algorithm(self) -> str | None: ...
+    def role(self) -> Role | None: ...
+    def is_pipeline(self) -> bool: ...
+    def set_role(self, role: Role | None) -> None: ...
     def close(self) -> None: ...
 
 @final
@@ -58,6 +64,7 @@ class Mail:
     def __init__(self, comm: Comm) -> None:
         """Takes over `comm`."""
     def start(self, letters: Sequence[Letter]) -> list[Ticket]: ...
+    def set_role(self, role: Role | None) -> None: ...
     def abort(self) -> None: ...
     def close(self) -> None: ...
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use unisono_device::RawStream;
-use unisono_runtime::{Communicator, Control, Prepared, Queue, UniqueId};
+use unisono_runtime::{Call, Communicator, Control, Prepared, Queue, Role, UniqueId};
 use unisono_types::{Error, Result};
 
 use crate::call::RawCall;
@@ -43,20 +43,23 @@ impl Comm {
         })
     }
 
-    fn run_all(&self, py: Python<'_>, calls: Vec<RawCall>, stream: Option<usize>) -> PyResult<()> {
+    #[pyo3(signature = (calls, stream, compressed = false))]
+    fn run_all(&self, py: Python<'_>, calls: Vec<RawCall>, stream: Option<usize>, compressed: bool) -> PyResult<()> {
         // SAFETY: as in `run`.
-        self.with(py, |comm| unsafe { prepare(comm, &calls, stream)?.run() })
+        self.with(py, |comm| unsafe { prepare(comm, &calls, stream, compressed)?.run() })
     }
 
+    #[pyo3(signature = (calls, stream, owners, compressed = false))]
     fn start(
         &self,
         py: Python<'_>,
         calls: Vec<RawCall>,
         stream: Option<usize>,
         owners: Py<PyAny>,
+        compressed: bool,
     ) -> PyResult<Ticket> {
         // SAFETY: the ticket keeps the buffers' owners until the calls have ended.
-        let ticket = self.with(py, |comm| unsafe { prepare(comm, &calls, stream)?.start() })?;
+        let ticket = self.with(py, |comm| unsafe { prepare(comm, &calls, stream, compressed)?.start() })?;
         Ok(Ticket::new(ticket, None, owners))
     }
 
@@ -101,6 +104,22 @@ impl Comm {
 
     fn last_algorithm(&self, py: Python<'_>) -> PyResult<Option<String>> {
         self.with(py, |comm| Ok(comm.last_choice().map(|choice| choice.to_string())))
+    }
+
+    fn role(&self, py: Python<'_>) -> PyResult<Option<&'static str>> {
+        self.with(py, |comm| Ok(comm.role().map(Role::name)))
+    }
+
+    fn is_pipeline(&self, py: Python<'_>) -> PyResult<bool> {
+        self.with(py, |comm| Ok(comm.is_pipeline()))
+    }
+
+    fn set_role(&self, py: Python<'_>, role: Option<&str>) -> PyResult<()> {
+        let role = parse_role(role)?;
+        self.with(py, |comm| {
+            comm.set_role(role);
+            Ok(())
+        })
     }
 
     fn close(&self, py: Python<'_>) {
@@ -151,6 +170,10 @@ impl From<Communicator> for Comm {
     }
 }
 
+pub(crate) fn parse_role(name: Option<&str>) -> PyResult<Option<Role>> {
+    name.map(str::parse).transpose().map_err(raise)
+}
+
 pub(crate) fn closed() -> Error {
     Error::invalid_argument("the communicator has been closed")
 }
@@ -159,10 +182,11 @@ fn prepare<'a>(
     comm: &'a Communicator,
     calls: &[RawCall],
     stream: Option<usize>,
+    is_explicit: bool,
 ) -> Result<Prepared<'a>> {
     let stream = stream_of(comm, stream)?;
     let calls: Vec<_> =
-        calls.iter().map(|call| call.check(comm.caller(), &stream)).collect::<Result<_>>()?;
+        calls.iter().map(|call| Ok(Call { is_explicit, ..call.check(comm.caller(), &stream)? })).collect::<Result<_>>()?;
     comm.prepare(&calls)
 }
 

@@ -33,6 +33,10 @@ impl Setup {
         apply(self.0.clone(), &overrides).map(Self).map_err(raise)
     }
 
+    fn for_sends(&self) -> Self {
+        Self(self.0.clone().for_sends())
+    }
+
     #[getter]
     fn accelerator(&self) -> Accelerator {
         accelerator(&self.0)

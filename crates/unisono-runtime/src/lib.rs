@@ -31,6 +31,7 @@ mod work;
 pub use call::*;
 pub use choosing::{Alternative, Explanation, Question, Treatment, Tuner, explain};
 pub use communicator::Communicator;
+pub use compression::Fidelity;
 pub use failure::Control;
 pub use id::UniqueId;
 pub use interruption::during_long_waits;

@@ -9,6 +9,7 @@ use unisono_types::Collective::{self, *};
 use unisono_types::{Error, Hosts, Result};
 
 use self::Fabric::*;
+use crate::compression::Label;
 use crate::{Settings, Treatment};
 
 /// What joins the ranks.
@@ -38,8 +39,8 @@ pub struct Choice {
     /// A GPU kernel made for this very Program runs it.
     pub(crate) specialised: bool,
     pub(crate) library: Option<(Library, LibraryPart)>,
-    /// The name of its compressed form, if it is one. A thin pointer, since every call copies it.
-    pub(crate) compressed: Option<&'static String>,
+    /// Set if it is compressed. A reference, since every call copies a choice.
+    pub(crate) compressed: Option<&'static Label>,
 }
 
 /// How much of a call an island's library performs.
@@ -152,7 +153,7 @@ impl Choice {
 impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kernel = if self.specialised { "/specialised" } else { "" };
-        if let Some(name) = self.compressed {
+        if let Some(Label { name, .. }) = self.compressed {
             return f.write_str(name);
         }
         match self.library {

@@ -1,6 +1,7 @@
 //! Asking for compression, and saying what a communicator is for.
 
-use unisono_types::Result;
+use unisono_runtime::Fidelity;
+use unisono_types::{DataType, Result};
 
 use crate::{Communicator, Group, Role};
 
@@ -26,6 +27,12 @@ assert!(outcome.unwrap_err().to_string().contains(\"UNISONO_CONFIG names no poli
     /// policy.
     pub fn role(&self) -> Option<Role> {
         self.inner.role()
+    }
+
+    /// How the latest call does on normally distributed values of its type, if it was compressed.
+    #[doc(hidden)]
+    pub fn last_fidelity(&self, data_type: DataType) -> Result<Option<Fidelity>> {
+        self.inner.last_fidelity(data_type)
     }
 
     /// Labels it, which selects its rules in a policy for training. With `None` it has no codec.

@@ -31,6 +31,12 @@ impl CommunicatorBuilder {
     pub fn tuner(self, tuner: impl Tuner) -> Self {
         Self { settings: self.settings.map(|it| it.with_tuner(Arc::new(tuner))), ..self }
     }
+
+    /// As [`Communicator::explain`], for a job that is not running and has so many ranks on each host.
+    #[doc(hidden)]
+    pub fn explain(self, job: (&[usize], bool), call: (Collective, DataType, usize)) -> Result<Explanation> {
+        unisono_runtime::explain(&self.settings?, job, call)
+    }
 }
 
 /// # Tuning

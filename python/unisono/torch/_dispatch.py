@@ -11,8 +11,10 @@ import torch
 
 from unisono._error import Error
 from unisono._native import Ticket
+from unisono._numbers import BYTES
 from unisono.torch._batches import Batches, Message
 from unisono.torch._devices import module_of
+from unisono.torch._elements import TYPES
 from unisono.torch._errors import translate
 from unisono.torch._links import Links
 from unisono.torch._transfer import Transfer
@@ -148,7 +150,8 @@ class Dispatcher:
                 )
                 # The copy may be made by another thread, and so on another stream.
                 module_of(tensor.device).current_stream(tensor.device).synchronize()
-            letters.append((is_outgoing, peer, tag, block.data_ptr(), block.nbytes, block))
+            element = TYPES.get(block.dtype, BYTES)
+            letters.append((is_outgoing, peer, tag, element, block.data_ptr(), block.nbytes, block))
         return HostWork(self.links.mail.start(letters), transfer, Waiter(), set())
 
 

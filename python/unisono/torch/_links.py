@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import threading
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -18,6 +18,9 @@ from unisono._numbers import BYTES, KIND, SUM
 from unisono._torch_entry import device_types
 from unisono.torch import _devices as devices
 from unisono.torch._work import Lane
+
+if TYPE_CHECKING:
+    from unisono._native import Role
 
 
 class Links:
@@ -35,7 +38,8 @@ class Links:
         self._device_type = None if is_cpu_rank else devices.own_type()
         # Tags need a communicator that no library runs.
         bare = self._setup.changed([("accelerator", "none"), ("island_library", "none")])
-        first = self._join("host", rank, ranks, bare, None)
+        first = self._join("host", rank, ranks, bare.for_sends(), None)
+        self._is_pipeline = first.is_pipeline()
         self.is_mixed = len(set(_all_gather(first, self._device_type is not None))) > 1
         """Some ranks have a GPU and some have none, so any call may match one on the other kind.
 
@@ -65,6 +69,14 @@ class Links:
                 f"one GPU, so call torch.{self._device_type}.set_device before the first collective"
             )
         return lane
+
+    def set_role(self, role: Role | None) -> None:
+        """Labels all its communicators, also those that are yet to be made."""
+        self.mail.set_role(role)
+        self._setup = self._setup.changed([("role", role or "none")])
+        self._is_pipeline = role == "pp"
+        for comm in self._comms():
+            comm.set_role(role)
 
     def synchronize(self) -> None:
         """Waits for the collectives on the GPU, and raises the error of any call there."""
@@ -124,7 +136,9 @@ class Links:
             if peer is None:
                 return Lane(self._join("gpu", self.rank, self.ranks, *place), device)
             pair = sorted([self.rank, peer])
-            return Lane(self._join(f"pair {pair}", pair.index(self.rank), 2, *place), device)
+            # Its size says nothing about the group's role.
+            setup = place[0].changed([("role", "pp" if self._is_pipeline else "none")]).for_sends()
+            return Lane(self._join(f"pair {pair}", pair.index(self.rank), 2, setup, place[1]), device)
         except Error as error:
             hint = (
                 "All ranks must take part in a group's first collective or batch on a GPU, and "

@@ -8,7 +8,7 @@ mod treatment;
 use std::borrow::Cow;
 
 use unisono_observe::log;
-use unisono_policy::{Purpose, Role};
+use unisono_policy::Role;
 use unisono_transport::Rendezvous;
 use unisono_types::{Collective, Counts, DataType, Error, Hosts, Result};
 
@@ -44,18 +44,17 @@ impl Chooser {
         meeting.agree(policy.classifier.map_or(Ok(()), |it| check_sizes(it, comm.ranks())))?;
         let roles = Roles::new(policy, comm.ranks(), choices.role);
         let mut profile = stored.and_then(|tuning| tuning.profile_of(&comm.cluster()).cloned());
-        let purposes: Vec<_> =
-            Purpose::ALL.iter().copied().filter(|&it| roles.may_have(it)).collect();
-        let has_rules = policy.rules().any(|(purpose, ..)| purposes.contains(&purpose));
+        let may_apply = |&(purpose, collective): &_| roles.may_have(purpose) && (collective == Collective::SendRecv || !choices.only_sends);
+        let rules: Vec<_> = policy.rules().map(|it| (it.0, it.1)).filter(may_apply).collect();
         let measures = match choices.measuring {
-            Measuring::AsConfigured => policy.autotune.enabled && has_rules,
+            Measuring::AsConfigured => policy.autotune.enabled && !rules.is_empty(),
             other => other == Measuring::Always,
         };
         if measures
             && comm.ranks() > 1
             && !profile.as_ref().is_some_and(|it| it.covers(&membership.compression))
         {
-            profile = Some(comm.profile_briefly(&purposes)?);
+            profile = Some(comm.profile_briefly(&rules)?);
         }
         Ok(Some(Self { roles, model: profile.map(Model::new), known: Cache::default() }))
     }
@@ -152,6 +151,11 @@ impl Communicator {
     /// What the communicator does in a training job, as far as that is known.
     pub fn role(&self) -> Option<Role> {
         self.chooser.as_ref()?.borrow().roles.role()
+    }
+
+    /// Whether its sends are taken for those between the stages of a pipeline.
+    pub fn is_pipeline(&self) -> bool {
+        self.chooser.as_ref().is_some_and(|it| it.borrow().roles.is_pipeline)
     }
 
     /// Labels it. All ranks must do the same between the same two calls.

@@ -19,7 +19,7 @@ const LONGEST_PATTERN: usize = 2048;
 
 pub(super) struct Roles {
     mode: Mode,
-    is_pipeline: bool,
+    pub(super) is_pipeline: bool,
     /// That of its collectives.
     role: Option<Role>,
     watch: Option<Watch>,

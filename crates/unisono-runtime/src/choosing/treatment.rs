@@ -48,6 +48,13 @@ impl Treatment {
         if self == Self::default() { 0 } else { (self.bits() % VARIANTS + 1) as u16 }
     }
 
+    /// The most times that it encodes a value.
+    pub(crate) fn encodings(self, collective: Collective, hosts: &Hosts) -> usize {
+        let has_both = has_two_levels(hosts) && self.codecs[0].is_some();
+        let reducing = self.algorithm.filter(|_| collective.reduces());
+        reducing.map_or(1, |algorithm| shots_of(algorithm, collective, has_both) as usize + 1)
+    }
+
     /// Such as `tripleshot/sdp4bit`, or `twoshot/inter:taco/depth-8`.
     pub(crate) fn name(
         self,
@@ -57,7 +64,7 @@ impl Treatment {
     ) -> String {
         let Some(algorithm) = self.algorithm else { return "uncompressed".into() };
         let [intra, inter] = self.codecs.map(|it| Some(&compression.codecs[usize::from(it?)].name));
-        let has_both_scopes = hosts.count() > 1 && hosts.count() < hosts.ranks();
+        let has_both_scopes = has_two_levels(hosts);
         let codecs = match (intra, inter) {
             (None, None) => return format!("uncompressed/{algorithm}"),
             (Some(intra), Some(inter)) if intra != inter => format!("intra:{intra}+inter:{inter}"),
@@ -68,6 +75,10 @@ impl Treatment {
         let depth = self.depth.map(|depth| format!("/depth-{depth}")).unwrap_or_default();
         format!("{}/{codecs}{depth}", shots_of(algorithm, collective, has_both_scopes))
     }
+}
+
+fn has_two_levels(hosts: &Hosts) -> bool {
+    hosts.count() > 1 && hosts.count() < hosts.ranks()
 }
 
 /// The algorithm that `shots` stands for.

@@ -1,5 +1,6 @@
 //! A communicator's codecs, as its executors need them.
 
+mod fidelity;
 mod formats;
 mod memory;
 
@@ -12,6 +13,8 @@ use unisono_policy::Policy;
 use unisono_transport::lock;
 use unisono_types::{DataType, Hosts, Result};
 
+pub use self::fidelity::Fidelity;
+pub(crate) use self::fidelity::{ratio, sample};
 pub(crate) use self::formats::{FormatIndex, Formats};
 pub(crate) use self::memory::CodecMemory;
 use self::memory::Memories;
@@ -24,6 +27,15 @@ pub(crate) struct Compression {
     /// Some rank of the communicator would run codecs on a GPU.
     pub(crate) has_kernels: bool,
     memories: Mutex<Memories>,
+}
+
+/// What is told of a compressed call afterwards.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Label {
+    pub(crate) name: String,
+    treatment: Treatment,
+    /// The most times that a value is encoded.
+    encodings: usize,
 }
 
 impl Compression {
@@ -46,11 +58,12 @@ impl Compression {
         Formats::new(data_type, treatment.codecs.map(of))
     }
 
-    /// The name of a call's compressed form, if it has one.
-    pub(crate) fn label(&self, call: &Call, hosts: &Hosts) -> Option<&'static String> {
-        static LABELS: LazyLock<Mutex<HashSet<&String>>> = LazyLock::new(Mutex::default);
-        let label =
-            call.treatment.is_coded().then(|| call.treatment.name(self, call.collective, hosts))?;
+    /// That of a call's compressed form, if it has one. There are only so many, so they are kept.
+    pub(crate) fn label(&self, call: &Call, hosts: &Hosts) -> Option<&'static Label> {
+        static LABELS: LazyLock<Mutex<HashSet<&Label>>> = LazyLock::new(Mutex::default);
+        let (treatment, collective) = (call.treatment, call.collective);
+        let name = treatment.is_coded().then(|| treatment.name(self, collective, hosts))?;
+        let label = Label { name, treatment, encodings: treatment.encodings(collective, hosts) };
         let mut labels = lock(&LABELS);
         let label = labels.get(&label).copied().unwrap_or_else(|| Box::leak(Box::new(label)));
         labels.insert(label);

@@ -7,12 +7,12 @@ mod sorting;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use unisono_transport::{Plane, Watchlist, lock};
-use unisono_types::{Error, Rank, Result};
+use unisono_types::{DataType, Error, Rank, Result};
 
 use self::sorting::Sorter;
 use crate::membership::Membership;
 use crate::pool::{Duty, Worker};
-use crate::{Communicator, Control, Region, Ticket};
+use crate::{Communicator, Control, Region, Role, Ticket};
 
 /// Any thread may use it.
 pub struct Mailroom {
@@ -28,6 +28,8 @@ pub struct Letter {
     pub peer: Option<Rank>,
     /// Messages with the same peer and tag keep their order.
     pub tag: i64,
+    /// What a send holds, which decides on its codec. A receive follows the send.
+    pub data_type: DataType,
     /// Both ends have as many bytes.
     pub buffer: Region,
 }
@@ -67,6 +69,11 @@ impl Mailroom {
     /// A handle for aborting it.
     pub fn control(&self) -> Control {
         Control::new(&self.membership)
+    }
+
+    /// As [`Communicator::set_role`], while no letter is under way.
+    pub fn set_role(&self, role: Option<Role>) {
+        lock(&self.desk).sorter.comm.set_role(role);
     }
 
     /// Starts all `letters`, or none if one is wrong.

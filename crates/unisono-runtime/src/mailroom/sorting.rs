@@ -13,7 +13,7 @@ use unisono_types::{DataType, Error, ErrorKind, Fingerprint, Rank, Result};
 
 use super::{Letter, Receipt};
 use crate::host::Completion;
-use crate::{Communicator, Region, Ticket};
+use crate::{Caller, Communicator, Region, Ticket};
 
 /// How often sockets that no receive is reading are looked at.
 const LOOK_EVERY: Duration = Duration::from_micros(500);
@@ -21,11 +21,11 @@ const LOOK_EVERY: Duration = Duration::from_micros(500);
 /// What a rank sent before it left may take this long to arrive.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
-/// A tag, and a number of bytes.
-type Envelope = [i64; 2];
+/// A tag, a number of bytes, and their type.
+type Envelope = [i64; 3];
 
 pub(super) struct Sorter {
-    comm: Communicator,
+    pub(super) comm: Communicator,
     wanted: VecDeque<Wanted>,
     /// Messages that came before their receives.
     early: VecDeque<Message>,
@@ -45,7 +45,9 @@ struct Wanted {
 struct Message {
     source: Rank,
     tag: i64,
-    bytes: Vec<u8>,
+    /// Aligned for any type.
+    words: Vec<u64>,
+    len: usize,
 }
 
 enum Arrival {
@@ -60,11 +62,11 @@ impl Sorter {
         Self { comm, wanted, early, arriving, leaving, deserted }
     }
 
-    pub(super) fn check(&self, Letter { is_outgoing, peer, buffer, .. }: &Letter) -> Result<()> {
+    pub(super) fn check(&self, Letter { is_outgoing, peer, buffer, data_type, .. }: &Letter) -> Result<()> {
         let (caller, bytes) = (self.comm.caller(), DataType::U8.into());
         match (is_outgoing, peer) {
             (true, None) => Err(Error::invalid_argument("a send needs a rank to go to")),
-            (true, &Some(peer)) => caller.send(bytes, buffer.clone(), peer).map(drop),
+            (true, &Some(peer)) => caller.send((*data_type).into(), buffer.clone(), peer).map(drop),
             (false, _) => caller.recv(bytes, buffer.clone(), peer.unwrap_or(0)).map(drop),
         }
     }
@@ -76,8 +78,8 @@ impl Sorter {
         let (completion, source) = (Arc::new(Completion::new(parts)), Arc::new(OnceLock::new()));
         let receipt = Receipt { ticket: Ticket::of(completion.clone()), peer: source.clone() };
         if let Some(peer) = letter.peer.filter(|_| letter.is_outgoing) {
-            let mut envelope = Box::new([letter.tag, letter.buffer.bytes as i64]);
-            for part in [region_of(&mut envelope[..]), letter.buffer] {
+            let mut envelope = Box::new([letter.tag, letter.buffer.bytes as i64, letter.data_type as i64]);
+            for part in [as_bytes(&mut envelope), (letter.buffer, letter.data_type)] {
                 // SAFETY: the caller's contract, and the envelope is kept until both have left.
                 unsafe { self.queue(true, peer, part, &completion) };
             }
@@ -139,7 +141,7 @@ impl Sorter {
         for peer in peers {
             if !self.arriving.contains_key(&peer) {
                 let mut envelope = Box::new(Envelope::default());
-                self.receive(peer, region_of(&mut envelope[..]), Arrival::Envelope(envelope));
+                self.receive(peer, as_bytes(&mut envelope), Arrival::Envelope(envelope));
             }
         }
         self.arriving.len() > before
@@ -151,21 +153,18 @@ impl Sorter {
             _ if outcome.is_err() => {}
             Arrival::Envelope(envelope) => {
                 let (tag, len) = (envelope[0], envelope[1] as usize);
-                if let Some(wanted) = self.claim(source, tag) {
+                let data_type = DataType::ALL.get(envelope[2] as usize).copied().unwrap_or(DataType::U8);
+                // A buffer of another type may not be aligned for the sender's.
+                let suits = |it: &Wanted| it.letter.buffer.address.is_multiple_of(data_type.size());
+                let first = self.wanted.iter().find(|it| it.fits(source, tag));
+                if let Some(wanted) = first.is_some_and(suits).then(|| self.claim(source, tag)).flatten() {
                     if self.has_room(&wanted, source, len) {
-                        self.receive(
-                            source,
-                            wanted.letter.buffer,
-                            Arrival::Expected(wanted.completion),
-                        );
+                        self.receive(source, (wanted.letter.buffer, data_type), Arrival::Expected(wanted.completion));
                     }
                 } else {
-                    let mut bytes = vec![0; len];
-                    self.receive(
-                        source,
-                        region_of(&mut bytes),
-                        Arrival::Early(Message { source, tag, bytes }),
-                    );
+                    let mut words = vec![0; len.div_ceil(size_of::<u64>())];
+                    let room = Region::host(words.as_mut_ptr().expose_provenance(), len);
+                    self.receive(source, (room, data_type), Arrival::Early(Message { source, tag, words, len }));
                 }
             }
             Arrival::Early(message) => match self.claim(source, message.tag) {
@@ -180,10 +179,10 @@ impl Sorter {
     }
 
     fn hand_over(&self, message: Message, wanted: Wanted) {
-        if self.has_room(&wanted, message.source, message.bytes.len()) {
+        if self.has_room(&wanted, message.source, message.len) {
             let target = std::ptr::with_exposed_provenance_mut::<u8>(wanted.letter.buffer.address);
             // SAFETY: the contract of `accept`, and the sizes are equal.
-            unsafe { target.copy_from_nonoverlapping(message.bytes.as_ptr(), message.bytes.len()) };
+            unsafe { target.copy_from_nonoverlapping(message.words.as_ptr().cast(), message.len) };
             wanted.completion.finish_one(Ok(()));
         }
     }
@@ -237,7 +236,7 @@ impl Sorter {
         self.wanted.iter().find(|it| it.letter.peer.is_none())
     }
 
-    fn receive(&mut self, source: Rank, into: Region, arrival: Arrival) {
+    fn receive(&mut self, source: Rank, into: (Region, DataType), arrival: Arrival) {
         let completion = Arc::new(Completion::new(1));
         // SAFETY: the memory is the arrival's own, or that of a receive which it has yet to finish.
         unsafe { self.queue(false, source, into, &completion) };
@@ -248,16 +247,12 @@ impl Sorter {
         &mut self,
         is_outgoing: bool,
         peer: Rank,
-        buffer: Region,
+        (buffer, data_type): (Region, DataType),
         completion: &Arc<Completion>,
     ) {
-        let (caller, bytes) = (self.comm.caller(), DataType::U8.into());
-        let call = if is_outgoing {
-            caller.send(bytes, buffer, peer)
-        } else {
-            caller.recv(bytes, buffer, peer)
-        };
-        match call.and_then(|call| self.comm.plan_on_host(&call)) {
+        let check = if is_outgoing { Caller::send } else { Caller::recv };
+        let call = check(self.comm.caller(), data_type.into(), buffer, peer);
+        match call.and_then(|call| self.comm.plan_on_host(&self.comm.treated_one(call)?)) {
             // SAFETY: the caller's contract.
             Ok(job) => unsafe { self.comm.host.engine().push(job, Some(completion.clone())) },
             Err(error) => completion.finish_one(Err(self.fail(error))),
@@ -275,6 +270,6 @@ impl Wanted {
     }
 }
 
-fn region_of<T>(items: &mut [T]) -> Region {
-    Region::host(items.as_mut_ptr().expose_provenance(), size_of_val(items))
+fn as_bytes(envelope: &mut Envelope) -> (Region, DataType) {
+    (Region::host(envelope.as_mut_ptr().expose_provenance(), size_of::<Envelope>()), DataType::U8)
 }

@@ -28,6 +28,8 @@ pub(crate) struct ChoiceSettings {
     pub(crate) measuring: Measuring,
     stored: Option<File<Tuning>>,
     pub(crate) tuner: Option<Arc<dyn Tuner>>,
+    /// The communicator is for sends and receives, so its collectives are not worth measuring.
+    pub(crate) only_sends: bool,
 }
 
 /// Whether a communicator measures, as it is made, what no stored tuning covers.

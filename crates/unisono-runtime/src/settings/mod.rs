@@ -158,6 +158,13 @@ impl Settings {
         self
     }
 
+    /// These, for a communicator whose collectives carry no data that matters.
+    #[must_use]
+    pub fn for_sends(mut self) -> Self {
+        self.choices.only_sends = true;
+        self
+    }
+
     /// Whether they say how Unisono itself is to perform a call.
     pub(crate) fn steer_calls(&self) -> bool {
         self.algorithm.is_some()

@@ -16,6 +16,7 @@ use super::model::{Model, way_of};
 use super::profile::{Cluster, CodecCost, Line, Profile, Trial};
 use super::rig::Rig;
 use crate::choosing::segments;
+use crate::compression::ratio;
 use crate::{Buffers, Call, Communicator, Question, Request, Treatment};
 
 /// Leaves room under two seconds for the last trial to take longer than it should.
@@ -28,6 +29,9 @@ const STEP: usize = 4;
 const LONG_ENOUGH_US: f64 = 5e3;
 const CODEC_BYTES: usize = 1 << 20;
 const TYPES: [DataType; 2] = [DataType::F32, DataType::Bf16];
+
+/// Names one of the policy's.
+type Rule = (Purpose, Collective);
 
 #[derive(Clone, Copy)]
 struct Budget {
@@ -64,12 +68,13 @@ impl Communicator {
     /// Measures the whole configured range, or up to `most_bytes`. All ranks must call it, with no
     /// call under way. What codecs have kept of earlier calls is dropped.
     pub fn tune(&self, most_bytes: usize, progress: &mut dyn FnMut(Progress)) -> Result<Tuning> {
-        let profile = self.profile(Budget { most_bytes, ..FULL }, Purpose::ALL, progress)?;
+        let rules: Vec<_> = self.membership.compression.policy.rules().map(|it| (it.0, it.1)).collect();
+        let profile = self.profile(Budget { most_bytes, ..FULL }, &rules, progress)?;
         Ok(Tuning { profiles: vec![profile], ..Tuning::default() })
     }
 
-    pub(crate) fn profile_briefly(&self, purposes: &[Purpose]) -> Result<Profile> {
-        self.profile(BRIEF, purposes, &mut |_| {})
+    pub(crate) fn profile_briefly(&self, rules: &[Rule]) -> Result<Profile> {
+        self.profile(BRIEF, rules, &mut |_| {})
     }
 
     pub(crate) fn cluster(&self) -> Cluster {
@@ -81,7 +86,7 @@ impl Communicator {
     fn profile(
         &self,
         budget: Budget,
-        purposes: &[Purpose],
+        rules: &[Rule],
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Profile> {
         let (compression, started) = (&self.membership.compression, Instant::now());
@@ -92,7 +97,7 @@ impl Communicator {
                 affordable.fold(budget.most_bytes.min(*autotune.bytes.end()), usize::min);
             let budget = Budget { most_bytes, ..budget };
             Profiler { comm: self, rig, autotune, budget, started, spent_us: 0.0 }
-                .run(purposes, progress)
+                .run(rules, progress)
         };
         // The other ranks would wait for a trial that this one has left.
         let profile =
@@ -110,8 +115,8 @@ impl Communicator {
 }
 
 impl Profiler<'_> {
-    fn run(&mut self, purposes: &[Purpose], progress: &mut dyn FnMut(Progress)) -> Result<Profile> {
-        let questions = self.questions(purposes);
+    fn run(&mut self, rules: &[Rule], progress: &mut dyn FnMut(Progress)) -> Result<Profile> {
+        let questions = self.questions(rules);
         let mut report =
             |done, subject| progress(Progress { done, total: questions.len() + 2, subject });
         report(0, "links".into());
@@ -128,12 +133,11 @@ impl Profiler<'_> {
     }
 
     /// The smallest sizes first, so that a budget is spread over all kinds of call.
-    fn questions(&self, purposes: &[Purpose]) -> Vec<Question> {
-        let (hosts, policy) =
-            (&self.comm.membership.islands, &self.comm.membership.compression.policy);
-        let ruled =
-            policy.rules().filter(|it| purposes.contains(&it.0)).map(|it| (it.1, Some(it.0)));
-        let kinds: Vec<_> = ruled.chain([(Collective::AllReduce, None)]).collect();
+    fn questions(&self, rules: &[Rule]) -> Vec<Question> {
+        let hosts = &self.comm.membership.islands;
+        let ruled = rules.iter().map(|&(purpose, collective)| (collective, Some(purpose)));
+        let plain = (!self.comm.settings().choices.only_sends).then_some((Collective::AllReduce, None));
+        let kinds: Vec<_> = ruled.chain(plain).collect();
         let least = self.budget.most_bytes.min(*self.autotune.bytes.start());
         let sizes = std::iter::successors(Some(least), |bytes| bytes.checked_mul(STEP));
         let mut questions = Vec::new();
@@ -276,7 +280,7 @@ impl Profiler<'_> {
                 costs.push(CodecCost {
                     codec: configured.description.to_string(),
                     element_bytes: format.data_type.size(),
-                    ratio: self.rig.ratio_of(&format)?,
+                    ratio: ratio(&format)?,
                     gb_per_s: CODEC_BYTES as f64 / self.time(&calls)? / 1e3,
                 });
             }

@@ -3,15 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use unisono_codec::{Format, Input, Output, Scratch, Transcoding};
-use unisono_compute::{Reducer, Simd, Source};
 use unisono_device::{Memory, Stream};
-use unisono_types::{DataType, Error, Operator, Result, bf16};
+use unisono_types::{DataType, Error, Result};
 
+use crate::compression::sample;
 use crate::{Call, Communicator, DeviceRegion, Queue, Region};
-
-/// The input repeats after this many values.
-const SAMPLE_LEN: usize = 1 << 16;
 
 pub(super) struct Rig<'a> {
     comm: &'a Communicator,
@@ -29,13 +25,7 @@ enum Buffer {
 
 impl<'a> Rig<'a> {
     pub(super) fn new(comm: &'a Communicator) -> Result<Self> {
-        // Near enough to normal, as weights and gradients are.
-        let mut random = fastrand::Rng::with_seed(0);
-        let mut bell = || (0..4).map(|_| random.f32() - 0.5).sum::<f32>();
-        let values: Vec<f32> = (0..SAMPLE_LEN).map(|_| bell()).collect();
-        let halves: Vec<bf16> = values.iter().map(|&value| bf16::from_f32(value)).collect();
-        let samples =
-            [bytemuck::cast_slice(&values).to_vec(), bytemuck::cast_slice(&halves).to_vec()];
+        let samples = [DataType::F32, DataType::Bf16].map(sample);
         let stream = comm.device().map(|gpu| gpu.stream()).transpose()?;
         Ok(Self { comm, stream, buffers: Vec::new(), bytes: 0, samples })
     }
@@ -48,33 +38,6 @@ impl<'a> Rig<'a> {
         };
         let memory = self.comm.device().map_or_else(on_host, |gpu| gpu.total_memory());
         memory / 16 / self.comm.membership.neighbours().len()
-    }
-
-    /// How many times smaller its inputs are as such frames.
-    pub(super) fn ratio_of(&self, format: &Format) -> Result<f64> {
-        let (data_type, simd) = (format.data_type, Simd::best());
-        let sample = &self.samples[usize::from(data_type != DataType::F32)];
-        let mut frame = vec![0u128; format.bytes(SAMPLE_LEN).div_ceil(size_of::<u128>())];
-        let mut memory = vec![0.0; SAMPLE_LEN * format.memory_words];
-        let encoding = Transcoding {
-            data_type,
-            reducer: &Reducer::new(simd, data_type, Operator::Sum, 1)?,
-            simd,
-            inputs: &[Input::Raw(Source { address: sample.as_ptr(), wide: false, scaled: false })],
-            output: Some(Output {
-                format,
-                address: frame.as_mut_ptr().cast(),
-                memory: memory.as_mut_ptr(),
-            }),
-            targets: &[],
-            scalar_bits: 0,
-            completes: false,
-            salt: 0,
-        };
-        // SAFETY: the sample, the frame and the memory are for that many values.
-        let bytes =
-            unsafe { encoding.run(SAMPLE_LEN, &mut Scratch::boxed()) }.map_err(|it| it.1)?;
-        Ok(sample.len() as f64 / bytes as f64)
     }
 
     pub(super) fn reserve(&mut self, bytes: usize) -> Result<()> {

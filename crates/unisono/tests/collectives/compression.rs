@@ -56,11 +56,7 @@ impl Member {
     #[track_caller]
     fn expect_compressed(&self) {
         let algorithm = self.comm.last_algorithm().unwrap();
-        let has_library = self.setup.runners().iter().any(|it| it.has_library());
-        assert!(
-            algorithm.contains("shot/") || has_library && !algorithm.contains("hierarchical"),
-            "{algorithm}"
-        );
+        assert!(algorithm.contains("shot/"), "{algorithm}");
     }
 
     #[track_caller]
@@ -87,7 +83,10 @@ fn check_all<T: Float>(member: &Member, count: usize, op: Op, in_place: bool, mo
     let segment =
         |from: usize, of: usize| inputs[from][of * count..][..count].iter().map(|it| it.value());
     let judge = |what: &str, found: &[T], exact: &[f64], shots: f64| {
-        member.expect_compressed();
+        // A send may stay within an island that a library runs.
+        if what != "send" || member.setup.runners().is_empty() {
+            member.expect_compressed();
+        }
         // A few values may all but cancel, so that no relative bound holds for their sum.
         let (error, limit) = (error(found, exact), (most + T::EPSILON) * shots.sqrt());
         assert!(

@@ -53,6 +53,7 @@ pub(crate) fn thresholds_and_explicit_calls(setup: Setup) {
             let why = comm.explain(Collective::AllReduce, DataType::F32, 400).unwrap().to_string();
             assert!(why.contains("the threshold is 4000 bytes"), "{why}");
 
+            outer.meet();
             let mut values = [1f32; 10];
             let outcome = match member.rank {
                 1 => comm.compressed(|g| g.all_reduce(&mut values, Op::Sum)),
