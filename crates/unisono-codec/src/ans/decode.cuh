@@ -8,8 +8,8 @@ struct Decoder {
 
 static_assert(sizeof(Decoder) <= SHARED_BYTES, "both use the same memory");
 
-// The 16-bit numbers at the end of a block that are still to be read: frequencies are taken from the
-// bottom, and words from the top. The top goes below the bottom if the words run out.
+// The 16-bit numbers at the end of a block that are still to be read: frequencies are taken from
+// the bottom, and words from the top. The top goes below the bottom if the words run out.
 struct Unread {
   const u16* numbers;
   int bottom, top;
@@ -70,7 +70,8 @@ INLINE bool decode(const u8* bytes, u32 len, float*, T* values, u32 count, u8* s
   Unread unread = {numbers, 0, int(len - layout.frequencies) / 2};
   u32 state = reinterpret_cast<const u32*>(bytes)[lane_index()];
   if (any_in_warp(state < LEAST_STATE || state >> STATE_BITS != 0)) return false;
-  if (!read_model(reinterpret_cast<const u32*>(bytes + STATES_BYTES), unread, decoder)) return false;
+  const u32* presence = reinterpret_cast<const u32*>(bytes + STATES_BYTES);
+  if (!read_model(presence, unread, decoder)) return false;
 
   for (u32 done = 0; done < count; done += TILE) {
     // These arrive while the symbols are decoded.

@@ -28,7 +28,9 @@ INLINE void gather_symbols(const T* values, u32 count, u8* bytes, Encoder& encod
   for (u32 first = lane_index(); first < layout.pieces; first += IN_FLIGHT * WARP) {
     Loaded<T> loaded[IN_FLIGHT];
 #pragma unroll
-    for (u32 step = 0; step < IN_FLIGHT; ++step) loaded[step].load(values, first + step * WARP, count);
+    for (u32 step = 0; step < IN_FLIGHT; ++step) {
+      loaded[step].load(values, first + step * WARP, count);
+    }
 #pragma unroll
     for (u32 step = 0; step < IN_FLIGHT; ++step) {
       const u32 index = first + step * WARP;
@@ -48,7 +50,8 @@ INLINE void gather_symbols(const T* values, u32 count, u8* bytes, Encoder& encod
   sync_warp();
 }
 
-// As Model::fit. Writes the presence bits, and the frequencies that have room. Returns their number.
+// As Model::fit. Writes the presence bits, and the frequencies that have room. Returns their
+// number.
 INLINE u32 fit_model(u32 count, Encoder& encoder, u8* presence, u16* frequencies, u32 room) {
   Share* own = encoder.shares + lane_index() * OWN_SYMBOLS;
   u32 present = 0, own_total = 0;
@@ -99,7 +102,8 @@ INLINE u32 encode_row(u32 state, Share share, bool has_symbol, Stack& stack) {
 // The length of the coded block. It is complete only if that is less than the values' own.
 template <class T>
 INLINE u32 shrink(const T* values, u32 count, u8* bytes, Encoder& encoder) {
-  const u32 lane = lane_index(), len = count * sizeof(T), uncoded_end = Layout<T>(count).frequencies;
+  const u32 lane = lane_index(), len = count * sizeof(T);
+  const u32 uncoded_end = Layout<T>(count).frequencies;
   if (uncoded_end >= len) return len;
   gather_symbols(values, count, bytes, encoder);
 

@@ -1,13 +1,14 @@
-//! `dietgpu`: lossless. Exponents are entropy-coded with rANS, and the other bits travel as they are.
+//! `dietgpu`: lossless. Exponents are entropy-coded with rANS, and the other bits travel as they
+//! are.
 //!
-//! A block that would not shrink is the values' own bytes, and is known by having just their length.
-//! Any other is, with all numbers little-endian:
+//! A block that would not shrink is the values' own bytes, and is known by having just their
+//! length. Any other is, with all numbers little-endian:
 //!
 //! | Bytes | What |
 //! |---|---|
 //! | 128 | the 32 states that decoding starts from |
 //! | 32 | a bit for each symbol that occurs |
-//! | 1 or 3 for each value, counted up to a multiple of 8 | the bits that are not coded: see `split` |
+//! | 1 or 3 for each value | the bits that are not coded: see `split` |
 //! | 2 for each symbol that occurs | its frequency: see `model` |
 //! | the rest | the 16-bit words that the states have shed: see `coder` |
 

@@ -7,8 +7,8 @@ pub(super) const BATCH: usize = 4;
 /// With more symbols, trying them all is slower than a gather.
 const MOST_KEYS: usize = 32;
 
-/// All that decoding needs, in one word. From the bottom: 8 bits of symbol, 12 of its frequency, and
-/// in the top `precision` bits the *rank*, which says which of that symbol's slots this is.
+/// All that decoding needs, in one word. From the bottom: 8 bits of symbol, 12 of its frequency,
+/// and in the top `precision` bits the *rank*, which says which of that symbol's slots this is.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub(super) struct Slot(u32);
@@ -64,8 +64,9 @@ impl Slots {
         self.table[(state & self.mask()) as usize]
     }
 
-    /// A key for each symbol, if they are few. A key plus `state << (32 - precision)` is the slot as
-    /// if it were that symbol's. Only the true owner's rank is in range, so its sum is the least.
+    /// A key for each symbol, if they are few. A key plus `state << (32 - precision)` is the slot
+    /// as if it were that symbol's. Only the true owner's rank is in range, so its sum is the
+    /// least.
     #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
     pub(super) fn keys(&self) -> Option<&[[u32; BATCH]]> {
         self.keys.as_chunks().0.get(..self.symbols.div_ceil(BATCH))

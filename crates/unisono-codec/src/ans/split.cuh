@@ -64,8 +64,10 @@ INLINE uint4 halves_of(uint4 first, uint4 last, u32 which) {
 }
 
 INLINE uint4 wholes_of(uint2 lower, uint2 upper) {
-  return {permute_bytes(lower.x, upper.x, LOW_HALVES), permute_bytes(lower.x, upper.x, HIGH_HALVES),
-          permute_bytes(lower.y, upper.y, LOW_HALVES), permute_bytes(lower.y, upper.y, HIGH_HALVES)};
+  return {permute_bytes(lower.x, upper.x, LOW_HALVES),
+          permute_bytes(lower.x, upper.x, HIGH_HALVES),
+          permute_bytes(lower.y, upper.y, LOW_HALVES),
+          permute_bytes(lower.y, upper.y, HIGH_HALVES)};
 }
 
 // Of the 16 bytes at `offset`, these keep and store only those below `len`, which is even.

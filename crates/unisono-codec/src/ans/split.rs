@@ -1,8 +1,8 @@
 //! Parts values into the symbols that are coded and the bits that are not.
 //!
-//! The upper 16 bits of a value are rotated left by one, which moves the sign to the bottom. The high
-//! byte is then the symbol: the exponent, and for `f16` three more bits. The low bytes make one
-//! plane. For `f32`, a plane of the lower 16 bits comes before it.
+//! The upper 16 bits of a value are rotated left by one, which moves the sign to the bottom. The
+//! high byte is then the symbol: the exponent, and for `f16` three more bits. The low bytes make
+//! one plane. For `f32`, a plane of the lower 16 bits comes before it.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use unisono_compute::{Simd, vectorised};
@@ -59,7 +59,12 @@ vectorised! {
 }
 
 vectorised! {
-    fn split_wide(values: &[u32], symbols: &mut [u8], lows: &mut [u8], halves: &mut [[u8; 2]]) -> () {
+    fn split_wide(
+        values: &[u32],
+        symbols: &mut [u8],
+        lows: &mut [u8],
+        halves: &mut [[u8; 2]]
+    ) -> () {
         for (((&value, symbol), low), half) in values.iter().zip(symbols).zip(lows).zip(halves) {
             (*symbol, *low) = symbol_and_low((value >> 16) as u16);
             *half = (value as u16).to_le_bytes();
@@ -77,7 +82,8 @@ vectorised! {
 
 vectorised! {
     fn join_wide(symbols: &[u8], lows: &[u8], halves: &[[u8; 2]], values: &mut [u32]) -> () {
-        for (((value, &symbol), &low), &half) in values.iter_mut().zip(symbols).zip(lows).zip(halves) {
+        let parts = symbols.iter().zip(lows).zip(halves);
+        for (value, ((&symbol, &low), &half)) in values.iter_mut().zip(parts) {
             *value = u32::from(upper_half(symbol, low)) << 16 | u32::from(u16::from_le_bytes(half));
         }
     }

@@ -1,8 +1,9 @@
 //! The error bound, from each quad's exponent and the number of planes that it has room for.
 //!
 //! With `k` digits cut off in base -2, a coefficient is wrong by less than 2/3 · 2^k units. One of
-//! the four may be wrong by 5/6 · 2^k, having been given a 1 that was promised but not placed. Errors
-//! `e` in the coefficients make an error of √(4 e₀² + 5 e₁² + 4 e₂² + 13/4 e₃² + e₁ e₃) in the values.
+//! the four may be wrong by 5/6 · 2^k, having been given a 1 that was promised but not placed.
+//! Errors `e` in the coefficients make an error of √(4 e₀² + 5 e₁² + 4 e₂² + 13/4 e₃² + e₁ e₃) in
+//! the values.
 
 use super::transform::{EMPTY, LEAST_SCALABLE, Quad, UNIT_EXPONENT, padded};
 use super::{HEAD_BITS, PLANES, reference};

@@ -1,8 +1,8 @@
 //! `zfp`: the fixed-rate, one-dimensional format of the zfp library.
 //!
 //! Values are coded four at a time. zfp calls that a block; here it is a *quad*, as a block is what
-//! a codec is given. `transform` turns a quad into an exponent and four coefficients, and as many of
-//! their leading digits are sent as the rate has room for. `layout` says where they go.
+//! a codec is given. `transform` turns a quad into an exponent and four coefficients, and as many
+//! of their leading digits are sent as the rate has room for. `layout` says where they go.
 
 mod bound;
 mod layout;

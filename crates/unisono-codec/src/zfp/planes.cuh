@@ -1,6 +1,7 @@
 // The code of one plane, which reference.rs describes, as tables that a warp builds for itself.
 
-// With three live coefficients the test of the last is its digit, so four need no rows of their own.
+// With three live coefficients the test of the last is its digit, so four need no rows of their
+// own.
 constexpr u32 MOST_LIVE = 3;
 constexpr u32 MOST_PLANE_BITS = 7;
 
@@ -9,7 +10,8 @@ constexpr u32 MOST_PLANE_BITS = 7;
 constexpr u32 WRITING_KEYS = 16;
 constexpr u32 READING_KEYS = 2 << MOST_PLANE_BITS;
 
-// From the bottom: 8 bits of result, 4 for the length of the code, and how many are live afterwards.
+// From the bottom: 8 bits of result, 4 for the length of the code, and how many are live
+// afterwards.
 struct Plane {
   u16 bits;
 

@@ -1,10 +1,10 @@
 //! The plain reference: a quad at a time, and a bit at a time.
 //!
-//! A *plane* is one digit of all four coefficients, and planes go from the highest down. Coefficients
-//! up to the last that has had a 1 are *live*, and their digits are sent as they are. For the others
-//! a *test* bit says whether any has a 1 in this plane. If so, their digits follow up to that 1, and
-//! then the rest are tested. The last coefficient's 1 goes without saying. All this stops wherever
-//! the quad's bits run out.
+//! A *plane* is one digit of all four coefficients, and planes go from the highest down.
+//! Coefficients up to the last that has had a 1 are *live*, and their digits are sent as they are.
+//! For the others a *test* bit says whether any has a 1 in this plane. If so, their digits follow
+//! up to that 1, and then the rest are tested. The last coefficient's 1 goes without saying. All
+//! this stops wherever the quad's bits run out.
 
 use std::ops::Range;
 

@@ -1,4 +1,5 @@
-//! Bit slices: one bit of each of 512 quads, so that one instruction decides something for them all.
+//! Bit slices: one bit of each of 512 quads, so that one instruction decides something for them
+//! all.
 
 use std::ops::{BitAnd, BitOr, Not};
 

@@ -44,6 +44,7 @@ pub(super) fn encode(
         let code = &mut cast_slice_mut(codes)[HEAD_BITS..bits];
         walk::write(simd, &Slice::of_lowest_bits(&heads), &coefficients, code);
         transpose(simd, codes);
+        // Heads need no coding, so they were never made slices.
         codes[0].words_mut().iter_mut().zip(heads.words()).for_each(|(word, head)| *word |= head);
         packing::pack(codes, quad_bits, stream);
     }
@@ -79,8 +80,12 @@ pub(super) fn decode(
 }
 
 vectorised! {
-    /// Says whether all are finite.
-    fn analyse(quads: &[[f32; 4]; GROUP], heads: &mut Matrix, coefficients: &mut [Matrix; 4]) -> bool {
+    /// A head is a quad's first bits. Says whether all values are finite.
+    fn analyse(
+        quads: &[[f32; 4]; GROUP],
+        heads: &mut Matrix,
+        coefficients: &mut [Matrix; 4]
+    ) -> bool {
         let [w, x, y, z] = coefficients.each_mut().map(Matrix::words_mut);
         let (heads, mut not_finite) = (heads.words_mut(), 0);
         for index in 0..GROUP {

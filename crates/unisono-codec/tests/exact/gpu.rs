@@ -7,8 +7,8 @@ use unisono_types::DataType;
 use crate::emulator::{Emulated, assert_gpu_source_compiles, assert_same};
 use crate::support::{Block, ans, damage, decode, encode, spoilt, spreads, zfp};
 
-/// Also checks that the source refuses just those damaged bytes that the reference does, and decodes
-/// the others alike.
+/// Also checks that the source refuses just those damaged bytes that the reference does, and
+/// decodes the others alike.
 fn assert_matches(rng: &mut Rng, reference: &Configured, blocks: &[Block]) {
     let mut emulated = Emulated::new(reference, blocks[0].data_type);
     for (index, block) in blocks.iter().enumerate() {
