@@ -45,25 +45,34 @@ pub(super) fn decode(coder: &mut Coder, rows: &mut [Row], slots: &Slots) -> Opti
     let precision = _mm512_set1_epi32(slots.precision as i32);
     let rank_shift = _mm512_set1_epi32(32 - slots.precision as i32);
     let frequency_mask = _mm512_set1_epi32(Slot::FREQUENCY_MASK as i32);
+    // With the states backwards, words are taken in the order in which they lie below the top. They
+    // can then be loaded before it is known how many are wanted, so no row waits for that load.
+    let places = _mm512_set_epi32(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
+    let backwards = |lanes, len: usize| {
+        _mm512_permutexvar_epi32(_mm512_sub_epi32(_mm512_set1_epi32(len as i32 - 1), places), lanes)
+    };
+    coder.states.reverse();
     let (mut states, mut depth): ([__m512i; 2], _) = (vectors(coder.states), coder.depth);
     for row in rows {
-        let found = find(slots, states);
-        for index in (0..states.len()).rev() {
-            let (state, slot) = (&mut states[index], found[index]);
-            row.as_chunks_mut::<WIDTH>().0[index] = cast(_mm512_cvtepi32_epi8(slot));
+        let halves = row.as_chunks_mut::<WIDTH>().0.iter_mut().rev().zip(find(slots, states));
+        for (state, (symbols, slot)) in states.iter_mut().zip(halves) {
+            *symbols = cast(_mm512_cvtepi32_epi8(backwards(slot, WIDTH)));
             let frequency = _mm512_srli_epi32::<{ Slot::FREQUENCY_SHIFT }>(slot);
             let frequency = _mm512_and_si512(frequency, frequency_mask);
             let skipped = _mm512_mullo_epi32(_mm512_srlv_epi32(*state, precision), frequency);
             let next = _mm512_add_epi32(skipped, _mm512_srlv_epi32(slot, rank_shift));
 
+            let near = depth.min(WIDTH);
+            let top = cast(*coder.words[depth - near..].first_chunk::<WIDTH>()?);
+            let top = backwards(_mm512_cvtepu16_epi32(top), near);
             let low = _mm512_cmplt_epu32_mask(next, _mm512_set1_epi32(LEAST_STATE as i32));
             depth = depth.checked_sub(low.count_ones() as usize)?;
-            let top = _mm512_cvtepu16_epi32(cast(*coder.words[depth..].first_chunk::<WIDTH>()?));
             let raised = _mm512_mask_slli_epi32::<WORD_BITS>(next, low, next);
             *state = _mm512_or_si512(raised, _mm512_maskz_expand_epi32(low, top));
         }
     }
     (coder.states, coder.depth) = (plain(states), depth);
+    coder.states.reverse();
     Some(())
 }
 
