@@ -33,7 +33,7 @@ pub(crate) struct Flags {
     #[arg(short = 'd', long = "type", value_name = "TYPE")]
     data_type: Option<DataType>,
     /// How much data to measure on; K, M and G are powers of 1024 [default: 256M]
-    #[arg(long, value_name = "BYTES", value_parser = parse_size)]
+    #[arg(long, value_name = "BYTES", value_parser = crate::values::parse_size)]
     size: Option<usize>,
     /// Print one JSON object instead
     #[arg(long)]
@@ -157,14 +157,4 @@ fn parse_parameter(text: &str) -> Result<(String, Value), &'static str> {
         .or_else(|| value.parse().map(Value::Number).ok())
         .unwrap_or_else(|| Value::Text(unquoted().into()));
     Ok((key.into(), value))
-}
-
-fn parse_size(text: &str) -> Result<usize, &'static str> {
-    let text = text.trim().to_ascii_uppercase();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let units = [["", "B", "B"], ["K", "KB", "KIB"], ["M", "MB", "MIB"], ["G", "GB", "GIB"]];
-    match (number.trim().parse::<f64>(), units.iter().position(|names| names.contains(&unit))) {
-        (Ok(number @ 0.0..), Some(power)) => Ok((number * 1024f64.powi(power as i32)) as usize),
-        _ => Err("a size is a number of bytes, which K, M or G may follow"),
-    }
 }

@@ -4,9 +4,13 @@ mod bench;
 mod codec;
 mod config;
 mod cores;
+mod explain;
 mod launch;
 mod output;
+mod save;
 mod topo;
+mod tune;
+mod values;
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
@@ -52,6 +56,10 @@ enum Command {
     /// Work with a codec: a built-in one, or a plugin
     #[command(subcommand)]
     Codec(codec::Command),
+    /// Measure links, codecs and algorithms, and store the result for UNISONO_TUNING
+    Tune(tune::Flags),
+    /// Say how a call would be carried out, and why
+    Explain(explain::Flags),
     /// Show the devices, CPU features and libraries that were found
     Info,
 }
@@ -77,6 +85,8 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Topo(flags) => topo::run(&flags),
         Command::Config(command) => config::run(&command),
         Command::Codec(command) => codec::run(&command),
+        Command::Tune(flags) => tune::run(&flags),
+        Command::Explain(flags) => explain::run(&flags),
         Command::Info => {
             output::print(unisono::system_report().to_string().trim_end())?;
             Ok(ExitCode::SUCCESS)

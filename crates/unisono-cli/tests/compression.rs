@@ -1,123 +1,93 @@
-//! `unisono config check` and `unisono codec check`.
+//! `unisono bench` with a policy, `unisono tune` and `unisono explain`.
 
-#[allow(dead_code)]
 mod common;
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
-use serde_json::{Value, json};
+use common::{Finished, finish, unisono};
+use serde_json::Value;
 
-use self::common::{Finished, finish, unisono};
-
-const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
-
-fn run_in(folder: impl AsRef<Path>, arguments: &str) -> Finished {
-    finish(unisono(arguments).current_dir(folder).spawn())
+fn write_policy(folder: &Path, autotune: &str, codec: &str) {
+    let rule = |it| format!("[normal.{it}.default]\n{codec}\n");
+    let rules = ["all_reduce", "reduce_scatter", "all_gather", "all_to_all", "sendrecv"].map(rule);
+    let head = "[runtime]\ncompression_threshold_bytes = 0\n[autotune]";
+    fs::write(folder.join("policy.toml"), format!("{head}\n{autotune}\n{}", rules.concat()))
+        .unwrap();
 }
 
-fn run(arguments: &str) -> Finished {
-    run_in(CHECKOUT, arguments)
+fn run_in(folder: &Path, arguments: &str, variables: &[(&str, &str)]) -> Finished {
+    finish(unisono(arguments).current_dir(folder).envs(variables.iter().copied()).spawn())
 }
 
-/// Builds the sample plugin as `libmine.so`, with `from` replaced in its source.
-fn build_plugin(folder: &Path, from: &str, to: &str) {
-    let source = fs::read_to_string(format!("{CHECKOUT}/plugins/codec-sample/sample.c")).unwrap();
-    assert!(source.contains(from));
-    fs::write(folder.join("mine.c"), source.replace(from, to)).unwrap();
-    let status = Command::new("cc")
-        .args(["include", "codec-sample"].map(|it| format!("-I{CHECKOUT}/plugins/{it}")))
-        .args("-O1 -shared -fPIC mine.c -o libmine.so -lm".split(' '))
-        .current_dir(folder)
-        .status();
-    assert!(status.unwrap().success());
-}
+const INT4: &str =
+    "compressor = \"sdp4bit\"\nconfig = { groupCount = 128, quantBits = 4, hadamard = true }";
 
 #[test]
-fn a_sound_file_shows_its_policy_and_remarks() {
-    let shown = run("config check examples/compression/normal-zfp.toml").succeeded();
-    let rule =
-        "normal.sendrecv, from 256 KiB\n  intra     uncompressed\n  inter     zfp(rate = 16)\n";
-    assert!(shown.starts_with("mode        normal\n") && shown.ends_with(rule), "{shown}");
-
+fn the_benchmark_shows_ratio_and_error() {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("job.toml"), "[buffer]\nlegacy_block_bytes = 1").unwrap();
-    let shown = run_in(&folder, "config check job.toml").succeeded();
-    assert!(shown.contains("job.toml, line 2: `legacy_block_bytes` has no effect"), "{shown}");
-}
-
-#[test]
-fn a_faulty_file_exits_with_1() {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("job.toml"), "[pipeline]\ndept = 4").unwrap();
-    for (file, words) in [("job.toml", "job.toml, line 2: unknown key"), ("no.toml", "cannot read")]
+    for (codec, ratios, errors) in
+        [(INT4, 3.7..7.6, 0.03..0.25), ("compressor = \"dietgpu\"", 1.1..1.6, 0.0..0.005)]
     {
-        let finished = run_in(&folder, &format!("config check {file}")).failed_saying(words);
-        assert_eq!((finished.code, &*finished.stdout), (Some(1), ""));
+        write_policy(folder.path(), "enabled = false", codec);
+        for call in [
+            "all-reduce -o avg -d bf16",
+            "reduce-scatter --in-place",
+            "all-gather -d bf16",
+            "all-to-all-v",
+            "send-recv -d f16",
+        ] {
+            let arguments =
+                format!("bench {call} -t 3 --config policy.toml --sizes 12,300K -n 1 -w 0 --json");
+            let output = run_in(folder.path(), &arguments, &[]).succeeded();
+            let row: Value = serde_json::from_str(output.lines().last().unwrap()).unwrap();
+            let [ratio, error] = ["ratio", "error"].map(|key| row[key].as_f64().expect(&output));
+            assert!(ratios.contains(&ratio) && errors.contains(&error), "{output}");
+        }
     }
+    let exact =
+        run_in(folder.path(), "bench all-gather -d i32 --config policy.toml --sizes 1K", &[]);
+    assert!(!exact.succeeded().contains("ratio"));
 }
 
 #[test]
-fn a_built_in_codec_is_checked_and_measured() {
-    let parameters = "quantBits=4 groupCount=128 hadamard=true quantType=symmetric";
-    let shown = run(&format!("codec check sdp4bit {parameters} --size 1M --json")).succeeded();
-    let report: Value = serde_json::from_str(&shown).unwrap();
-    assert_eq!((&report["type"], &report["faults"]), (&json!("f32"), &json!({})));
-    assert_eq!(report["checks"]["error-bound"], "passed");
-    assert_eq!(report["checks"]["lossless"], "inapplicable");
-    let measured = |key: &str| report["measured"][key].as_f64().unwrap();
-    assert_eq!(measured("bytes"), 1_048_576.0);
-    assert!((7.4..7.53).contains(&measured("ratio")), "{shown}");
-    assert!((0.01..0.015).contains(&measured("squared_error")), "{shown}");
-
-    let shown = run("codec check dietgpu --type bf16 --size 64KiB").succeeded();
-    for words in [" on bf16\n", "lossless        passed\n", "65536 bytes", "plain copy"] {
-        assert!(shown.contains(words), "{shown}");
-    }
-}
-
-#[test]
-fn a_plugin_works_in_both_commands() {
+fn coccls_variables_name_the_policy_too() {
     let folder = tempfile::tempdir().unwrap();
-    build_plugin(folder.path(), "", "");
-    let shown = run_in(&folder, "codec check libmine.so bytes=3 --size 64K").succeeded();
-    assert!(shown.starts_with("mine(bytes = 3, rounding = \"nearest\") on f32\n"), "{shown}");
-    assert!(shown.contains("ratio           1.33"), "{shown}");
-    run_in(&folder, "codec check libmine.so -d f16").failed_saying("not for f16; choose from f32");
-
-    let file = "compressor_plugins = { compressors = ['mine'], library_path = '.' }\n\
-                normal.sendrecv.inter.compressor = 'mine'";
-    fs::write(folder.path().join("job.toml"), file).unwrap();
-    assert!(run_in(&folder, "config check job.toml").succeeded().contains("mine(bytes = 2"));
+    write_policy(folder.path(), "enabled = false", INT4);
+    let bench = |variables| run_in(folder.path(), "bench all-reduce --sizes 1K -n 1", variables);
+    let (file, enable) = (("COCCL_CONFIG_FILE", "policy.toml"), ("COCCL_ENABLE", "1"));
+    let (only_file, only_enable, both) =
+        ([file], [enable], [file, enable, ("UNISONO_LOG", "COCCL_INIT")]);
+    assert!(!bench(&only_file).succeeded().contains("sdp4bit"));
+    bench(&only_enable).failed_saying("COCCL_CONFIG_FILE names no file");
+    let finished = bench(&both);
+    assert!(finished.stderr.contains("policy.toml says"), "{}", finished.stderr);
+    assert!(finished.succeeded().contains("oneshot/sdp4bit"));
 }
 
 #[test]
-fn a_faulty_codec_exits_with_1_and_is_not_measured() {
+fn what_is_tuned_is_stored_and_explained() {
     let folder = tempfile::tempdir().unwrap();
-    build_plugin(folder.path(), "? QUIET_NAN :", "? 0 :");
-    let failed = run_in(&folder, "codec check libmine.so").failed_saying("mine fails 1 of 10");
-    assert!(failed.stdout.contains("non-finite      failed: NaN at 0"), "{}", failed.stdout);
-    assert_eq!(failed.code, Some(1));
+    write_policy(folder.path(), "iterations = 2", INT4);
+    let run =
+        |arguments: &str| run_in(folder.path(), &format!("{arguments} --config policy.toml"), &[]);
+    let explain = |rest| run(&format!("explain all-reduce --size 256K {rest}")).succeeded();
+    assert!(explain("--ranks 4+4").starts_with("The call uses tripleshot/sdp4bit."));
+    assert!(explain("-d f64").contains("not for f64"));
 
-    let failed = run_in(&folder, "codec check libmine.so --json").failed_saying("mine fails");
-    let report: Value = serde_json::from_str(&failed.stdout).unwrap();
-    assert!(report["faults"]["non-finite"].is_string() && report["measured"].is_null());
-}
-
-#[test]
-fn bad_arguments_are_named() {
-    for (arguments, words) in [
-        ("zpf", "choose from sdp4bit, taco, zfp, dietgpu"),
-        ("absent.so", "absent.so is unusable"),
-        ("zfp rate", "KEY=VALUE"),
-        ("zfp rate=0", "from 1 to 64"),
-        ("zfp rte=8", "choose from rate"),
-        ("zfp rate=8 rate=9", "`rate` is given twice"),
-        ("zfp --type i32", "not for i32; choose from f32, f16, bf16"),
-        ("zfp --size 1X", "K, M or G"),
-        ("taco --size 1", "hold no f32"),
-    ] {
-        run(&format!("codec check {arguments}")).failed_saying(words);
+    for ranks in [2, 3] {
+        let finished = run(&format!("tune -o tuning.json -e 256K --ranks {ranks}"));
+        assert!(finished.stderr.contains("1/14 codecs"), "{}", finished.stderr);
+        finished.succeeded();
     }
+    assert!(explain("--tuning tuning.json --ranks 2").contains("us  measured"));
+    assert!(explain("--tuning tuning.json --ranks 3").contains("us  measured"));
+    assert!(explain("--tuning tuning.json --ranks 4").contains("Nothing has been measured"));
+
+    let before = fs::read(folder.path().join("policy.toml")).unwrap();
+    run("tune -o policy.toml").failed_saying("is not one that `unisono tune` wrote");
+    assert_eq!(fs::read(folder.path().join("policy.toml")).unwrap(), before);
+    run("tune -o nowhere/tuning.json").failed_saying("its folder does not exist");
+    run("explain all-reduce --size 1 --tuning absent.json")
+        .failed_saying("absent.json cannot be read");
 }

@@ -44,7 +44,13 @@ impl Comm {
     }
 
     #[pyo3(signature = (calls, stream, compressed = false))]
-    fn run_all(&self, py: Python<'_>, calls: Vec<RawCall>, stream: Option<usize>, compressed: bool) -> PyResult<()> {
+    fn run_all(
+        &self,
+        py: Python<'_>,
+        calls: Vec<RawCall>,
+        stream: Option<usize>,
+        compressed: bool,
+    ) -> PyResult<()> {
         // SAFETY: as in `run`.
         self.with(py, |comm| unsafe { prepare(comm, &calls, stream, compressed)?.run() })
     }
@@ -59,7 +65,8 @@ impl Comm {
         compressed: bool,
     ) -> PyResult<Ticket> {
         // SAFETY: the ticket keeps the buffers' owners until the calls have ended.
-        let ticket = self.with(py, |comm| unsafe { prepare(comm, &calls, stream, compressed)?.start() })?;
+        let ticket =
+            self.with(py, |comm| unsafe { prepare(comm, &calls, stream, compressed)?.start() })?;
         Ok(Ticket::new(ticket, None, owners))
     }
 
@@ -185,8 +192,10 @@ fn prepare<'a>(
     is_explicit: bool,
 ) -> Result<Prepared<'a>> {
     let stream = stream_of(comm, stream)?;
-    let calls: Vec<_> =
-        calls.iter().map(|call| Ok(Call { is_explicit, ..call.check(comm.caller(), &stream)? })).collect::<Result<_>>()?;
+    let calls: Vec<_> = calls
+        .iter()
+        .map(|call| Ok(Call { is_explicit, ..call.check(comm.caller(), &stream)? }))
+        .collect::<Result<_>>()?;
     comm.prepare(&calls)
 }
 

@@ -33,7 +33,10 @@ impl Mail {
         let mailroom = lock(&self.mailroom).clone().ok_or_else(closed).map_err(raise)?;
         let split = |(is_outgoing, peer, tag, number, address, bytes, owner): RawLetter| {
             let data_type = DataType::ALL.get(number).copied().unwrap_or(DataType::U8);
-            (Letter { is_outgoing, peer, tag, data_type, buffer: Region::host(address, bytes) }, owner)
+            (
+                Letter { is_outgoing, peer, tag, data_type, buffer: Region::host(address, bytes) },
+                owner,
+            )
         };
         let (letters, owners): (Vec<_>, Vec<_>) = letters.into_iter().map(split).unzip();
         // SAFETY: each ticket keeps its buffer's owner until it is done.

@@ -34,7 +34,11 @@ impl CommunicatorBuilder {
 
     /// As [`Communicator::explain`], for a job that is not running and has so many ranks on each host.
     #[doc(hidden)]
-    pub fn explain(self, job: (&[usize], bool), call: (Collective, DataType, usize)) -> Result<Explanation> {
+    pub fn explain(
+        self,
+        job: (&[usize], bool),
+        call: (Collective, DataType, usize),
+    ) -> Result<Explanation> {
         unisono_runtime::explain(&self.settings?, job, call)
     }
 }

@@ -1,18 +1,50 @@
 //! Writing the pattern to a buffer, and comparing a buffer with it.
 
-use std::ops::Range;
+use std::ops::{AddAssign, Range};
 
 use bytemuck::{bytes_of, cast_slice, cast_slice_mut};
 use unisono::{Element, Result};
 
 use super::memory::Memory;
-use super::pattern::{Origin, Pattern};
+use super::number::Float;
+use super::pattern::{Origin, PERIOD, Pattern};
+
+/// A run of results is allowed the error of so many more typical ones.
+const SLACK: f64 = 16.0;
 
 /// What one part of a buffer should hold.
 pub(super) struct Contents<T> {
     place: Range<usize>,
     /// Repeats until the place is full.
     chunk: Vec<T>,
+    mean_square: f64,
+}
+
+/// How far results are from the exact ones.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Deviation {
+    pub(super) wrong: usize,
+    /// The sums of the squares of the errors and of the exact values, where they may differ.
+    errors: f64,
+    values: f64,
+}
+
+impl Deviation {
+    pub(super) fn of_exact(wrong: usize) -> Self {
+        Self { wrong, ..Self::default() }
+    }
+
+    pub(super) fn relative_error(self) -> f64 {
+        if self.values > 0.0 { (self.errors / self.values).sqrt() } else { 0.0 }
+    }
+}
+
+impl AddAssign for Deviation {
+    fn add_assign(&mut self, other: Self) {
+        self.wrong += other.wrong;
+        self.errors += other.errors;
+        self.values += other.values;
+    }
 }
 
 impl<T: Element> Contents<T> {
@@ -23,14 +55,15 @@ impl<T: Element> Contents<T> {
         start: usize,
         place: Range<usize>,
     ) -> Self {
-        Self { chunk: pattern.elements(origin, start, place.len().min(M::CHUNK)), place }
+        let chunk = pattern.elements(origin, start, place.len().min(M::CHUNK));
+        Self { chunk, place, mean_square: pattern.mean_square(origin) }
     }
 
     /// Contents in which every bit is wrong.
     pub(super) fn poison(&self) -> Self {
         let mut chunk = self.chunk.clone();
         cast_slice_mut::<T, u8>(&mut chunk).iter_mut().for_each(|byte| *byte = !*byte);
-        Self { place: self.place.clone(), chunk }
+        Self { place: self.place.clone(), chunk, ..*self }
     }
 
     pub(super) fn write(&self, memory: &mut impl Memory<T>) -> Result<()> {
@@ -49,6 +82,31 @@ impl<T: Element> Contents<T> {
         Ok(wrong)
     }
 
+    /// Where the norm of the error in a period exceeds `bound` times that of the values, all of that
+    /// period's elements are wrong.
+    pub(super) fn deviation(
+        &self,
+        memory: &impl Memory<T>,
+        float: Float,
+        bound: f64,
+    ) -> Result<Deviation> {
+        let value = |element: &T| float.value(bytes_of(element));
+        let exact: Vec<_> = self.chunk.iter().take(PERIOD).map(value).collect();
+        let mut deviation = Deviation::default();
+        for (start, expected) in self.chunks() {
+            for period in memory.read(start..start + expected.len())?.chunks(PERIOD) {
+                let pairs = period.iter().map(value).zip(&exact);
+                let errors: f64 = pairs.map(|(found, exact)| (found - exact).powi(2)).sum();
+                let values: f64 = exact[..period.len()].iter().map(|it| it * it).sum();
+                // A few sums may happen to be small, though their terms and so their errors are not.
+                let is_wrong = errors > bound.powi(2) * (values + SLACK * self.mean_square);
+                deviation +=
+                    Deviation { wrong: if is_wrong { period.len() } else { 0 }, errors, values };
+            }
+        }
+        Ok(deviation)
+    }
+
     fn chunks(&self) -> impl Iterator<Item = (usize, &[T])> {
         let starts = self.place.clone().step_by(self.chunk.len().max(1));
         starts.map(|start| (start, &self.chunk[..self.chunk.len().min(self.place.end - start)]))
@@ -60,8 +118,8 @@ mod tests {
     use unisono::DataType;
 
     use super::super::memory::HostMemory;
+    use super::super::number::Format;
     use super::super::operation::Reduction;
-    use super::super::pattern::PERIOD;
     use super::*;
 
     const LEN: usize = 3 * PERIOD + 5;
@@ -90,6 +148,22 @@ mod tests {
         let (contents, mut memory) = sums();
         memory.part_mut(0..LEN).copy_within(0..4096, 4096);
         assert_eq!(contents.count_wrong(&memory).unwrap(), 4096);
+    }
+
+    #[test]
+    fn an_error_beyond_the_bound_is_caught_in_its_period() {
+        let mut pattern = Pattern::new(DataType::F32, Some(Reduction::Sum), 3, 0);
+        pattern.is_normal = true;
+        let Format::Float(float) = Format::of(DataType::F32) else { unreachable!() };
+        let contents = Contents::new::<HostMemory<f32>>(&pattern, Origin::AllRanks, 0, 0..LEN);
+        let mut memory = HostMemory::heap(LEN).unwrap();
+        contents.write(&mut memory).unwrap();
+        memory.part_mut(0..LEN).iter_mut().for_each(|it| *it *= 1.1);
+        let deviation = contents.deviation(&memory, float, 0.11).unwrap();
+        assert!(deviation.wrong == 0 && (deviation.relative_error() - 0.1).abs() < 1e-4);
+        memory.part_mut(0..LEN)[PERIOD..PERIOD + 128].fill(0.0);
+        memory.part_mut(0..LEN)[LEN - 1] = f32::NAN;
+        assert_eq!(contents.deviation(&memory, float, 0.11).unwrap().wrong, PERIOD + 5);
     }
 
     #[test]

@@ -12,7 +12,7 @@ use super::team::Member;
 
 /// A builder with the settings that the flags ask for.
 fn builder(flags: &Flags) -> CommunicatorBuilder {
-    [("algorithm", &flags.algorithm), ("protocol", &flags.protocol)]
+    [("algorithm", &flags.algorithm), ("protocol", &flags.protocol), ("config", &flags.config)]
         .into_iter()
         .filter_map(|(name, value)| Some((name, value.as_ref()?)))
         .fold(Communicator::builder(), |builder, (name, value)| builder.set(name, value))
@@ -47,7 +47,8 @@ fn join_several(
     plan: &Plan,
     builder_of: impl Fn(usize) -> CommunicatorBuilder,
 ) -> Result<Vec<Communicator>> {
-    let processes = Communicator::from_env()?;
+    let processes =
+        Communicator::builder().set("config", "none").set("tuning", "off").from_env()?;
     let mut id = [0; 128];
     if processes.rank() == 0 {
         let made = if processes.hosts() == 1 { UniqueId::local() } else { UniqueId::new() };

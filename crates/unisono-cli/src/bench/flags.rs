@@ -6,6 +6,8 @@ use clap::{Args, ValueEnum};
 use unisono::DataType;
 
 use super::operation::{Operation, Reduction};
+pub(super) use crate::values::Device;
+use crate::values::{parse_data_type, parse_size};
 
 #[derive(Args)]
 pub(crate) struct Flags {
@@ -70,6 +72,9 @@ pub(crate) struct Flags {
     /// Use this protocol: packets, bulk, direct
     #[arg(long, value_name = "NAME")]
     pub(super) protocol: Option<String>,
+    /// Compress by this policy, and check results against its codecs' error bounds
+    #[arg(long, value_name = "FILE")]
+    pub(super) config: Option<String>,
     /// Use one buffer as both input and output
     #[arg(long)]
     pub(super) in_place: bool,
@@ -91,13 +96,6 @@ pub(crate) struct Flags {
 pub(super) struct Choice<T>(pub(super) Vec<T>);
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(super) enum Device {
-    Cpu,
-    #[value(alias = "cuda")]
-    Gpu,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(super) enum Allocator {
     /// Ordinary memory
     Heap,
@@ -110,43 +108,9 @@ pub(super) fn name(value: impl ValueEnum) -> String {
     value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }
 
-fn parse_size(text: &str) -> Result<usize, String> {
-    let text = text.trim().to_ascii_uppercase();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let shift = match unit {
-        "" | "B" => Some(0),
-        "K" | "KB" | "KIB" => Some(10),
-        "M" | "MB" | "MIB" => Some(20),
-        "G" | "GB" | "GIB" => Some(30),
-        _ => None,
-    };
-    let (Ok(number @ 0.0..), Some(shift)) = (number.trim().parse::<f64>(), shift) else {
-        return Err("a size is a number of bytes, which K, M or G may follow".into());
-    };
-    let bytes = number * f64::from(1 << shift);
-    if bytes < isize::MAX as f64 {
-        Ok(bytes as usize)
-    } else {
-        Err("no buffer is that large".into())
-    }
-}
-
 fn parse_data_types(text: &str) -> Result<Choice<DataType>, unisono::Error> {
-    let data_type = match text.to_ascii_lowercase().as_str() {
-        "all" => return Ok(Choice(DataType::ALL.to_vec())),
-        "int8" | "char" => DataType::I8,
-        "uint8" => DataType::U8,
-        "int32" | "int" => DataType::I32,
-        "uint32" => DataType::U32,
-        "int64" => DataType::I64,
-        "uint64" => DataType::U64,
-        "half" | "float16" => DataType::F16,
-        "float" | "float32" => DataType::F32,
-        "double" | "float64" => DataType::F64,
-        "bfloat16" => DataType::Bf16,
-        _ => text.parse()?,
-    };
-    Ok(Choice(vec![data_type]))
+    let is_all = text.eq_ignore_ascii_case("all");
+    Ok(Choice(if is_all { DataType::ALL.to_vec() } else { vec![parse_data_type(text)?] }))
 }
 
 fn parse_reductions(text: &str) -> Result<Choice<Reduction>, String> {
@@ -158,21 +122,4 @@ fn parse_reductions(text: &str) -> Result<Choice<Reduction>, String> {
         let names: Vec<_> = all.iter().copied().map(name).collect();
         format!("unknown operator `{text}`; choose from {}", names.join(", "))
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sizes_take_binary_units_in_any_spelling() {
-        let sizes = [("0", 0), ("64B", 64), ("1k", 1024), ("1.5KiB", 1536), ("2 MB", 2 << 20)];
-        for (text, bytes) in sizes {
-            assert_eq!(parse_size(text), Ok(bytes), "{text}");
-        }
-        assert_eq!(parse_size("8G"), Ok(8 << 30));
-        for text in ["", "K", "-1", "1X", "1KK", "nan", "inf", "99999999999999G"] {
-            assert!(parse_size(text).is_err(), "{text}");
-        }
-    }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use unisono::{Graph, Op, Result};
 
+use super::check::Deviation;
 use super::plan::{BATCHES, Case, Plan};
 use super::team::Team;
 use super::workload::{Side, Workload};
@@ -15,6 +16,10 @@ pub(super) struct Measurement {
     pub(super) wrong: u64,
     /// What ran the timed calls, which may be a better kernel than the trial had.
     pub(super) algorithm: Option<String>,
+    /// How many times smaller the data was on the longest link, if the call was compressed.
+    pub(super) ratio: Option<f64>,
+    /// The norm of the worst thread's error, over that of its exact results.
+    pub(super) error: f64,
 }
 
 /// What one call on fresh data showed.
@@ -22,7 +27,8 @@ pub(super) struct Trial {
     pub(super) algorithm: Option<String>,
     /// The start of this thread's buffers, if they were asked for.
     pub(super) previews: Vec<String>,
-    wrong: usize,
+    ratio: Option<f64>,
+    deviation: Deviation,
 }
 
 pub(super) struct Meter<'a> {
@@ -42,10 +48,10 @@ impl Meter<'_> {
         let mut previews = self.preview(Side::Input)?;
         self.team.meet()?;
         self.call(1)?;
-        let algorithm = self.algorithm.clone();
+        let (algorithm, ratio) = (self.algorithm.clone(), self.workload.note_compression()?);
         self.team.meet()?;
         previews.extend(self.preview(Side::Output)?);
-        Ok(Trial { algorithm, previews, wrong: self.workload.count_wrong()? })
+        Ok(Trial { algorithm, previews, ratio, deviation: self.workload.deviation()? })
     }
 
     pub(super) fn measure(&mut self, trial: &Trial) -> Result<Measurement> {
@@ -67,14 +73,18 @@ impl Meter<'_> {
             *batch = self.time_batch(&graphs)?.as_nanos() as u64;
         }
         team.meet()?;
-        let wrong = if flags.in_place { 0 } else { self.workload.count_wrong()? };
-        let wrong = wrong.max(trial.wrong) as u64;
+        let wrong = if flags.in_place { 0 } else { self.workload.deviation()?.wrong };
+        let wrong = wrong.max(trial.deviation.wrong) as u64;
 
         let mut slowest = team.combine(nanoseconds, Op::Max)?;
         slowest.sort_unstable();
         let calls = iterations as f64 * flags.graph_launches.max(1) as f64;
         let [wrong_anywhere] = team.combine([wrong], Op::Sum)?;
+        // Positive floats are ordered as their bits are.
+        let [error] = team.combine([trial.deviation.relative_error().to_bits()], Op::Max)?;
         Ok(Measurement {
+            ratio: trial.ratio,
+            error: f64::from_bits(error),
             time_us: slowest[BATCHES / 2] as f64 / 1e3 / calls,
             // The sum went through the library under test, so it may not talk this count down.
             wrong: wrong_anywhere.max(wrong),

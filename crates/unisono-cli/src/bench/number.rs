@@ -38,12 +38,15 @@ impl Format {
     }
 
     pub(super) fn display(self, element: &[u8]) -> String {
-        let bits = element.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
         match self {
-            Self::Integer(integer) => integer.decode(bits).to_string(),
-            Self::Float(float) => format!("{:?}", float.decode(bits)),
+            Self::Integer(integer) => integer.decode(bits_of(element)).to_string(),
+            Self::Float(float) => format!("{:?}", float.value(element)),
         }
     }
+}
+
+fn bits_of(element: &[u8]) -> u64 {
+    element.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
 }
 
 impl Integer {
@@ -59,6 +62,11 @@ impl Float {
     /// Every whole number up to this one is exact.
     pub(super) fn exact_limit(self) -> u64 {
         2 << self.fraction_bits
+    }
+
+    /// A NaN or an infinity gives a number beyond the type's range.
+    pub(super) fn value(self, element: &[u8]) -> f64 {
+        self.decode(bits_of(element))
     }
 
     /// Divides in the precision that the library promises: f32, or f64 for f64.

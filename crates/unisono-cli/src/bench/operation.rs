@@ -1,7 +1,7 @@
 //! The collectives and operators that can be measured.
 
 use clap::ValueEnum;
-use unisono::DataType;
+use unisono::{Collective, DataType};
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub(super) enum Operation {
@@ -24,6 +24,20 @@ pub(super) enum Operation {
 }
 
 impl Operation {
+    pub(super) fn pattern(self) -> Collective {
+        match self {
+            Self::AllReduce => Collective::AllReduce,
+            Self::AllGather => Collective::AllGather,
+            Self::ReduceScatter => Collective::ReduceScatter,
+            Self::Broadcast => Collective::Broadcast,
+            Self::Reduce => Collective::Reduce,
+            Self::Gather => Collective::Gather,
+            Self::Scatter => Collective::Scatter,
+            Self::AllToAll | Self::AllToAllV => Collective::AllToAll,
+            Self::SendRecv => Collective::SendRecv,
+        }
+    }
+
     pub(super) fn reduces(self) -> bool {
         matches!(self, Self::AllReduce | Self::ReduceScatter | Self::Reduce)
     }

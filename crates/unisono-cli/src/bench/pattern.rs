@@ -1,7 +1,8 @@
 //! The data that ranks contribute, and what a reduction of it must give.
 //!
 //! Every partial result is exact in the element type, so the answer has the same bits whatever the
-//! order of the reduction and wherever it rounds. Only an average's last division rounds.
+//! order of the reduction and wherever it rounds. Only an average's last division rounds. Compressed
+//! calls get normally distributed data instead, for which codecs are made.
 
 use bytemuck::Pod;
 use unisono::{DataType, Element, Op};
@@ -25,6 +26,7 @@ pub(super) struct Pattern {
     reduction: Option<Reduction>,
     ranks: usize,
     seed: u64,
+    pub(super) is_normal: bool,
 }
 
 impl Pattern {
@@ -35,7 +37,13 @@ impl Pattern {
         ranks: usize,
         seed: u64,
     ) -> Self {
-        Self { format: Format::of(data_type), reduction, ranks, seed: scramble(seed) }
+        Self {
+            format: Format::of(data_type),
+            reduction,
+            ranks,
+            seed: scramble(seed),
+            is_normal: false,
+        }
     }
 
     /// The `len` elements from position `start`.
@@ -46,6 +54,16 @@ impl Pattern {
             elements.extend_from_within(..PERIOD.min(len - elements.len()));
         }
         elements
+    }
+
+    /// That of normally distributed data.
+    pub(super) fn mean_square(&self, origin: Origin) -> f64 {
+        let of_sum = || (0..self.ranks).map(|rank| self.weight(rank).pow(2) as f64).sum::<f64>();
+        match (origin, self.reduction) {
+            (Origin::Rank(_), _) => 1.0,
+            (_, Some(Reduction::Avg)) => 1.0 / self.ranks as f64,
+            _ => of_sum(),
+        }
     }
 
     /// The operator as `rank` passes it.
@@ -111,6 +129,12 @@ impl Pattern {
 
     fn float(&self, float: Float, rank: usize, position: usize) -> f64 {
         let noise = self.noise(rank, position);
+        if self.is_normal {
+            let [u, v] =
+                [noise >> 32, noise & 0xffff_ffff].map(|it| (it as f64 + 0.5) / 2f64.powi(32));
+            let normal = (-2.0 * u.ln()).sqrt() * (std::f64::consts::TAU * v).cos();
+            return float.value(&float.encode(normal).to_le_bytes());
+        }
         let (sign, noise) = (if noise & 1 == 0 { 1.0 } else { -1.0 }, noise >> 1);
         let turn = self.turn(rank, position) as u64;
         let magnitude = match self.reduction {

@@ -5,10 +5,11 @@ use unisono::Op;
 
 use super::flags::name;
 use super::measure::Meter;
+use super::operation::Reduction;
 use super::pattern::Pattern;
-use super::plan::Plan;
+use super::plan::{Case, Plan};
 use super::table::Row;
-use super::team::Team;
+use super::team::{Member, Team};
 use super::workload;
 use crate::output;
 
@@ -30,7 +31,9 @@ pub(super) fn sweep(plan: &Plan, team: &Team, heading: &str) -> Result<Verdict> 
         let Some(largest) = cases.iter().map(|case| case.len).max() else { continue };
         let mut workload = workload::allocate(team, flags, data_type, plan.outline(largest))?;
         for (case, seed) in cases.into_iter().zip(&mut seeds) {
-            let pattern = Pattern::new(data_type, case.reduction, plan.ranks, seed);
+            let mut pattern = Pattern::new(data_type, case.reduction, plan.ranks, seed);
+            pattern.is_normal =
+                team.combine([may_be_compressed(plan, team, case)?.into()], Op::Max)? != [0];
             workload.prepare(plan.outline(case.len), &pattern);
             let mut meter = Meter { plan, team, workload: &mut *workload, case, algorithm: None };
             let trial = meter.try_once()?;
@@ -58,11 +61,23 @@ pub(super) fn sweep(plan: &Plan, team: &Team, heading: &str) -> Result<Verdict> 
     })
 }
 
+fn may_be_compressed(plan: &Plan, team: &Team, case: Case) -> Result<bool> {
+    use Reduction::{Avg, MulSum, Sum};
+    if !matches!(case.reduction, None | Some(Sum | Avg | MulSum)) {
+        return Ok(false);
+    }
+    let (collective, bytes) = (plan.flags.collective.pattern(), case.len * case.data_type.size());
+    let explain = |it: &Member| it.communicator.explain(collective, case.data_type, bytes);
+    let all = team.members().iter().map(explain).collect::<unisono::Result<Vec<_>>>()?;
+    Ok(all.iter().flat_map(|it| it.alternatives()).any(|it| it.is_compressed()))
+}
+
 /// The library falls back on its own choice, which must not be timed under another's name.
 fn refusal(plan: &Plan, used: Option<&str>) -> Option<String> {
     let wanted = plan.flags.algorithm.as_ref()?.trim().to_lowercase().replace('_', "-");
     let used = used?.split('/').next()?;
-    (wanted != "auto" && wanted != used).then(|| {
+    // A compressed call is named by its shots, and uses the named algorithm or none.
+    (wanted != "auto" && wanted != used && !used.ends_with("shot")).then(|| {
         let (collective, ranks) = (name(plan.flags.collective), plan.ranks);
         format!("--algorithm {wanted} does not do {collective} on {ranks} ranks; {used} does")
     })

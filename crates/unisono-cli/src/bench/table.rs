@@ -24,6 +24,8 @@ pub(super) struct Row {
     busbw_gbps: f64,
     algorithm: String,
     wrong: u64,
+    ratio: Option<f64>,
+    error: Option<f64>,
     warmup: usize,
     iterations: usize,
 }
@@ -47,6 +49,8 @@ impl Row {
             busbw_gbps: algbw_gbps * operation.bus_factor(plan.ranks),
             algorithm: found.algorithm.clone().unwrap_or_else(|| "none".into()),
             wrong: found.wrong,
+            ratio: found.ratio,
+            error: found.ratio.map(|_| found.error),
             warmup: case.warmup,
             iterations: case.iterations,
         }
@@ -61,7 +65,11 @@ impl Display for Row {
             [self.time_us, self.algbw_gbps, self.busbw_gbps].map(|figure| format!("{figure:.2}"));
         let cells: [&dyn Display; 9] =
             [bytes, count, data_type, &op, &time, &algbw, &busbw, algorithm, wrong];
-        f.write_str(&line(' ', cells))
+        f.write_str(&line(' ', cells))?;
+        match self.ratio.zip(self.error) {
+            Some((ratio, error)) => write!(f, "  ratio {ratio:.2}, error {error:.2e}"),
+            None => Ok(()),
+        }
     }
 }
 

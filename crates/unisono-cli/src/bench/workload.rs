@@ -7,7 +7,7 @@ use bytemuck::bytes_of;
 use unisono::{Communicator, DataType, Element, F8E4M3, F8E5M2, Op, bf16, f16};
 
 use super::call::{Arguments, Moving, Reducing, Repeat};
-use super::check::Contents;
+use super::check::{Contents, Deviation};
 use super::flags::{Allocator, Device, Flags};
 use super::memory::{HostMemory, Memory};
 use super::number::Format;
@@ -30,7 +30,9 @@ pub(super) trait Workload {
     fn poison_outputs(&mut self) -> unisono::Result<()>;
     fn write_inputs(&mut self) -> unisono::Result<()>;
     fn call(&mut self, times: usize) -> unisono::Result<()>;
-    fn count_wrong(&self) -> unisono::Result<usize>;
+    /// Takes note of how the latest call was compressed, and returns the first rank's ratio.
+    fn note_compression(&mut self) -> unisono::Result<Option<f64>>;
+    fn deviation(&self) -> unisono::Result<Deviation>;
     /// A line for each rank that shows the start of one of its buffers.
     fn preview(&self, side: Side) -> unisono::Result<Vec<String>>;
 }
@@ -44,10 +46,13 @@ pub(super) fn allocate<'a>(
 ) -> Result<Box<dyn Workload + 'a>> {
     let request = Request { team, flags, format: Format::of(data_type), largest };
     if !flags.collective.reduces() {
-        return match data_type.size() {
-            1 => request.typed::<u8, Moving>(),
-            2 => request.typed::<f16, Moving>(),
-            4 => request.typed::<f32, Moving>(),
+        // Codecs tell floats apart, and all else is just bytes.
+        return match (data_type, data_type.size()) {
+            (DataType::F16, _) => request.typed::<f16, Moving>(),
+            (DataType::Bf16, _) => request.typed::<bf16, Moving>(),
+            (DataType::F32, _) => request.typed::<f32, Moving>(),
+            (_, 1) => request.typed::<u8, Moving>(),
+            (_, 4) => request.typed::<u32, Moving>(),
             _ => request.typed::<f64, Moving>(),
         };
     }
@@ -103,9 +108,15 @@ impl<'a> Request<'a, '_> {
                 op: Op::Sum,
                 contribution: None,
                 expected: Vec::new(),
+                error_bound: 0.0,
             });
         }
-        Ok(Box::new(Typed { ranks, repeat: PhantomData::<R>, format: self.format }))
+        Ok(Box::new(Typed {
+            ranks,
+            repeat: PhantomData::<R>,
+            format: self.format,
+            is_normal: false,
+        }))
     }
 }
 
@@ -113,6 +124,7 @@ struct Typed<'a, T: Element, M, R> {
     ranks: Vec<Rank<'a, T, M>>,
     repeat: PhantomData<R>,
     format: Format,
+    is_normal: bool,
 }
 
 struct Rank<'a, T, M> {
@@ -123,6 +135,8 @@ struct Rank<'a, T, M> {
     op: Op,
     contribution: Option<Contents<T>>,
     expected: Vec<Contents<T>>,
+    /// That of the latest call's codecs, relative to the result.
+    error_bound: f64,
 }
 
 impl<T: Element, M: Memory<T>> Rank<'_, T, M> {
@@ -153,6 +167,7 @@ impl<T: Element, M: Memory<T>> Rank<'_, T, M> {
 
 impl<T: Element, M: Memory<T>, R: Repeat> Workload for Typed<'_, T, M, R> {
     fn prepare(&mut self, outline: Outline, pattern: &Pattern) {
+        self.is_normal = pattern.is_normal;
         let contents = |origin, start, place| Contents::new::<M>(pattern, origin, start, place);
         for rank in &mut self.ranks {
             let number = rank.communicator.rank();
@@ -186,13 +201,31 @@ impl<T: Element, M: Memory<T>, R: Repeat> Workload for Typed<'_, T, M, R> {
         R::repeat(&mut arguments, times)
     }
 
-    fn count_wrong(&self) -> unisono::Result<usize> {
-        self.ranks
-            .iter()
-            .flat_map(|rank| {
-                rank.expected.iter().map(|contents| contents.count_wrong(&rank.output))
-            })
-            .sum()
+    fn note_compression(&mut self) -> unisono::Result<Option<f64>> {
+        let mut ratio = None;
+        for rank in self.ranks.iter_mut().rev() {
+            let fidelity = rank.communicator.last_fidelity(T::DATA_TYPE)?;
+            (rank.error_bound, ratio) =
+                (fidelity.map_or(0.0, |it| it.error_bound), fidelity.map(|it| it.ratio));
+        }
+        Ok(ratio)
+    }
+
+    fn deviation(&self) -> unisono::Result<Deviation> {
+        let mut total = Deviation::default();
+        for Rank { expected, output, error_bound, shape, .. } in &self.ranks {
+            let is_inexact = *error_bound > 0.0 || (self.is_normal && shape.operation.reduces());
+            for contents in expected {
+                total += match self.format {
+                    Format::Float(float) if is_inexact => {
+                        let roundings = 4.0 / float.exact_limit() as f64;
+                        contents.deviation(output, float, error_bound + roundings)?
+                    }
+                    _ => Deviation::of_exact(contents.count_wrong(output)?),
+                };
+            }
+        }
+        Ok(total)
     }
 
     fn preview(&self, side: Side) -> unisono::Result<Vec<String>> {

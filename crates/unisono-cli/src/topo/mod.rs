@@ -3,7 +3,6 @@
 mod dot;
 mod forest;
 mod layout;
-mod save;
 mod svg;
 mod text;
 mod view;
@@ -60,7 +59,7 @@ pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
             Format::Svg => svg::draw(&view),
             Format::Dot => dot::draw(&view),
         };
-        save::replace(path, &contents)
+        crate::save::replace(path, &contents)
             .with_context(|| format!("cannot write {}", path.display()))?;
         output::remark(format_args!("Saved {}", path.display()));
     }

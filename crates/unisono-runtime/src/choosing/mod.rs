@@ -44,7 +44,9 @@ impl Chooser {
         meeting.agree(policy.classifier.map_or(Ok(()), |it| check_sizes(it, comm.ranks())))?;
         let roles = Roles::new(policy, comm.ranks(), choices.role);
         let mut profile = stored.and_then(|tuning| tuning.profile_of(&comm.cluster()).cloned());
-        let may_apply = |&(purpose, collective): &_| roles.may_have(purpose) && (collective == Collective::SendRecv || !choices.only_sends);
+        let may_apply = |&(purpose, collective): &_| {
+            roles.may_have(purpose) && (collective == Collective::SendRecv || !choices.only_sends)
+        };
         let rules: Vec<_> = policy.rules().map(|it| (it.0, it.1)).filter(may_apply).collect();
         let measures = match choices.measuring {
             Measuring::AsConfigured => policy.autotune.enabled && !rules.is_empty(),

@@ -31,10 +31,15 @@ impl Communicator {
     pub fn last_fidelity(&self, data_type: DataType) -> Result<Option<Fidelity>> {
         let Some(label) = self.last_choice().and_then(|it| it.compressed) else { return Ok(None) };
         let codecs = label.treatment.codecs.into_iter().flatten();
-        let codecs: Vec<_> = codecs.map(|it| &self.membership.compression.codecs[usize::from(it)]).collect();
-        let Some(format) = codecs.last().and_then(|it| Format::new(it, data_type)) else { return Ok(None) };
+        let codecs: Vec<_> =
+            codecs.map(|it| &self.membership.compression.codecs[usize::from(it)]).collect();
+        let Some(format) = codecs.last().and_then(|it| Format::new(it, data_type)) else {
+            return Ok(None);
+        };
         let block = &VALUES[..BLOCK_LEN];
-        let bounds = codecs.iter().map(|it| it.codec.error_bound(block, &vec![0.0; BLOCK_LEN * it.codec.memory().words()]));
+        let bounds = codecs.iter().map(|it| {
+            it.codec.error_bound(block, &vec![0.0; BLOCK_LEN * it.codec.memory().words()])
+        });
         let norm = block.iter().map(|&it| f64::from(it).powi(2)).sum::<f64>().sqrt();
         let error_bound = bounds.fold(0.0, f64::max) / norm * (label.encodings as f64).sqrt();
         Ok(Some(Fidelity { ratio: ratio(&format)?, error_bound }))
@@ -60,7 +65,11 @@ pub(crate) fn ratio(format: &Format) -> Result<f64> {
         reducer: &Reducer::new(simd, data_type, Operator::Sum, 1)?,
         simd,
         inputs: &[Input::Raw(Source { address: sample.as_ptr(), wide: false, scaled: false })],
-        output: Some(Output { format, address: frame.as_mut_ptr().cast(), memory: memory.as_mut_ptr() }),
+        output: Some(Output {
+            format,
+            address: frame.as_mut_ptr().cast(),
+            memory: memory.as_mut_ptr(),
+        }),
         targets: &[],
         scalar_bits: 0,
         completes: false,

@@ -62,7 +62,10 @@ impl Sorter {
         Self { comm, wanted, early, arriving, leaving, deserted }
     }
 
-    pub(super) fn check(&self, Letter { is_outgoing, peer, buffer, data_type, .. }: &Letter) -> Result<()> {
+    pub(super) fn check(
+        &self,
+        Letter { is_outgoing, peer, buffer, data_type, .. }: &Letter,
+    ) -> Result<()> {
         let (caller, bytes) = (self.comm.caller(), DataType::U8.into());
         match (is_outgoing, peer) {
             (true, None) => Err(Error::invalid_argument("a send needs a rank to go to")),
@@ -78,7 +81,8 @@ impl Sorter {
         let (completion, source) = (Arc::new(Completion::new(parts)), Arc::new(OnceLock::new()));
         let receipt = Receipt { ticket: Ticket::of(completion.clone()), peer: source.clone() };
         if let Some(peer) = letter.peer.filter(|_| letter.is_outgoing) {
-            let mut envelope = Box::new([letter.tag, letter.buffer.bytes as i64, letter.data_type as i64]);
+            let mut envelope =
+                Box::new([letter.tag, letter.buffer.bytes as i64, letter.data_type as i64]);
             for part in [as_bytes(&mut envelope), (letter.buffer, letter.data_type)] {
                 // SAFETY: the caller's contract, and the envelope is kept until both have left.
                 unsafe { self.queue(true, peer, part, &completion) };
@@ -153,18 +157,29 @@ impl Sorter {
             _ if outcome.is_err() => {}
             Arrival::Envelope(envelope) => {
                 let (tag, len) = (envelope[0], envelope[1] as usize);
-                let data_type = DataType::ALL.get(envelope[2] as usize).copied().unwrap_or(DataType::U8);
+                let data_type =
+                    DataType::ALL.get(envelope[2] as usize).copied().unwrap_or(DataType::U8);
                 // A buffer of another type may not be aligned for the sender's.
                 let suits = |it: &Wanted| it.letter.buffer.address.is_multiple_of(data_type.size());
                 let first = self.wanted.iter().find(|it| it.fits(source, tag));
-                if let Some(wanted) = first.is_some_and(suits).then(|| self.claim(source, tag)).flatten() {
+                if let Some(wanted) =
+                    first.is_some_and(suits).then(|| self.claim(source, tag)).flatten()
+                {
                     if self.has_room(&wanted, source, len) {
-                        self.receive(source, (wanted.letter.buffer, data_type), Arrival::Expected(wanted.completion));
+                        self.receive(
+                            source,
+                            (wanted.letter.buffer, data_type),
+                            Arrival::Expected(wanted.completion),
+                        );
                     }
                 } else {
                     let mut words = vec![0; len.div_ceil(size_of::<u64>())];
                     let room = Region::host(words.as_mut_ptr().expose_provenance(), len);
-                    self.receive(source, (room, data_type), Arrival::Early(Message { source, tag, words, len }));
+                    self.receive(
+                        source,
+                        (room, data_type),
+                        Arrival::Early(Message { source, tag, words, len }),
+                    );
                 }
             }
             Arrival::Early(message) => match self.claim(source, message.tag) {

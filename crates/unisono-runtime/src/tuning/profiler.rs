@@ -68,7 +68,8 @@ impl Communicator {
     /// Measures the whole configured range, or up to `most_bytes`. All ranks must call it, with no
     /// call under way. What codecs have kept of earlier calls is dropped.
     pub fn tune(&self, most_bytes: usize, progress: &mut dyn FnMut(Progress)) -> Result<Tuning> {
-        let rules: Vec<_> = self.membership.compression.policy.rules().map(|it| (it.0, it.1)).collect();
+        let rules: Vec<_> =
+            self.membership.compression.policy.rules().map(|it| (it.0, it.1)).collect();
         let profile = self.profile(Budget { most_bytes, ..FULL }, &rules, progress)?;
         Ok(Tuning { profiles: vec![profile], ..Tuning::default() })
     }
@@ -136,7 +137,8 @@ impl Profiler<'_> {
     fn questions(&self, rules: &[Rule]) -> Vec<Question> {
         let hosts = &self.comm.membership.islands;
         let ruled = rules.iter().map(|&(purpose, collective)| (collective, Some(purpose)));
-        let plain = (!self.comm.settings().choices.only_sends).then_some((Collective::AllReduce, None));
+        let plain =
+            (!self.comm.settings().choices.only_sends).then_some((Collective::AllReduce, None));
         let kinds: Vec<_> = ruled.chain(plain).collect();
         let least = self.budget.most_bytes.min(*self.autotune.bytes.start());
         let sizes = std::iter::successors(Some(least), |bytes| bytes.checked_mul(STEP));

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-pub(super) fn replace(path: &Path, contents: &str) -> io::Result<()> {
+pub(crate) fn replace(path: &Path, contents: &str) -> io::Result<()> {
     // Through a symbolic link, as a plain write would go.
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let existing = fs::metadata(&path).ok();

@@ -1,0 +1,54 @@
+//! `unisono explain`: says what a call would use in a job of some shape, without starting one.
+
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use unisono::{Collective, Communicator, DataType};
+
+use crate::output;
+use crate::values::{Device, parse_data_type, parse_size};
+
+const MOST_RANKS: usize = 1 << 17;
+
+#[derive(Args)]
+pub(crate) struct Flags {
+    /// Such as all-reduce; a send-recv is from the first rank to the last
+    collective: Collective,
+    /// The size of a rank's larger buffer; K, M and G are powers of 1024
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    size: usize,
+    /// The element type
+    #[arg(short = 'd', long, value_name = "TYPE", default_value = "f32", value_parser = parse_data_type)]
+    datatype: DataType,
+    /// The ranks on each host, such as 8+8
+    #[arg(long, value_name = "N+...", value_delimiter = '+', default_value = "2")]
+    ranks: Vec<NonZeroUsize>,
+    /// Where the buffers are
+    #[arg(long, default_value = "cpu")]
+    device: Device,
+    /// The policy [default: UNISONO_CONFIG]
+    #[arg(long, value_name = "FILE")]
+    config: Option<String>,
+    /// What `unisono tune` has stored [default: UNISONO_TUNING]
+    #[arg(long, value_name = "FILE")]
+    tuning: Option<String>,
+    /// The communicator's label under a policy for training: dp, tp or pp
+    #[arg(long)]
+    role: Option<String>,
+}
+
+pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
+    let hosts: Vec<_> = flags.ranks.iter().map(|ranks| ranks.get()).collect();
+    let ranks = hosts.iter().fold(0, |sum, &ranks| ranks.saturating_add(sum));
+    ensure!(ranks <= MOST_RANKS, "--ranks makes {ranks}, but a job has at most {MOST_RANKS}");
+    let builder = [("config", &flags.config), ("tuning", &flags.tuning), ("role", &flags.role)]
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value.as_ref()?)))
+        .fold(Communicator::builder(), |builder, (name, value)| builder.set(name, value));
+    let call = (flags.collective, flags.datatype, flags.size);
+    let explanation = builder.explain((&hosts, flags.device == Device::Gpu), call)?;
+    output::print(explanation.to_string().trim_end())?;
+    Ok(ExitCode::SUCCESS)
+}
