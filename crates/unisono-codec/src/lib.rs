@@ -11,6 +11,7 @@ mod registry;
 mod values;
 
 mod ans;
+mod grouped;
 mod sdp4bit;
 mod taco;
 mod zfp;
