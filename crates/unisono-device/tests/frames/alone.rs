@@ -6,7 +6,7 @@ use unisono_device::Stream;
 use unisono_device::kernel::FrameCoder;
 use unisono_types::{ErrorKind, Result};
 
-use super::formats::toy_formats;
+use super::formats::{built_in_formats, toy_formats};
 use super::placed::Placed;
 use super::scenario::Scenario;
 use crate::kind;
@@ -29,12 +29,12 @@ fn run(coder: &FrameCoder, stream: &Stream, scenario: &Scenario<'_>) -> Result<V
     placed.buffers(stream)
 }
 
-fn assert_are_the_hosts(formats: &[Format], lens: &[usize]) {
+fn assert_are_the_hosts(formats: &[Format]) {
     on_gpu(|rig| {
         let random = &mut Rng::with_seed(1);
         for format in formats {
             let coder = FrameCoder::new(&rig.stream, format)?;
-            for &len in lens {
+            for len in [0, 1, 7, 333, BLOCK_LEN, 2 * BLOCK_LEN + 5, 41 * BLOCK_LEN - 1] {
                 for scenario in Scenario::there_and_back(format, len, random) {
                     scenario.assert_outcome(run(&coder, &rig.stream, &scenario)?);
                 }
@@ -44,11 +44,14 @@ fn assert_are_the_hosts(formats: &[Format], lens: &[usize]) {
     });
 }
 
-const LENS: [usize; 7] = [0, 1, 7, 333, BLOCK_LEN, 2 * BLOCK_LEN + 5, 21 * BLOCK_LEN - 1];
-
 #[test]
 fn frames_of_toy_codecs_are_the_hosts() {
-    assert_are_the_hosts(&toy_formats(), &LENS);
+    assert_are_the_hosts(&toy_formats());
+}
+
+#[test]
+fn frames_of_built_in_codecs_are_the_hosts() {
+    assert_are_the_hosts(&built_in_formats());
 }
 
 #[test]

@@ -6,7 +6,7 @@ use unisono_codec::{BLOCK_LEN, Format};
 use unisono_device::kernel::{MAX_MOVE_BLOCKS, MoveJob};
 use unisono_types::{ErrorKind, Result};
 
-use super::formats::toy_formats;
+use super::formats::{built_in_formats, toy_formats};
 use super::placed::Placed;
 use super::scenario::Scenario;
 use crate::mover::proxy::{Caller, Proxy, with_mover_for};
@@ -55,6 +55,11 @@ fn assert_are_the_hosts(formats: &[Format]) {
 #[test]
 fn transcodings_with_toy_codecs_are_the_hosts() {
     assert_are_the_hosts(&toy_formats());
+}
+
+#[test]
+fn transcodings_with_built_in_codecs_are_the_hosts() {
+    assert_are_the_hosts(&built_in_formats());
 }
 
 #[test]
