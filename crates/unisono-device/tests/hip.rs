@@ -94,7 +94,7 @@ fn kernels_with_codecs_compile() {
     if lacks_hipcc() {
         return;
     }
-    let formats = formats::toy_formats();
+    let formats = formats::built_in_formats();
     assert_is_kernel(&compile_coding_mover_by(&formats, &|it| hipcc(it, WIDE)).unwrap(), 64);
     for image in compile_frame_coder_by(&formats[1], &|it| hipcc(it, NARROW)).unwrap() {
         assert!(str::from_utf8(&image).unwrap().contains(".amdhsa_kernel run"));

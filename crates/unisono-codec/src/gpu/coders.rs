@@ -1,10 +1,10 @@
-//! The codecs that one kernel is compiled for, and the memory that it needs for them.
+//! The codecs that one kernel is compiled for.
 
 use std::fmt::Write;
 
 use unisono_types::{DataType, Error, Result};
 
-use super::job::frame_flags;
+use super::workshop::WORKSHOP_BYTES;
 use crate::{BLOCK_LEN, Configured, Format};
 
 const HEADERS: [(&str, &str); 8] = [
@@ -18,8 +18,6 @@ const HEADERS: [(&str, &str); 8] = [
     ("transcode.cuh", include_str!("transcode.cuh")),
 ];
 
-/// The size of a `Workshop`, and what the warps' scratch is aligned to.
-const WORKSHOP_BYTES: usize = 128;
 const MAX_CODERS: usize = 256;
 /// Far more than any useful codec needs, and few enough for the fields of a job.
 const MAX_BYTES_PER_VALUE: usize = 256;
@@ -105,32 +103,4 @@ impl Coders {
         self.formats.push(format.clone());
         Ok(())
     }
-}
-
-/// The constants of `code_alone` for one format.
-#[derive(Clone, Copy, Debug)]
-pub struct Alone {
-    /// Its `FLAGS`.
-    pub flags: u8,
-    /// What each warp needs.
-    pub scratch_bytes: usize,
-}
-
-impl Alone {
-    /// For a kernel whose only coder is that of `format`.
-    pub fn new(format: &Format) -> Self {
-        let has_spare = format.coded_type != format.data_type || format.memory_words != 0;
-        let spare = if has_spare { BLOCK_LEN * size_of::<f32>() } else { 0 };
-        let room = if format.varies { format.bytes(BLOCK_LEN) } else { 0 };
-        let scratch_bytes = (spare + room).next_multiple_of(WORKSHOP_BYTES);
-        Self { flags: frame_flags(format), scratch_bytes }
-    }
-}
-
-/// What a kernel's `Workshop` starts as. The warps' scratch follows it. `report` is the device
-/// address of the word for [`Damage::from_report`](super::Damage::from_report).
-pub fn workshop(report: u64) -> [u8; WORKSHOP_BYTES] {
-    let mut bytes = [0; WORKSHOP_BYTES];
-    bytes[..size_of::<u64>()].copy_from_slice(&report.to_le_bytes());
-    bytes
 }

@@ -9,6 +9,8 @@ use crate::{BLOCK_LEN, Format};
 
 /// The most inputs and targets that a [`Job`] has together.
 pub const MAX_OPERANDS: usize = 2000;
+/// The most that [`Job::words`] gives.
+pub const MAX_JOB_WORDS: usize = PART_WORDS * (MAX_OPERANDS + 2);
 
 /// Elements as they are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -30,7 +30,9 @@
 mod coders;
 mod damage;
 mod job;
+mod workshop;
 
-pub use self::coders::{Alone, Coders, workshop};
+pub use self::coders::Coders;
 pub use self::damage::Damage;
-pub use self::job::{Elements, Frame, Input, Job, MAX_OPERANDS, fits_frame};
+pub use self::job::{Elements, Frame, Input, Job, MAX_JOB_WORDS, MAX_OPERANDS, fits_frame};
+pub use self::workshop::{Alone, workshop};

@@ -1,16 +1,16 @@
 //! A GPU's frames are the host's.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use fastrand::Rng;
 use unisono_codec::gpu::{self, Alone, Coders, Damage, Input, Job};
-use unisono_codec::{BLOCK_LEN, Format};
+use unisono_codec::{BLOCK_LEN, Configured, Format};
 use unisono_types::{DataType, ErrorKind, Operator};
 
 use crate::emulator::guarded::Guarded;
 use crate::emulator::program::Program;
 use crate::scenario::{Scenario, TYPES};
-use crate::toys::{halves, trimmed};
+use crate::toys::{Trimmed, halves, trimmed};
 
 const WARPS: u32 = 2;
 
@@ -135,6 +135,19 @@ fn a_frame_with_another_salt_is_refused() {
     scenario.job.salt += 1;
     let error = TRANSCODER.run(&scenario, random).unwrap_err().error;
     assert!(error.to_string().contains("a frame of halves is damaged: block 0 fails its check"));
+}
+
+#[test]
+fn a_codec_that_refuses_or_overstates_is_reported() {
+    let source = Trimmed::default().0.replace("warp_max(len)", "~0u");
+    let codec = Arc::new(Trimmed(source.replace("len == 0 || bytes[0] != 0", "false")));
+    let format = Format::new(&Configured { codec, ..trimmed() }, DataType::F32).unwrap();
+    let (kernel, random) = (Kernel::alone(&format), &mut Rng::with_seed(6));
+    let [there, back] = Scenario::there_and_back(&format, 9, random)
+        .map(|scenario| kernel.run(&scenario, random).unwrap_err());
+    assert_eq!((there.input, back.input), (None, Some(0)));
+    assert!(there.error.to_string().contains("wrote a length that it had not promised"));
+    assert!(back.error.to_string().contains("the codec refuses block 0"));
 }
 
 #[test]

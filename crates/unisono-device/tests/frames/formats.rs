@@ -1,5 +1,8 @@
 //! The formats that kernels are tested with.
 
+// Each test program uses a part of it.
+#![allow(dead_code)]
+
 #[path = "../../../unisono-codec/tests/gpu/toys.rs"]
 mod toys;
 

@@ -1,7 +1,7 @@
 //! The mover's jobs on frames.
 
 use fastrand::Rng;
-use unisono_codec::gpu::{Damage, Input};
+use unisono_codec::gpu::{Damage, Input, MAX_OPERANDS};
 use unisono_codec::{BLOCK_LEN, Format};
 use unisono_device::kernel::{MAX_MOVE_BLOCKS, MoveJob};
 use unisono_types::{ErrorKind, Result};
@@ -60,6 +60,25 @@ fn transcodings_with_toy_codecs_are_the_hosts() {
 #[test]
 fn transcodings_with_built_in_codecs_are_the_hosts() {
     assert_are_the_hosts(&built_in_formats());
+}
+
+#[test]
+fn a_transcoding_takes_thousands_of_operands() {
+    let formats = toy_formats();
+    with_mover_for(&formats, |caller, proxy| {
+        let random = &mut Rng::with_seed(4);
+        let [mut scenario, _] = Scenario::there_and_back(&formats[0], 5, random);
+        scenario.inputs = (1..MAX_OPERANDS).map(|_| Input::Raw(scenario.raw(random))).collect();
+        // Among so many random values there would be a NaN, which hides all others.
+        for (index, buffer) in scenario.buffers.iter_mut().enumerate().skip(3) {
+            buffer.bytes = (index as f32).to_le_bytes().repeat(5);
+        }
+        scenario.targets = vec![scenario.raw(random)];
+        let placed = Placed::new(caller.stream, &scenario, || random.bool())?;
+        serve(caller, proxy, 2, |proxy| post(proxy, &scenario, &placed))?;
+        scenario.assert_outcome(placed.buffers(caller.stream)?);
+        Ok(())
+    });
 }
 
 #[test]

@@ -7,6 +7,7 @@
 //! A transcoding has the words of its job in place of sources.
 
 use bytemuck::{Pod, Zeroable};
+use unisono_codec::gpu::MAX_JOB_WORDS;
 
 use crate::kernel::abi::{self, declare_constants};
 
@@ -49,6 +50,8 @@ declare_constants! {
     pub(super) CREW_COUNTER_BYTES: usize = 128;
     ARGUMENTS_BYTES: usize = size_of::<Arguments>();
 }
+
+const _: () = assert!(HEADER_WORDS + MAX_JOB_WORDS <= MAX_COMMAND_WORDS);
 
 /// The start of a command. It leaves the top bit of each word free.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
