@@ -18,14 +18,14 @@
 //! - All 32 lanes of one warp make the call with the same arguments, for 1 to
 //!   [`BLOCK_LEN`](crate::BLOCK_LEN) values, and all return the same.
 //! - `T` is `float`. For a lossless codec it may also be `Half` or `BFloat`.
-//! - `shared` is shared memory and the others are global. All are multiples of 16, and none overlap.
-//!   What is to be written, and `shared`, hold anything at first.
+//! - `shared` is shared memory and the others are global. All are multiples of 16, and none
+//!   overlap. What is to be written, and `shared`, hold anything at first.
 //! - Each may be read up to the next multiple of 16 bytes, and `bytes` may be written as far. What
 //!   lies there means nothing. `values` and `memory` are written exactly.
-//! - `decode` may be given any bytes. `len` is at most the codec's `encoded_len`, and is that unless
-//!   its length varies.
-//! - Both give the host's bits. Nothing is fused or flushed to zero, but arithmetic on a GPU does not
-//!   keep the sign or payload of a NaN, so a NaN that is stored must be a constant.
+//! - `decode` may be given any bytes. `len` is at most the codec's `encoded_len`, and is that
+//!   unless its length varies.
+//! - Both give the host's bits. Nothing is fused or flushed to zero, but arithmetic on a GPU does
+//!   not keep the sign or payload of a NaN, so a NaN that is stored must be a constant.
 
 mod coders;
 mod damage;

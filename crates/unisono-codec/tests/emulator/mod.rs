@@ -33,8 +33,8 @@ struct Call {
 /// Checks that the source encodes each block to the host's bytes, decodes those to the host's bits
 /// and memory, and stays within its buffers when they are damaged.
 ///
-/// The blocks have one type, which the codec is given as it is. Those of one length follow each other
-/// in the same memory.
+/// The blocks have one type, which the codec is given as it is. Those of one length follow each
+/// other in the same memory.
 pub(crate) fn assert_gpu_source_matches(configured: &Configured, blocks: &[Values<'_>]) {
     let (codec, data_type) = (&*configured.codec, blocks[0].data_type());
     let mut emulated = Emulated::new(configured, data_type);

@@ -25,8 +25,8 @@ struct Shared {
     report: PinnedMemory,
 }
 
-/// Makes and reads the frames of one format, in one GPU's memory. They are the host's frames, with no
-/// salt.
+/// Makes and reads the frames of one format, in one GPU's memory. They are the host's frames, with
+/// no salt.
 pub struct FrameCoder {
     format: Format,
     coders: Coders,
@@ -37,8 +37,8 @@ pub struct FrameCoder {
 }
 
 impl FrameCoder {
-    /// Compiles and loads its kernels, which blocks while any kernel of the process is resident on the
-    /// stream's device. This waits for `stream`.
+    /// Compiles and loads its kernels, which blocks while any kernel of the process is resident on
+    /// the stream's device. This waits for `stream`.
     pub fn new(stream: &Stream, format: &Format) -> Result<Self> {
         let (device, coders) = (stream.device(), Coders::new(std::slice::from_ref(format))?);
         let compiler: Compiler<'_> = &|source| compile(source, device.compute_capability());
@@ -62,9 +62,9 @@ impl FrameCoder {
     /// Enqueues the encoding of `count` values, which also updates the codec's `memory`.
     ///
     /// # Safety
-    /// Whenever it runs, the three are apart in the device's memory, and hold `count` values: the frame
-    /// [`Format::bytes`], and the memory [`Format::memory_words`] for each. No two kernels of one coder
-    /// run at once.
+    /// Whenever it runs, the three are apart in the device's memory, and hold `count` values: the
+    /// frame [`Format::bytes`], and the memory [`Format::memory_words`] for each. No two kernels of
+    /// one coder run at once.
     pub unsafe fn encode(
         &self,
         stream: &Stream,

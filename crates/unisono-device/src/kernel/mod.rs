@@ -143,7 +143,8 @@ fn compile_source(
     compiler(&Source { name, text, headers: &headers, options: &options })
 }
 
-/// The kernel that `key` stands for, which is built and loaded on first use. Modules are never unloaded.
+/// The kernel that `key` stands for, which is built and loaded on first use. Modules are never
+/// unloaded.
 fn load_once(
     device: &Device,
     key: String,

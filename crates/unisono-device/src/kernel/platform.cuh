@@ -218,7 +218,7 @@ INLINE void await_previous_kernel() {
 #endif
 }
 
-// Instructions for portable code to build on. A packed result has its first argument in the low bits.
+// What portable code builds on. A packed result has its first argument in the low bits.
 struct Native {
   static INLINE float widen_f16(unsigned short bits) {
     float value;

@@ -20,7 +20,8 @@ pub(super) struct Placed {
 }
 
 impl Placed {
-    /// `pins` chooses between the host's memory and the GPU's, for each buffer but the codecs' memories.
+    /// `pins` chooses between the host's memory and the GPU's, for each buffer but the codecs'
+    /// memories.
     pub(super) fn new(
         stream: &Stream,
         scenario: &Scenario<'_>,

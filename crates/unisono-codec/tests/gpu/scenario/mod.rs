@@ -77,7 +77,8 @@ impl<'a> Scenario<'a> {
         it
     }
 
-    /// One that only encodes, and one that only decodes. Each has the memory, the frame and the values.
+    /// One that only encodes, and one that only decodes. Each has the memory, the frame and the
+    /// values.
     pub(crate) fn there_and_back(format: &'a Format, len: usize, random: &mut Rng) -> [Self; 2] {
         let [mut there, mut back] = [(); 2].map(|()| Self::new(format.data_type, len));
         there.job.output = Some(there.room(format, random));
@@ -87,7 +88,8 @@ impl<'a> Scenario<'a> {
         [there, back]
     }
 
-    /// Flips a bit in one of the inputs that are frames, if it can, and returns which input that is.
+    /// Flips a bit in one of the inputs that are frames, if it can, and returns which input that
+    /// is.
     pub(crate) fn damage(&mut self, random: &mut Rng) -> Option<usize> {
         self.inputs.iter().enumerate().rev().find_map(|(position, input)| {
             let Input::Frame(frame) = input else { return None };

@@ -168,7 +168,8 @@ impl MoveQueue {
 
     /// What first went wrong in a transcoding, if anything has. It stays so for good.
     ///
-    /// Such a move completes like any other, so ask once the queue is idle, before using its results.
+    /// Such a move completes like any other, so ask once the queue is idle, before using its
+    /// results.
     pub fn damage(&self) -> Option<Damage> {
         self.ring.damage(self.shared.pinned.words())
     }
