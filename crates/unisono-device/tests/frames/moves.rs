@@ -1,12 +1,12 @@
 //! The mover's jobs on frames.
 
 use fastrand::Rng;
-use unisono_codec::gpu::{Damage, Input};
+use unisono_codec::gpu::{Damage, Input, MAX_OPERANDS};
 use unisono_codec::{BLOCK_LEN, Format};
 use unisono_device::kernel::{MAX_MOVE_BLOCKS, MoveJob};
 use unisono_types::{ErrorKind, Result};
 
-use super::formats::toy_formats;
+use super::formats::{built_in_formats, toy_formats};
 use super::placed::Placed;
 use super::scenario::Scenario;
 use crate::mover::proxy::{Caller, Proxy, with_mover_for};
@@ -55,6 +55,30 @@ fn assert_are_the_hosts(formats: &[Format]) {
 #[test]
 fn transcodings_with_toy_codecs_are_the_hosts() {
     assert_are_the_hosts(&toy_formats());
+}
+
+#[test]
+fn transcodings_with_built_in_codecs_are_the_hosts() {
+    assert_are_the_hosts(&built_in_formats());
+}
+
+#[test]
+fn a_transcoding_takes_thousands_of_operands() {
+    let formats = toy_formats();
+    with_mover_for(&formats, |caller, proxy| {
+        let random = &mut Rng::with_seed(4);
+        let [mut scenario, _] = Scenario::there_and_back(&formats[0], 5, random);
+        scenario.inputs = (1..MAX_OPERANDS).map(|_| Input::Raw(scenario.raw(random))).collect();
+        // Among so many random values there would be a NaN, which hides all others.
+        for (index, buffer) in scenario.buffers.iter_mut().enumerate().skip(3) {
+            buffer.bytes = (index as f32).to_le_bytes().repeat(5);
+        }
+        scenario.targets = vec![scenario.raw(random)];
+        let placed = Placed::new(caller.stream, &scenario, || random.bool())?;
+        serve(caller, proxy, 2, |proxy| post(proxy, &scenario, &placed))?;
+        scenario.assert_outcome(placed.buffers(caller.stream)?);
+        Ok(())
+    });
 }
 
 #[test]
