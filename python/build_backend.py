@@ -38,8 +38,8 @@ def build_companions() -> None:
                 copy = folder / built.name
                 copy.unlink(missing_ok=True)
                 subprocess.run(["strip", "-o", copy, built], check=True)
-    headers = HERE.parent / "crates/unisono-nccl/include"
-    shutil.copytree(headers, HERE / "unisono/include", dirs_exist_ok=True)
+    for headers in ("crates/unisono-nccl/include", "plugins/include"):
+        shutil.copytree(HERE.parent / headers, HERE / "unisono/include", dirs_exist_ok=True)
 
 
 def with_profile(settings: dict[str, Any] | None) -> dict[str, Any] | None:

@@ -43,8 +43,12 @@ class Comm:
     accelerator: Accelerator
     def run(self, call: Call, stream: int | None) -> None:
         """Runs it on host memory, or enqueues it if there is a stream."""
-    def run_all(self, calls: Sequence[Call], stream: int | None, compressed: bool = False) -> None: ...
-    def start(self, calls: Sequence[Call], stream: int | None, owners: object, compressed: bool = False) -> Ticket: ...
+    def run_all(
+        self, calls: Sequence[Call], stream: int | None, compressed: bool = False
+    ) -> None: ...
+    def start(
+        self, calls: Sequence[Call], stream: int | None, owners: object, compressed: bool = False
+    ) -> Ticket: ...
     def order(self, earlier: int, later: int) -> None:
         """Has one stream wait for the work so far of another."""
     def split(self, color: int | None, key: int, setup: Setup | None = None) -> Comm | None:

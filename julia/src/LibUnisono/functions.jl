@@ -112,4 +112,18 @@ end
     unisonoAlltoAllv(sendbuff::Ptr{Cvoid}, sendcounts::Ptr{Csize_t}, sendoffsets::Ptr{Csize_t},
         recvbuff::Ptr{Cvoid}, recvcounts::Ptr{Csize_t}, recvoffsets::Ptr{Csize_t},
         datatype::ncclDataType_t, comm::ncclComm_t, stream::cudaStream_t)
+    unisonoAllReduceCompressed(sendbuff::Ptr{Cvoid}, recvbuff::Ptr{Cvoid}, count::Csize_t,
+        datatype::ncclDataType_t, op::ncclRedOp_t, comm::ncclComm_t, stream::cudaStream_t)
+    unisonoReduceScatterCompressed(sendbuff::Ptr{Cvoid}, recvbuff::Ptr{Cvoid}, recvcount::Csize_t,
+        datatype::ncclDataType_t, op::ncclRedOp_t, comm::ncclComm_t, stream::cudaStream_t)
+    unisonoAllGatherCompressed(sendbuff::Ptr{Cvoid}, recvbuff::Ptr{Cvoid}, sendcount::Csize_t,
+        datatype::ncclDataType_t, comm::ncclComm_t, stream::cudaStream_t)
+    unisonoAlltoAllCompressed(sendbuff::Ptr{Cvoid}, recvbuff::Ptr{Cvoid}, count::Csize_t,
+        datatype::ncclDataType_t, comm::ncclComm_t, stream::cudaStream_t)
+    unisonoSendCompressed(sendbuff::Ptr{Cvoid}, count::Csize_t, datatype::ncclDataType_t,
+        peer::Cint, comm::ncclComm_t, stream::cudaStream_t)
+    unisonoRecvCompressed(recvbuff::Ptr{Cvoid}, count::Csize_t, datatype::ncclDataType_t,
+        peer::Cint, comm::ncclComm_t, stream::cudaStream_t)
+    unisonoCommSetRole(comm::ncclComm_t, role::Cint)
+    unisonoCommGetRole(comm::ncclComm_t, role::Ptr{Cint})
 end

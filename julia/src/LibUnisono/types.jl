@@ -20,6 +20,10 @@ const NCCL_WIN_STRICT_ORDERING = 2
 const NCCL_WIN_REQUIRED_ALIGNMENT = 4096
 const UNISONO_CPU = -1
 const UNISONO_DEFAULT_DEVICE = -2
+const UNISONO_NO_ROLE = 0
+const UNISONO_DATA_PARALLEL = 1
+const UNISONO_TENSOR_PARALLEL = 2
+const UNISONO_PIPELINE_PARALLEL = 3
 
 const cudaStream_t = Ptr{Cvoid}
 const cudaEvent_t = Ptr{Cvoid}

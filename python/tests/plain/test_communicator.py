@@ -246,3 +246,24 @@ def test_a_numpy_scalar_can_be_sent_but_not_written():
     assert whole[0] == 1.5
     with pytest.raises(unisono.Error, match="read-only"):
         comm.all_reduce(np.float64(1))
+
+
+def test_explicit_compression_and_roles(tmp_path):
+    policy = tmp_path / "policy.toml"
+    policy.write_text(
+        "[runtime]\nmode = 'training'\n[autotune]\nenabled = false\n[training.classifier]\n"
+        "data_parallel_size = 1\ntensor_parallel_size = 3\npipeline_parallel_size = 1\n"
+        "[training.tp.all_reduce.default]\ncompressor = 'taco'\n"
+    )
+
+    def body(comm):
+        values = data(comm.rank, 1000)
+        with comm.group(compressed=True) as group:
+            group.all_reduce(values)
+        assert (comm.role, comm.last_algorithm()) == ("tp", "twoshot/taco")
+        assert 0 < np.linalg.norm(values - total(1000)) < 0.1 * np.linalg.norm(total(1000))
+        comm.role = None
+        with pytest.raises(Error, match="no role"), comm.group(compressed=True) as group:
+            group.all_reduce(values)
+
+    on_threads(body, config=policy)

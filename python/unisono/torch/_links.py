@@ -138,7 +138,9 @@ class Links:
             pair = sorted([self.rank, peer])
             # Its size says nothing about the group's role.
             setup = place[0].changed([("role", "pp" if self._is_pipeline else "none")]).for_sends()
-            return Lane(self._join(f"pair {pair}", pair.index(self.rank), 2, setup, place[1]), device)
+            return Lane(
+                self._join(f"pair {pair}", pair.index(self.rank), 2, setup, place[1]), device
+            )
         except Error as error:
             hint = (
                 "All ranks must take part in a group's first collective or batch on a GPU, and "

@@ -61,6 +61,8 @@ impl Situation<'_> {
             self.settings.algorithm.is_none() && !hosts.has_libraries() && question.bytes.is_some();
         let others: &[_] = match (hosts.count(), collective) {
             _ if !is_open || hosts.ranks() == 1 => &[],
+            // Kernels would not notice that tuners on different ranks have chosen differently.
+            (1, _) if self.compression.has_kernels && self.settings.choices.tuner.is_some() => &[],
             (1, Collective::AllReduce) => &[OnePhase, TwoPhase],
             // With a rank on each host, the flat algorithms send what the hierarchies do.
             (_, Collective::AllReduce) => &[Hierarchical, HierarchicalSmall],

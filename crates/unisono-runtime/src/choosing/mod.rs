@@ -48,6 +48,20 @@ impl Chooser {
             roles.may_have(purpose) && (collective == Collective::SendRecv || !choices.only_sends)
         };
         let rules: Vec<_> = policy.rules().map(|it| (it.0, it.1)).filter(may_apply).collect();
+        let has_intra = |&(purpose, collective): &_| {
+            policy.rule(purpose, collective).is_some_and(|it| it.intra.is_some())
+        };
+        if comm.rank() == 0
+            && membership.islands.has_libraries()
+            && !policy.autotune.enabled
+            && rules.iter().any(has_intra)
+        {
+            log!(
+                Compress,
+                Warn,
+                "libraries run islands here, so only `inter` codecs apply; UNISONO_ISLAND_LIBRARY=none changes that"
+            );
+        }
         let measures = match choices.measuring {
             Measuring::AsConfigured => policy.autotune.enabled && !rules.is_empty(),
             other => other == Measuring::Always,
