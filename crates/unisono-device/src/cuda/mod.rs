@@ -112,6 +112,9 @@ function_table! {
         );
     }
     optional {
+        fn cuMemGetHandleForAddressRange(
+            descriptor: *mut c_int, address: u64, bytes: usize, kind: c_int, flags: u64
+        );
         // Both came with CUDA 12.4.
         fn cuFuncLoad(function: Handle);
         fn cuFuncGetParamInfo(function: Handle, index: usize, offset: *mut usize, bytes: *mut usize);

@@ -4,6 +4,7 @@ mod host;
 mod pinned;
 mod shared;
 
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::sync::Arc;
 
 pub use host::PinnedMemory;
@@ -11,6 +12,7 @@ pub use pinned::PinnedRange;
 pub use shared::SharedMemory;
 use unisono_types::{Error, ErrorKind, Result};
 
+use crate::cuda::abi;
 use crate::table::Failure;
 use crate::{Device, release};
 
@@ -42,6 +44,24 @@ impl Memory {
     /// Its size.
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// A DMA-BUF by which another device can reach `bytes` bytes of it at `address`. Both must be
+    /// multiples of the host's page size.
+    pub fn export_dma_buf(&self, address: u64, bytes: usize) -> Result<OwnedFd> {
+        let (device, kind, mut number) =
+            (&self.device, abi::CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, -1);
+        let lacking = || Error::unsupported(format!("the driver of {device:?} exports none"));
+        if device.attribute(abi::CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)? == 0 {
+            return Err(lacking());
+        }
+        let cuda = device.enter_relaxed()?;
+        // SAFETY: the driver checks the range, and on success gives a new descriptor that we own.
+        unsafe {
+            cuda.cuMemGetHandleForAddressRange(&mut number, address, bytes, kind, 0)
+                .ok_or_else(lacking)??;
+            Ok(OwnedFd::from_raw_fd(number))
+        }
     }
 }
 

@@ -26,6 +26,7 @@ pub(super) const SETTERS: &[(&str, Setter)] = &[
     ("rdma-traffic-class", |it, text| {
         parse_byte(text).map(|value| it.network.rdma.traffic_class = value)
     }),
+    ("rdma-gpu", |it, text| text.parse().map(|value| it.network.rdma.gpu = value)),
     ("net-plugin", |it, text| any_text(text).map(|value| it.network.plugin = value)),
     ("host-id", |it, text| {
         any_text(text).map(|value| it.network.host_id = value.unwrap_or_default())

@@ -2,17 +2,18 @@
 //! sender needs nothing from a receiver that is busy elsewhere.
 
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use unisono_observe::log;
-use unisono_types::Rank;
+use unisono_types::{Error, Rank};
 
 use super::message::Greeting;
 use super::{Endpoint, door_of};
 use crate::net::{Frame, Socket, Wire, dial_along};
 use crate::port::{Conduit, Directions, Negotiation, Route, Routes};
-use crate::{Doorbell, Monitor, Plane, lock};
+use crate::{Doorbell, GpuAccess, GpuMemory, GpuPool, Monitor, Plane, lock};
 
 /// Names one connection of one port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -53,6 +54,34 @@ impl Endpoint {
         let between =
             |all: &Vec<_>| Routes::between(&all[self.rank()], &all[peer], self.rank() < peer);
         self.0.contacts.get().map(between).unwrap_or_default()
+    }
+
+    /// GPU memory for this rank's ports, if the settings ask for that and its NICs can reach it. It
+    /// must be opened before any rank makes a call.
+    pub fn open_gpu_pool(
+        &self,
+        allocate: impl FnOnce(usize) -> Result<GpuMemory, Error>,
+    ) -> Result<Option<Arc<GpuPool>>, Error> {
+        let (rank, hosts, access) = (self.rank(), self.hosts(), self.0.network.rdma.gpu);
+        let peers = hosts.ranks() - hosts.members(hosts.host_of(rank)).len();
+        if access == GpuAccess::Off || peers == 0 {
+            return Ok(None);
+        }
+        match self.0.fabrics.open_gpu_pool(peers, allocate) {
+            Ok(pool) => Ok(Some(pool)),
+            Err(cause) if access == GpuAccess::Require => Err(Error::unsupported(format!(
+                "rank {rank} cannot meet UNISONO_RDMA_GPU=require: {cause}; `prefer` would stage on the host"
+            ))),
+            Err(cause) => {
+                log!(Net, Warn, "rank {rank} stages its GPU's data on the host: {cause}");
+                Ok(None)
+            }
+        }
+    }
+
+    /// Whether that has given one.
+    pub fn has_gpu_pool(&self) -> bool {
+        self.0.fabrics.has_gpu_pool()
     }
 
     /// Takes a line's connection if it is there. Otherwise, given a `route`, has it made.
@@ -141,7 +170,8 @@ impl Endpoint {
             Directions { sends: is_sender(self.rank()), receives: is_sender(line.peer) };
         let theirs = &self.contact_of(line.peer).unwrap_or_default().nics;
         let patience = self.0.network.liveness;
-        let task = Negotiation { routes: &routes, route, theirs, directions, patience };
+        let task =
+            Negotiation { routes: &routes, route, plane: line.plane, theirs, directions, patience };
         let outcome = match self.0.fabrics.upgrade(wire, task).await {
             Ok(conduit) => self.ready(line, conduit),
             Err(cause) => self.failed(line, cause.to_string()),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 /// A shorter stripe would cost more in system calls than it gains.
 pub(super) const SHORTEST_STRIPE: usize = 16 << 10;
-const MOST_PIECES: usize = 32;
+pub(super) const MOST_PIECES: usize = 32;
 /// A queue this short may only be waiting for a delayed acknowledgement.
 const TAIL: usize = 10 << 10;
 /// Rates are those of about this many of the port's latest bytes.
@@ -75,9 +75,9 @@ impl Balance {
     }
 
     /// Each lane's share of `len` bytes. With none open, the first gets all.
-    pub(super) fn split(&mut self, len: usize) -> impl Iterator<Item = usize> {
+    pub(super) fn split(&mut self, len: usize, most_pieces: usize) -> impl Iterator<Item = usize> {
         self.gauges.iter_mut().for_each(|gauge| gauge.share = 0);
-        let pieces = (len / SHORTEST_STRIPE).clamp(1, MOST_PIECES);
+        let pieces = (len / SHORTEST_STRIPE).clamp(1, most_pieces);
         for index in 0..pieces {
             let piece = len * (index + 1) / pieces - len * index / pieces;
             let finish = |gauge: &Gauge| match gauge.is_open {
@@ -129,7 +129,10 @@ mod tests {
         for message in 0..2000 {
             ticks *= usize::from(message != 1000);
             balance.observe(now, queues.map(Some).into_iter());
-            queues.iter_mut().zip(balance.split(MESSAGE)).for_each(|(it, share)| *it = share);
+            queues
+                .iter_mut()
+                .zip(balance.split(MESSAGE, MOST_PIECES))
+                .for_each(|(it, share)| *it = share);
             assert_eq!(queues.iter().sum::<usize>(), MESSAGE);
             while queues != [0; 2] {
                 queues = [0, 1].map(|lane| queues[lane].saturating_sub(per_tick[lane]));
@@ -156,6 +159,6 @@ mod tests {
     fn a_lane_that_is_not_open_gets_nothing() {
         let mut balance = Balance::new([1, 1000, 1].into_iter());
         balance.observe(Instant::now(), [Some(0), None, Some(0)].into_iter());
-        assert_eq!(balance.split(1 << 20).collect::<Vec<_>>(), [1 << 19, 0, 1 << 19]);
+        assert_eq!(balance.split(1 << 20, MOST_PIECES).collect::<Vec<_>>(), [1 << 19, 0, 1 << 19]);
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::io;
 
-use super::{Condition, Conduit, Route};
+use super::{Arrival, Condition, Conduit, Route};
 use crate::control::{Claim, Line};
 use crate::net::{Backlog, Socket};
 use crate::rdma::Loan;
-use crate::{Endpoint, Watchlist};
+use crate::{Endpoint, GpuTile, Watchlist};
 
 pub(super) struct Lane {
     pub(super) line: Line,
@@ -64,11 +64,25 @@ impl Lane {
         if let State::Open(conduit) = &self.state { Some(conduit) } else { None }
     }
 
-    /// Whatever is not sent stays unsent, so the call waits here and finds out why.
     #[inline]
     pub(super) fn send(&mut self, [head, rest]: [&[u8]; 2], stays: bool) {
         let loan = self.conduit().filter(|_| stays).and_then(|conduit| conduit.borrow(rest));
-        let parts = [head, if loan.is_some() { &[] } else { rest }];
+        self.enqueue([head, if loan.is_some() { &[] } else { rest }], loan);
+    }
+
+    /// Only a first lane can have closed since it was chosen, and then `head` stays unsent.
+    pub(super) fn send_tile(&mut self, head: &[u8], tile: &GpuTile, len: usize) {
+        let loan = match self.conduit() {
+            Some(Conduit::Rdma(stream, _)) => Some(stream.borrow_tile(tile, len)),
+            Some(_) => unreachable!("a port that takes tiles has RDMA on all its lanes"),
+            None => None,
+        };
+        self.enqueue([head, &[]], loan);
+    }
+
+    /// Whatever is not sent stays unsent, so the call waits here and finds out why.
+    #[inline]
+    fn enqueue(&mut self, parts: [&[u8]; 2], loan: Option<Loan>) {
         match (self.loans.back_mut(), &mut self.state) {
             (Some((_, after)), _) => after.keep(parts),
             (None, State::Open(conduit)) => {
@@ -160,6 +174,19 @@ impl Lane {
         }
         self.is_awaited = self.received < len;
         self.received - before
+    }
+
+    /// Takes the next `len` bytes, if they come as a tile in GPU memory.
+    pub(super) fn take_tile(&mut self, endpoint: &Endpoint, len: usize) -> Arrival {
+        self.connect(endpoint, false);
+        let arrival = match &mut self.state {
+            State::Open(Conduit::Rdma(stream, _)) => stream.take_tile(len),
+            State::Open(_) => Ok(Arrival::OnHost),
+            _ => Ok(Arrival::Pending),
+        };
+        let arrival = arrival.inspect_err(|cause| self.close(cause)).unwrap_or(Arrival::Pending);
+        self.is_awaited = !matches!(arrival, Arrival::OnGpu(_));
+        arrival
     }
 
     pub(super) fn has_data(&mut self) -> bool {

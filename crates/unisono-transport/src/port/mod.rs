@@ -10,6 +10,7 @@ mod conduit;
 mod lane;
 mod routes;
 mod tether;
+mod tiles;
 mod upgrade;
 
 use std::io;
@@ -17,11 +18,12 @@ use std::time::Instant;
 
 use unisono_types::{Fingerprint, Rank};
 
-use self::balance::Balance;
+use self::balance::{Balance, MOST_PIECES};
 pub(crate) use self::conduit::{Conduit, Directions, transfer};
 use self::lane::Lane;
 pub(crate) use self::routes::{Nics, Route, Routes};
 pub(crate) use self::tether::Tether;
+pub use self::tiles::Arrival;
 pub(crate) use self::upgrade::{Fabrics, Negotiation, compare_notes};
 use crate::control::Line;
 use crate::{Endpoint, Plane, Watchlist};
@@ -89,12 +91,12 @@ impl Port {
     /// Sends a message, or as much as the network takes. The rest is kept for [`Self::flush`]. If
     /// the payload `stays` as it is until nothing is left to flush, a NIC may read it in place.
     pub fn send(&mut self, call: Fingerprint, mut payload: &[u8], stays: bool) {
-        let fingerprint = (u128::from(call.count) << 64 | u128::from(call.call)).to_le_bytes();
+        let fingerprint = encode(call);
         self.lanes[0].connect(&self.endpoint, true);
         if !self.routes.stripes(payload.len()) {
             return self.lanes[0].send([&fingerprint, payload], stays);
         }
-        self.split(payload.len());
+        self.split(payload.len(), MOST_PIECES);
         self.outgoing[..FINGERPRINT].copy_from_slice(&fingerprint);
         let mut header = &self.outgoing[..];
         for (lane, len) in self.lanes.iter_mut().zip(lengths(&self.outgoing)) {
@@ -130,11 +132,7 @@ impl Port {
             false => [&mut self.incoming[..FINGERPRINT], payload],
         };
         self.moved += self.lanes[0].read(&self.endpoint, parts);
-        let header = u128::from_le_bytes(*self.incoming.first_chunk().expect("it has that room"));
-        let theirs = Fingerprint { call: header as u64, count: (header >> 64) as u64 };
-        if self.lanes[0].received >= FINGERPRINT && theirs != call {
-            return Err(theirs);
-        }
+        self.check(call)?;
         if is_striped && !self.lanes[0].is_awaited {
             self.read_stripes(payload);
         }
@@ -172,8 +170,16 @@ impl Port {
         self.lanes.iter().filter(|lane| lane.is_needed()).for_each(|lane| lane.watch(list));
     }
 
+    /// Compares the incoming fingerprint, if it has come.
+    #[inline]
+    fn check(&self, call: Fingerprint) -> Result<(), Fingerprint> {
+        let header = u128::from_le_bytes(*self.incoming.first_chunk().expect("it has that room"));
+        let theirs = Fingerprint { call: header as u64, count: (header >> 64) as u64 };
+        if self.lanes[0].received >= FINGERPRINT && theirs != call { Err(theirs) } else { Ok(()) }
+    }
+
     /// Fills in the outgoing table.
-    fn split(&mut self, len: usize) {
+    fn split(&mut self, len: usize, most_pieces: usize) {
         self.add_lanes();
         self.lanes[1..].iter_mut().for_each(|lane| lane.connect(&self.endpoint, true));
         let table = self.outgoing[FINGERPRINT..].as_chunks_mut::<ENTRY>().0;
@@ -183,7 +189,7 @@ impl Port {
         let megabits = self.lanes.iter().map(|lane| lane.megabits);
         let balance = self.balance.get_or_insert_with(|| Balance::new(megabits));
         balance.observe(Instant::now(), self.lanes.iter().map(Lane::queued));
-        for (entry, share) in table.iter_mut().zip(balance.split(len)) {
+        for (entry, share) in table.iter_mut().zip(balance.split(len, most_pieces)) {
             *entry = (share as u32).to_le_bytes();
         }
     }
@@ -222,6 +228,10 @@ impl Drop for Port {
             self.endpoint.hang_up(socket);
         }
     }
+}
+
+fn encode(call: Fingerprint) -> [u8; FINGERPRINT] {
+    (u128::from(call.count) << 64 | u128::from(call.call)).to_le_bytes()
 }
 
 fn lengths(header: &[u8]) -> impl Iterator<Item = usize> {

@@ -3,24 +3,26 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use unisono_observe::log;
-use unisono_types::Result;
+use unisono_types::{Error, Result};
 
 use super::{Conduit, Directions, Nics, Route, Routes};
 use crate::net::{Network, Wire};
 use crate::plugin::{self, Plugin};
-use crate::{lock, rdma};
+use crate::{GpuMemory, GpuPool, Plane, lock, rdma};
 
 /// The networks other than TCP that a rank has.
 #[derive(Default)]
 pub(crate) struct Fabrics {
     rdma: Vec<rdma::Nic>,
     plugin: Option<Arc<Plugin>>,
+    /// It goes with the GPU's executor, whose thread may call the driver to free it.
+    gpu_pool: OnceLock<Weak<GpuPool>>,
     /// Why an RDMA port does not lead to another. Finding that out takes seconds.
     dead_ends: Mutex<HashMap<(usize, rdma::Address), String>>,
 }
@@ -29,6 +31,7 @@ pub(crate) struct Fabrics {
 pub(crate) struct Negotiation<'a> {
     pub(crate) routes: &'a Routes,
     pub(crate) route: Route,
+    pub(crate) plane: Plane,
     pub(crate) theirs: &'a Nics,
     pub(crate) directions: Directions,
     pub(crate) patience: Duration,
@@ -44,11 +47,32 @@ impl Fabrics {
             insists_on_rdma: network.rdma.is_demanded(),
             plugin: plugin.as_ref().map(|plugin| plugin.summary(&network.speeds)),
         };
-        Ok((Self { rdma, plugin, dead_ends: Mutex::default() }, nics))
+        Ok((Self { rdma, plugin, ..Self::default() }, nics))
+    }
+
+    /// Connections for the GPU's calls get a ring in it from now on.
+    pub(crate) fn open_gpu_pool(
+        &self,
+        peers: usize,
+        allocate: impl FnOnce(usize) -> Result<GpuMemory>,
+    ) -> Result<Arc<GpuPool>> {
+        if self.plugin.is_some() {
+            return Err(Error::unsupported("a network plugin is given only host memory"));
+        } else if self.rdma.is_empty() {
+            return Err(Error::unsupported("it has no RDMA port"));
+        }
+        let pool = GpuPool::open(&self.rdma, peers, allocate)?;
+        self.gpu_pool.get_or_init(|| Arc::downgrade(&pool));
+        Ok(pool)
+    }
+
+    pub(crate) fn has_gpu_pool(&self) -> bool {
+        self.gpu_pool.get().is_some()
     }
 
     pub(crate) async fn upgrade(&self, wire: Wire, task: Negotiation<'_>) -> io::Result<Conduit> {
-        let Negotiation { routes, route, theirs, directions, patience } = task;
+        let Negotiation { routes, route, plane, theirs, directions, patience } = task;
+        let pool = self.gpu_pool.get().filter(|_| plane == Plane::Device).and_then(Weak::upgrade);
         let is_tried = |index| route == Route::Best || route == Route::Fabric(index);
         let mut causes = Vec::new();
         for (index, pair) in (0..).zip(&routes.fabric).filter(|&(index, _)| is_tried(index)) {
@@ -61,7 +85,7 @@ impl Fabrics {
             let key = (pair.own, theirs.rdma[pair.theirs]);
             let known = lock(&self.dead_ends).get(&key).cloned();
             let nic = known.map_or(Ok(&self.rdma[pair.own]), |why| Err(io::Error::other(why)));
-            match rdma::connect(nic, &key.1, &wire, directions).await {
+            match rdma::connect(nic, &key.1, &wire, directions, pool.as_ref()).await {
                 Ok(connection) => {
                     let stream = rdma::Stream::new(connection, wire.into_socket());
                     return Ok(Conduit::Rdma(Box::new(stream), index));

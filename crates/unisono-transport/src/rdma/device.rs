@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_int, c_uint};
 use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::ptr::NonNull;
 use std::sync::OnceLock;
 
@@ -87,7 +88,7 @@ impl Device {
 pub(super) struct Region {
     pub(super) device: &'static Device,
     region: NonNull<Mr>,
-    creator: Creator,
+    pub(super) creator: Creator,
 }
 
 // SAFETY: as for `Device`.
@@ -106,8 +107,46 @@ impl Region {
     ) -> io::Result<Self> {
         // SAFETY: the kernel checks the range, and the rest is the caller's contract.
         let region = unsafe { (device.verbs.reg_mr)(device.domain, start, bytes, access) };
-        let region = made(region, "register memory (is `ulimit -l` too low?)")?;
-        Ok(Self { device, region, creator: Creator::current() })
+        Self::made(device, region, "register memory (is `ulimit -l` too low?)")
+    }
+
+    /// The start of `file`, which requests are to know by `address`.
+    ///
+    /// # Safety
+    /// As for [`Self::new`].
+    pub(super) unsafe fn of_dma_buf(
+        device: &'static Device,
+        file: BorrowedFd<'_>,
+        address: u64,
+        bytes: usize,
+        access: c_uint,
+    ) -> io::Result<Self> {
+        let register = device.verbs.reg_dmabuf_mr;
+        let register = register.ok_or_else(|| io::Error::other("libibverbs is too old"))?;
+        // SAFETY: as in `new`. The kernel keeps its own reference to the file.
+        let region =
+            unsafe { register(device.domain, 0, bytes, address, file.as_raw_fd(), access) };
+        Self::made(device, region, "register the file")
+    }
+
+    /// Memory at a device address, whose pages the GPU's kernel module gives the NIC's.
+    ///
+    /// # Safety
+    /// As for [`Self::new`].
+    pub(super) unsafe fn of_peer_memory(
+        device: &'static Device,
+        address: u64,
+        bytes: usize,
+        access: c_uint,
+    ) -> io::Result<Self> {
+        let start = std::ptr::without_provenance_mut(address as usize);
+        // SAFETY: as in `new`.
+        let region = unsafe { (device.verbs.reg_mr)(device.domain, start, bytes, access) };
+        Self::made(device, region, "register peer memory (is nvidia-peermem loaded?)")
+    }
+
+    fn made(device: &'static Device, region: *mut Mr, action: &str) -> io::Result<Self> {
+        Ok(Self { device, region: made(region, action)?, creator: Creator::current() })
     }
 
     #[inline]

@@ -2,6 +2,8 @@
 
 mod connection;
 mod device;
+mod gpu_pool;
+mod gpu_ring;
 mod nic;
 mod queue_pair;
 mod registry;
@@ -12,6 +14,7 @@ mod verbs;
 mod layout_test;
 
 pub(crate) use self::connection::connect;
+pub use self::gpu_pool::{GpuAccess, GpuMemory, GpuPool, GpuTile};
 pub(crate) use self::nic::{Address, Nic, Rdma, nics};
 pub(crate) use self::registry::{Lasting, Loan};
 pub(crate) use self::stream::Stream;

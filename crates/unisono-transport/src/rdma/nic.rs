@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use unisono_observe::log;
 use unisono_types::{Error, Result};
 
+use super::GpuAccess;
 use super::device::Device;
 use super::verbs::{LINK_LAYER_ETHERNET, PORT_ACTIVE, PortAttributes};
 use crate::net::{Interfaces, Speeds};
@@ -23,6 +24,8 @@ pub struct Rdma {
     pub gid: Option<u8>,
     /// What the network's lossless queue is marked by.
     pub traffic_class: u8,
+    /// Whether NICs read and write GPU memory.
+    pub gpu: GpuAccess,
 }
 
 impl Rdma {

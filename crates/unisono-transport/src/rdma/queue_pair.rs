@@ -43,7 +43,21 @@ pub(super) struct Write {
 }
 
 impl QueuePair {
+    /// One that a peer can write through, once it is connected.
     pub(super) fn new(nic: &Nic) -> io::Result<Self> {
+        let this = Self::create(nic, ACCESS_REMOTE_WRITE)?;
+        (0..RECEIVES).try_for_each(|_| this.expect_notice())?;
+        Ok(this)
+    }
+
+    /// One that is connected to itself, for reads of this host's memory.
+    pub(super) fn loopback(nic: &Nic) -> io::Result<Self> {
+        let this = Self::create(nic, ACCESS_REMOTE_READ)?;
+        this.connect(nic, &nic.address, this.number(), [0; 2])?;
+        Ok(this)
+    }
+
+    fn create(nic: &Nic, access: c_uint) -> io::Result<Self> {
         let (device, verbs) = (nic.device, nic.device.verbs);
         let mut this = Self {
             device,
@@ -77,9 +91,8 @@ impl QueuePair {
         }
         made(this.pair, "create a queue pair")?;
         let mut attributes = blank!(QpAttributes);
-        (attributes.port_num, attributes.qp_access_flags) = (nic.port, ACCESS_REMOTE_WRITE);
+        (attributes.port_num, attributes.qp_access_flags) = (nic.port, access);
         this.advance(QPS_INIT, attributes, QP_PKEY_INDEX | QP_PORT | QP_ACCESS_FLAGS)?;
-        (0..RECEIVES).try_for_each(|_| this.expect_notice())?;
         Ok(this)
     }
 
@@ -108,6 +121,7 @@ impl QueuePair {
         // A packet is tried 7 times, about a second apart: Soft-RoCE would take one more for no
         // limit. A receiver that is not ready is asked again every 0.64 ms, without end.
         (it.timeout, it.retry_cnt, it.min_rnr_timer, it.rnr_retry) = (18, 6, 12, 7);
+        (it.max_rd_atomic, it.max_dest_rd_atomic) = (1, 1);
         let to_receive = QP_AV | QP_PATH_MTU | QP_DEST_QPN | QP_RQ_PSN | QP_MIN_RNR_TIMER;
         self.advance(QPS_RTR, it, to_receive | QP_MAX_DEST_RD_ATOMIC)?;
         let to_send = QP_TIMEOUT | QP_RETRY_CNT | QP_RNR_RETRY | QP_SQ_PSN;
@@ -138,6 +152,15 @@ impl QueuePair {
         let post = self.device.provider().ops__post_send;
         // SAFETY: the caller's contract; otherwise the NIC checks the source against its key.
         done(unsafe { post(self.pair, &mut request, &mut ptr::null_mut()) }, "post a write")
+    }
+
+    pub(super) fn read(&self, from: u64, key: u32, mut to: Segment) -> io::Result<()> {
+        let mut request = blank!(SendRequest);
+        (request.opcode, request.sg_list, request.num_sge) = (WR_RDMA_READ, &mut to, 1);
+        (request.wr__rdma__remote_addr, request.wr__rdma__rkey) = (from, key);
+        let post = self.device.provider().ops__post_send;
+        // SAFETY: the NIC checks both sides against their keys.
+        done(unsafe { post(self.pair, &mut request, &mut ptr::null_mut()) }, "post a read")
     }
 
     #[inline]

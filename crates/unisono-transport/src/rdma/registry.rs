@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 
 use unisono_observe::log;
 
+use super::GpuTile;
 use super::device::{Device, Region};
 use crate::{Creator, Mapping, PerProcess, lock};
 
@@ -46,10 +47,13 @@ impl Drop for Lasting {
 }
 
 /// Bytes that a NIC can read where they are. The processor never touches them through this.
+#[derive(Clone)]
 pub(crate) struct Loan {
     pub(super) region: Arc<Region>,
     pub(super) address: usize,
     pub(super) len: usize,
+    /// What holds them, if they are in GPU memory.
+    pub(super) tile: Option<GpuTile>,
 }
 
 impl Loan {
@@ -73,7 +77,7 @@ impl Loan {
             entry.regions.push((device, region.ok().map(Arc::new)));
             entry.regions.len() - 1
         });
-        Some(Self { region: entry.regions[place].1.clone()?, address, len })
+        Some(Self { region: entry.regions[place].1.clone()?, address, len, tile: None })
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -73,8 +73,8 @@ structures! {
         ah_attr__grh__dgid: [u64; 2], _flow_label: u32, ah_attr__grh__sgid_index: u8,
         ah_attr__grh__hop_limit: u8, ah_attr__grh__traffic_class: u8, _padding: u8, ah_attr__dlid: u16,
         _path: [u8; 3], ah_attr__is_global: u8, ah_attr__port_num: u8, _alternative: [u64; 4],
-        _partition_and_reads: [u8; 8], min_rnr_timer: u8, port_num: u8, timeout: u8, retry_cnt: u8,
-        rnr_retry: u8, _after: [u32; 2],
+        _partition: [u8; 6], max_rd_atomic: u8, max_dest_rd_atomic: u8, min_rnr_timer: u8, port_num: u8,
+        timeout: u8, retry_cnt: u8, rnr_retry: u8, _after: [u32; 2],
     }
 }
 
@@ -98,19 +98,24 @@ macro_rules! constants {
 
 constants! {
     PORT_ACTIVE = 4, LINK_LAYER_ETHERNET = 2, FORK_DISABLED = 0, QPT_RC = 2,
-    ACCESS_LOCAL_WRITE = 1, ACCESS_REMOTE_WRITE = 2,
+    ACCESS_LOCAL_WRITE = 1, ACCESS_REMOTE_WRITE = 2, ACCESS_REMOTE_READ = 4,
     QPS_INIT = 1, QPS_RTR = 2, QPS_RTS = 3,
-    WR_RDMA_WRITE = 0, WR_RDMA_WRITE_WITH_IMM = 1, SEND_INLINE = 8,
+    WR_RDMA_WRITE = 0, WR_RDMA_WRITE_WITH_IMM = 1, WR_RDMA_READ = 4, SEND_INLINE = 8,
     QP_STATE = 1, QP_ACCESS_FLAGS = 1 << 3, QP_PKEY_INDEX = 1 << 4, QP_PORT = 1 << 5, QP_AV = 1 << 7,
     QP_PATH_MTU = 1 << 8, QP_TIMEOUT = 1 << 9, QP_RETRY_CNT = 1 << 10, QP_RNR_RETRY = 1 << 11,
     QP_RQ_PSN = 1 << 12, QP_MAX_QP_RD_ATOMIC = 1 << 13, QP_MIN_RNR_TIMER = 1 << 15,
     QP_SQ_PSN = 1 << 16, QP_MAX_DEST_RD_ATOMIC = 1 << 17, QP_DEST_QPN = 1 << 20,
 }
 
+/// Takes the domain, an offset, a length, the address that requests are to use, a file and the access.
+type RegisterDmaBuf = unsafe extern "C" fn(Opaque, u64, usize, u64, c_int, c_uint) -> *mut Mr;
+
 macro_rules! functions {
     ($($name:ident($($parameter:ty),*) $(-> $result:ty)?;)*) => {
         pub(super) struct Verbs {
             $(pub(super) $name: unsafe extern "C" fn($($parameter),*) $(-> $result)?,)*
+            /// It came with version 34 of the library.
+            pub(super) reg_dmabuf_mr: Option<RegisterDmaBuf>,
         }
 
         impl Verbs {
@@ -118,7 +123,12 @@ macro_rules! functions {
             /// It must be libibverbs.
             unsafe fn find(library: &'static Library) -> Result<Self, libloading::Error> {
                 // SAFETY: the signatures are the header's.
-                unsafe { Ok(Self { $($name: *library.get(concat!("ibv_", stringify!($name)).as_bytes())?),* }) }
+                unsafe {
+                    Ok(Self {
+                        $($name: *library.get(concat!("ibv_", stringify!($name)).as_bytes())?,)*
+                        reg_dmabuf_mr: library.get(b"ibv_reg_dmabuf_mr").ok().map(|it| *it),
+                    })
+                }
             }
         }
     };

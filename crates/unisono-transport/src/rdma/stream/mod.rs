@@ -4,13 +4,13 @@
 //! far. The receiver's notices say how far it has read, which frees that room. So data arrives while
 //! the receiver is busy elsewhere, and a write that has completed no longer needs its sender.
 
+mod tiles;
+
 use std::collections::VecDeque;
 use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::connection::{Connection, RING};
-use super::device::Region;
 use super::queue_pair::{RECEIVED, SENDS, Write};
 use super::registry::Loan;
 use super::verbs::{Completion, Segment, blank};
@@ -18,8 +18,11 @@ use crate::Watchlist;
 use crate::net::Socket;
 use crate::port::{Tether, transfer};
 
-/// The rest of a notice is the low bits of a position.
+/// A notice is the low bits of a position, with at most one of the two flags.
+const POSITION: u32 = (1 << 30) - 1;
 const HAS_READ: u32 = 1 << 31;
+/// What it announces is one tile, in GPU memory.
+const IS_ON_GPU: u32 = 1 << 30;
 /// The NIC sends one piece while the next is copied.
 const PIECE: usize = 64 << 10;
 /// Below this, a copy costs less than the extra round trip of a loan.
@@ -43,6 +46,8 @@ pub(crate) struct Stream {
     freed: u64,
     arrived: u64,
     read: u64,
+    /// The last so many of those are a tile that a kernel may still be reading.
+    held: u64,
     /// What the peer has been told was read.
     acknowledged: u64,
     failure: Option<String>,
@@ -52,7 +57,7 @@ pub(crate) struct Stream {
 struct Request {
     placed: u64,
     delivered: u64,
-    _loan: Option<Arc<Region>>,
+    _loan: Option<Loan>,
 }
 
 impl Stream {
@@ -68,6 +73,7 @@ impl Stream {
             freed: 0,
             arrived: 0,
             read: 0,
+            held: 0,
             acknowledged: 0,
             failure: None,
         }
@@ -98,9 +104,12 @@ impl Stream {
     }
 
     pub(crate) fn write_loan(&mut self, loan: &mut Loan) -> io::Result<bool> {
+        if let (Some(_), Some(twin)) = (&loan.tile, self.connection.theirs.on_gpu) {
+            return self.write_tile(loan, twin);
+        }
         while let (len @ 1.., None) = (loan.len.min(self.room()), &self.failure) {
             let (addr, lkey) = (loan.address as u64, loan.region.keys().lkey);
-            self.post_data(Segment { addr, length: len as u32, lkey }, Some(loan.region.clone()));
+            self.post_data(Segment { addr, length: len as u32, lkey }, Some(loan.clone()));
             (loan.address, loan.len) = (loan.address + len, loan.len - len);
         }
         self.check().map(|()| loan.len == 0)
@@ -108,7 +117,13 @@ impl Stream {
 
     pub(crate) fn read(&mut self, mut parts: [&mut [u8]; 2]) -> io::Result<usize> {
         self.take_completions();
-        let (ring, unread) = (&self.connection.inbound, (self.arrived - self.read) as usize);
+        self.held = 0;
+        let unread = match self.next_tile() {
+            None => (self.arrived - self.read) as usize,
+            Some((0, len)) if !self.read_back(len)? => return Ok(0),
+            Some((0, len)) | Some((len, _)) => len,
+        };
+        let ring = &self.connection.inbound;
         let first = ring.span(self.read, unread);
         // SAFETY: the peer has finished those bytes, and leaves them alone until it is told.
         let mut ready = unsafe { [&*first, &*ring.span(0, unread - first.len())] };
@@ -138,45 +153,60 @@ impl Stream {
     pub(crate) fn watch(&self, list: &mut Watchlist) {
         self.connection.queue.watch(list);
         self.tether.watch(list);
+        self.watch_tiles(list);
     }
 
     /// For one request, which cannot go past the ring's end.
     fn room(&self) -> usize {
+        self.free().min(RING - (self.written % RING as u64) as usize)
+    }
+
+    fn free(&self) -> usize {
         let used = (self.written - self.freed.min(self.placed)) as usize;
-        let to_end = RING - (self.written % RING as u64) as usize;
-        if self.requests.len() < SENDS - RESERVE { to_end.min(RING - used) } else { 0 }
+        if self.requests.len() < SENDS - RESERVE { RING - used } else { 0 }
     }
 
     /// A call that fails gives its buffers back while the NIC may still be reading them. So lent
     /// data is announced only once a later look, made by a live call, has seen it placed.
-    fn post_data(&mut self, from: Segment, loan: Option<Arc<Region>>) {
+    fn post_data(&mut self, from: Segment, loan: Option<Loan>) {
         let (start, is_copy) = (self.written, loan.is_none());
         self.written += u64::from(from.length);
         let announces = is_copy && self.announced == start;
         if announces {
             self.announced = self.written;
         }
-        self.post(from, start, announces.then_some(self.written as u32 & !HAS_READ), loan);
+        let notice = announces.then_some(self.written as u32 & POSITION);
+        self.post(from, self.in_ring(start), notice, loan);
     }
 
     fn give_notice(&mut self) {
-        let nothing = Segment { addr: 0, length: 0, lkey: 0 };
-        if self.read - self.acknowledged >= RING as u64 / 4 && self.requests.len() < SENDS {
-            self.acknowledged = self.read;
-            self.post(nothing, 0, Some(self.read as u32 | HAS_READ), None);
+        let (nothing, finished) = (Segment { addr: 0, length: 0, lkey: 0 }, self.read - self.held);
+        if finished - self.acknowledged >= RING as u64 / 4 && self.requests.len() < SENDS {
+            self.acknowledged = finished;
+            self.post(nothing, self.in_ring(0), Some(finished as u32 & POSITION | HAS_READ), None);
         }
         if self.placed > self.announced && self.requests.len() < SENDS {
             self.announced = self.placed;
-            self.post(nothing, 0, Some(self.placed as u32 & !HAS_READ), None);
+            self.post(nothing, self.in_ring(0), Some(self.placed as u32 & POSITION), None);
         }
     }
 
-    fn post(&mut self, from: Segment, at: u64, notice: Option<u32>, loan: Option<Arc<Region>>) {
-        let Connection { queue, theirs, .. } = &self.connection;
-        let (to, may_inline) = (theirs.ring + at % RING as u64, loan.is_none());
+    /// The address and key of a position in the peer's ring.
+    fn in_ring(&self, position: u64) -> (u64, u32) {
+        let theirs = &self.connection.theirs;
+        (theirs.ring + position % RING as u64, theirs.key)
+    }
+
+    fn post(
+        &mut self,
+        from: Segment,
+        (to, key): (u64, u32),
+        notice: Option<u32>,
+        loan: Option<Loan>,
+    ) {
+        let (queue, may_inline) = (&self.connection.queue, loan.is_none());
         // SAFETY: what is not lent is in our ring.
-        let posted =
-            unsafe { queue.write(Write { from, to, key: theirs.key, notice, may_inline }) };
+        let posted = unsafe { queue.write(Write { from, to, key, notice, may_inline }) };
         self.requests.push_back(Request {
             placed: self.written,
             delivered: self.announced,
@@ -199,8 +229,14 @@ impl Stream {
                         0 => (&mut self.arrived, self.read + RING as u64),
                         _ => (&mut self.freed, self.written),
                     };
-                    let step = notice.wrapping_sub(*position as u32) & !HAS_READ;
-                    *position = most.min(*position + u64::from(step));
+                    let (before, step) =
+                        (*position, notice.wrapping_sub(*position as u32) & POSITION);
+                    *position = most.min(before + u64::from(step));
+                    if let (Some(twin), IS_ON_GPU) =
+                        (&mut self.connection.on_gpu, notice & !POSITION)
+                    {
+                        twin.tiles.push_back(before..*position);
+                    }
                     queue.expect_notice()?;
                 } else if let Some(request) = self.requests.pop_front() {
                     (self.placed, self.delivered) = (request.placed, request.delivered);
