@@ -21,6 +21,10 @@
 #define INTERFACE "eth"
 #endif
 
+#ifndef NAME
+#define NAME "sample"
+#endif
+
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 #define REQUIRE(condition) \
     if (!(condition)) return INVALID_ARGUMENT
@@ -226,7 +230,7 @@ static int close_listener(void *object) {
 FROM_11(static int finalize(void *context) { return SUCCESS; })
 
 struct plugin PLUGIN = {
-    .name = "sample",
+    .name = NAME,
     .init = init,
     .devices = count_devices,
     .describe = describe,

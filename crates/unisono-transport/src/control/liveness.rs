@@ -21,6 +21,7 @@ impl Endpoint {
         timeout: Duration,
     ) -> Result<()> {
         self.0.contacts.get_or_init(|| contacts);
+        self.warn_of_other_plugins();
         let neighbours: Vec<_> = self.remote_neighbours().collect();
         let mut state = self.state();
         self.watch_next_seat(&mut state);

@@ -56,6 +56,22 @@ impl Endpoint {
         self.0.contacts.get().map(between).unwrap_or_default()
     }
 
+    /// A rank with none may be meant to use TCP, but one with another is a mistake.
+    pub(super) fn warn_of_other_plugins(&self) {
+        let (rank, contacts) = (self.rank(), self.0.contacts.get().expect("they have been set"));
+        let plugin = |rank: Rank| Some((rank, &contacts.get(rank)?.nics.plugin.as_ref()?.name));
+        if let Some((_, own)) = plugin(rank)
+            && let Some((peer, theirs)) =
+                (0..contacts.len()).filter_map(plugin).find(|it| it.1 != own)
+        {
+            log!(
+                Net,
+                Warn,
+                "rank {rank} has the network plugin {own}, but rank {peer} has {theirs}; they use neither"
+            );
+        }
+    }
+
     /// GPU memory for this rank's ports, if the settings ask for that and its NICs can reach it. It
     /// must be opened before any rank makes a call.
     pub fn open_gpu_pool(

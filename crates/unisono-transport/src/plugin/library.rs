@@ -75,9 +75,10 @@ impl Plugin {
             let mut abi = Abi { table, version, file, context: std::ptr::null_mut() };
             abi.init()?;
             let mut devices = Vec::new();
-            for number in 0..abi.devices()?.min(Nics::MOST as c_int) {
+            for number in 0..abi.devices()? {
                 devices.extend(abi.describe(number)?.map(|(name, speed)| (number, name, speed)));
             }
+            devices.truncate(Nics::MOST);
             let (name, file) = (text(table.name), &abi.file);
             if devices.is_empty() {
                 return Err(io::Error::other(format!("{file} has no device for host memory")));
@@ -85,6 +86,10 @@ impl Plugin {
             log!(Net, Info, "loaded the plugin {name} of version {version}, with {devices:?}");
             Ok(Self { abi, devices, name })
         }
+    }
+
+    pub(crate) fn device_name(&self, place: usize) -> &str {
+        &self.devices[place].1
     }
 
     pub(crate) fn links(&self, speeds: &Speeds) -> Vec<(String, u64)> {

@@ -78,7 +78,12 @@ impl Fabrics {
         for (index, pair) in (0..).zip(&routes.fabric).filter(|&(index, _)| is_tried(index)) {
             if let Some(plugin) = self.plugin.as_ref().filter(|_| routes.is_plugin) {
                 let connection = plugin::connect(plugin, pair.own, &wire, directions, patience);
-                let connection = connection.await?;
+                let connection = connection.await.inspect_err(|cause| {
+                    // Nothing else would tell of a lane that a port can do without.
+                    if route != Route::Best && cause.kind() == io::ErrorKind::Other {
+                        log!(Net, Warn, "cannot use {}: {cause}", plugin.device_name(pair.own));
+                    }
+                })?;
                 let stream = plugin::Stream::new(connection, wire.into_socket())?;
                 return Ok(Conduit::Plugin(Box::new(stream), index));
             }

@@ -6,6 +6,8 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::ptr::NonNull;
 use std::sync::OnceLock;
 
+use unisono_observe::log;
+
 use super::verbs::{Context, Mr, Opaque, PortAttributes, Verbs, blank};
 use crate::{Creator, PerProcess};
 
@@ -26,14 +28,21 @@ impl Device {
     /// Those that can be opened, by name.
     pub(super) fn all() -> Result<&'static [Self], &'static str> {
         static ALL: PerProcess<OnceLock<Result<Vec<Device>, String>>> = PerProcess::new();
-        ALL.get().get_or_init(Self::open_all).as_deref().map_err(String::as_str)
+        let open = || {
+            // This spares most hosts the library, and its warnings.
+            let mut files = std::fs::read_dir("/dev/infiniband").into_iter().flatten().flatten();
+            if !files.any(|file| file.file_name().to_string_lossy().starts_with("uverbs")) {
+                return Err("there is no device in /dev/infiniband".into());
+            }
+            Self::open_all().inspect_err(|why| {
+                log!(Net, Warn, "cannot use this host's RDMA (UNISONO_RDMA=off hides this): {why}")
+            })
+        };
+        ALL.get().get_or_init(open).as_deref().map_err(String::as_str)
     }
 
+    /// There is at least one.
     fn open_all() -> Result<Vec<Self>, String> {
-        // This spares most hosts the library, and its warnings.
-        if !std::path::Path::new("/dev/infiniband").exists() {
-            return Err("there is no /dev/infiniband".into());
-        }
         let verbs: &Verbs = Box::leak(Box::new(Verbs::load().map_err(|cause| cause.to_string())?));
         let mut count = 0;
         // SAFETY: the list has `count` entries, and a device that is open outlives it.
@@ -42,15 +51,18 @@ impl Device {
             let list = list.map_err(|cause| cause.to_string())?.as_ptr();
             let open = |&device: &Opaque| {
                 let name = CStr::from_ptr((verbs.get_device_name)(device)).to_string_lossy().into();
-                let context = NonNull::new((verbs.open_device)(device))?.as_ptr();
-                let domain = NonNull::new((verbs.alloc_pd)(context))?.as_ptr();
-                Some(Self { name, verbs, context, domain })
+                let action = format!("open {name}");
+                let context = made((verbs.open_device)(device), &action)?.as_ptr();
+                let domain = made((verbs.alloc_pd)(context), &action)?.as_ptr();
+                io::Result::Ok(Self { name, verbs, context, domain })
             };
-            let listed = std::slice::from_raw_parts(list, count as usize);
-            let mut all: Vec<_> = listed.iter().filter_map(open).collect();
+            let mut why = "libibverbs has no provider for its devices".into();
+            let listed = std::slice::from_raw_parts(list, count as usize).iter().map(open);
+            let mut all: Vec<_> =
+                listed.filter_map(|it| it.map_err(|cause| why = cause.to_string()).ok()).collect();
             (verbs.free_device_list)(list);
             all.sort_by(|a, b| a.name.cmp(&b.name));
-            Ok(all)
+            if all.is_empty() { Err(why) } else { Ok(all) }
         }
     }
 

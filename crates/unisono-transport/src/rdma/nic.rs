@@ -13,6 +13,8 @@ use super::verbs::{LINK_LAYER_ETHERNET, PORT_ACTIVE, PortAttributes};
 use crate::net::{Interfaces, Speeds};
 use crate::port::Nics;
 
+const NO_ADDRESS: &str = "has no address";
+
 /// What a user can choose about RDMA.
 #[derive(Clone, Debug, Default)]
 pub struct Rdma {
@@ -80,7 +82,7 @@ impl fmt::Display for Address {
 }
 
 /// The ports that the settings allow, the fastest first. Having none is an error only if they are
-/// demanded.
+/// demanded, or if the chosen address is what they lack.
 pub(crate) fn nics(settings: &Rdma, speeds: &Speeds) -> Result<Vec<Nic>> {
     if settings.is_off {
         return Ok(Vec::new());
@@ -97,14 +99,13 @@ pub(crate) fn nics(settings: &Rdma, speeds: &Speeds) -> Result<Vec<Nic>> {
     }
     nics.sort_by_key(|nic| std::cmp::Reverse(nic.address.megabits));
     nics.truncate(Nics::MOST);
-    let why = match devices {
-        Ok([]) => "no device can be opened".into(),
-        Ok(_) => passed_over.join(", "),
-        Err(why) => why.into(),
+    let why = devices.map_or_else(String::from, |_| passed_over.join(", "));
+    let unmet = match settings.gid.filter(|_| why.contains(NO_ADDRESS)) {
+        Some(index) => Some(format!("UNISONO_RDMA_GID={index}")),
+        None => settings.is_demanded().then(|| format!("UNISONO_RDMA={}", settings.devices)),
     };
-    if nics.is_empty() && settings.is_demanded() {
-        let devices = &settings.devices;
-        return Err(Error::unsupported(format!("no RDMA port fits UNISONO_RDMA={devices}: {why}")));
+    if let Some(setting) = unmet.filter(|_| nics.is_empty()) {
+        return Err(Error::unsupported(format!("no RDMA port fits {setting}: {why}")));
     }
     if !why.is_empty() {
         log!(Net, Debug, "RDMA: {why}");
@@ -134,18 +135,16 @@ impl Nic {
         let is_ethernet = u32::from(attributes.link_layer) == LINK_LAYER_ETHERNET;
         let entry = |index| Some((index, Ipv6Addr::from_bits(device.gid(port, index)?)));
         let found = match settings.gid {
-            Some(index) => entry(index).ok_or("has no address at UNISONO_RDMA_GID"),
-            None if !is_ethernet => entry(0).ok_or("has no address"),
+            Some(index) => entry(index),
+            None if !is_ethernet => entry(0),
             None => {
                 let kind =
                     |index| device.attribute(&format!("ports/{port}/gid_attrs/types/{index}"));
                 let table = (0..=u8::MAX).take(attributes.gid_tbl_len as usize).filter_map(entry);
-                table
-                    .min_by_key(|&(index, gid)| demerits(gid, &kind(index)))
-                    .ok_or("has no address")
+                table.min_by_key(|&(index, gid)| demerits(gid, &kind(index)))
             }
         };
-        let (gid_index, gid) = found?;
+        let (gid_index, gid) = found.ok_or(NO_ADDRESS)?;
         // It reads like `100 Gb/sec (4X EDR)`.
         let rate = device.attribute(&format!("ports/{port}/rate"));
         let gigabits = rate.split(' ').next().and_then(|it| it.parse::<f64>().ok()).unwrap_or(0.);

@@ -6,7 +6,7 @@ use std::{fs, process};
 
 use unisono::ErrorKind::PeerLost;
 
-use crate::lab::{Job, Lab, Process};
+use crate::lab::{Job, Lab, Process, eventually};
 use crate::rank::{Call, Order};
 
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../plugins/net-sample");
@@ -103,14 +103,19 @@ fn a_killed_peer_is_named() {
 fn a_library_that_will_not_do_is_named_on_every_rank() {
     let Some(lab) = lab(2) else { return };
     let good = Library::sample(12);
-    let bad = [Library::sample(5), Library::sample(13), Library::faulty("init", 3)];
-    let [old, new, failing] = bad.each_ref().map(Library::path);
+    let faults = [("init", 3), ("describe", 2), ("devices", 0)];
+    let faulty = faults.map(|(function, code)| Library::faulty(function, code));
+    let [failing, nondescript, empty] = faulty.each_ref().map(Library::path);
+    let others = [5, 13].map(Library::sample);
+    let [old, new] = others.each_ref().map(Library::path);
     for (choice, problem) in [
         ("absent", "libnccl-net-absent.so"),
         ("libm.so.6", "is no network plugin"),
         (&old, "version 5, and only 6 to 12"),
         (&new, "version 13"),
         (&failing, "returned 3 (ncclInternalError)"),
+        (&nondescript, "`getProperties` of the network plugin"),
+        (&empty, "has no device for host memory"),
     ] {
         let job = spawn(&lab, &[&good.path(), choice]);
         let errors = job.all().join(&job.all().new_id());
@@ -123,7 +128,10 @@ fn an_error_code_is_named_on_every_rank() {
     let Some(lab) = lab(3) else { return };
     let good = Library::sample(12);
     for (field, function) in [
+        ("listen", "`listen`"),
         ("connect", "`connect`"),
+        ("accept", "`accept`"),
+        ("receive", "`irecv`"),
         ("register_memory", "`regMr`"),
         ("send", "`isend`"),
         ("test", "`test`"),
@@ -134,4 +142,36 @@ fn an_error_code_is_named_on_every_rank() {
         let errors = job.all().run(Order::Repeat(Call::all_reduce(1000)));
         errors.saying(&[function, &bad.path(), "returned 77"]).blaming(&[0, 1]);
     }
+}
+
+#[test]
+fn one_that_never_connects_is_named_on_every_rank() {
+    let Some(lab) = lab(2) else { return };
+    let plugin = Library::faulty("accept", 0);
+    let job = lab.start(&[0, 1], &[("NET_PLUGIN", &plugin.path()), ("LIVENESS_TIMEOUT", "2s")]);
+    let errors = job.all().run(Order::Call(Call::all_reduce(1)));
+    errors.saying(&[&plugin.path(), "makes no connection"]);
+}
+
+#[test]
+fn a_further_device_that_fails_is_left_out_with_a_warning() {
+    let Some(lab) = lab(2) else { return };
+    lab.add_network("fab1", 111);
+    let plugin = Library::build(FAULTY, &["CODE=77"]);
+    let job = lab.start(&[0, 1], &[("NET_PLUGIN", &plugin.path())]);
+    job.all().expect_working();
+    eventually("it warns", || job[0].stderr().contains("cannot use fab1: `listen` of"));
+    job.all().expect_working();
+}
+
+#[test]
+fn ranks_warn_if_their_plugins_differ() {
+    let Some(lab) = lab(2) else { return };
+    let other = Library::build(&format!("{SAMPLE}/plugin.c"), &["NAME=\"other\""]);
+    let sample = Library::sample(12);
+    let job = spawn(&lab, &[&sample.path(), &other.path()]);
+    job.all().connect();
+    job.all().expect_working();
+    let log = job[0].stderr();
+    assert!(log.contains("has the network plugin sample, but rank 1 has other"), "{log}");
 }

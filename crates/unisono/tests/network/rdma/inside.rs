@@ -178,11 +178,25 @@ fn ports_that_do_not_reach_each_other_leave_it_to_tcp_unless_they_were_named() {
 #[ignore = "for the virtual machine"]
 fn settings_that_fit_no_port_are_named_on_every_rank() {
     machine();
-    let no_address = [("RDMA", "right0"), ("RDMA_GID", "200")];
-    for (settings, problem) in
-        [(&[("RDMA", "mlx5")][..], "right0:1 is not chosen"), (&no_address, "UNISONO_RDMA_GID")]
-    {
+    let no_address = [("RDMA", "auto"), ("RDMA_GID", "200")];
+    for (settings, problem) in [
+        (&[("RDMA", "mlx5")][..], ["UNISONO_RDMA=mlx5", "right0:1 is not chosen"]),
+        (&no_address, ["UNISONO_RDMA_GID=200", "right0:1 has no address"]),
+    ] {
         let job = spawn(&[0, 1], &[LEFT, settings]);
-        job.all().join(&job.all().new_id()).saying(&["UNISONO_RDMA=", problem]);
+        job.all().join(&job.all().new_id()).saying(&problem);
     }
+}
+
+#[test]
+#[ignore = "for the virtual machine"]
+fn devices_that_cannot_be_used_leave_it_to_tcp_with_a_warning() {
+    let machine = machine();
+    machine.shell("mv /etc/libibverbs.d /etc/hidden; mkdir /etc/libibverbs.d");
+    let job = spawn(&[0, 1], &[&[("RDMA", "auto")], &[("RDMA", "off")]]);
+    let joined = job.all().join(&job.all().new_id());
+    machine.shell("rmdir /etc/libibverbs.d; mv /etc/hidden /etc/libibverbs.d");
+    joined.expect_ok();
+    let warnings = job.iter().map(|it| it.stderr().matches("has no provider").count());
+    assert_eq!(warnings.collect::<Vec<_>>(), [1, 0], "{}", job[0].stderr());
 }
