@@ -5,11 +5,13 @@
 
 mod codec;
 mod frame;
+pub mod gpu;
 mod parameters;
 mod registry;
 mod values;
 
 mod ans;
+mod grouped;
 mod sdp4bit;
 mod taco;
 mod zfp;
