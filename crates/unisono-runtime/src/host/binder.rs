@@ -1,6 +1,7 @@
 //! Makes a [`Binding`] of a Program.
 
 mod coded;
+mod tiles;
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -39,6 +40,8 @@ pub(super) struct Shape<'a> {
     pub(super) streaming: bool,
     /// Only moves can reach the caller's buffers.
     pub(super) is_on_gpu: bool,
+    /// The NICs can reach that GPU's memory.
+    pub(super) has_tiles: bool,
     pub(super) harness: &'a Harness,
     pub(super) formats: &'a Formats,
     /// Goes into every fingerprint.
@@ -218,9 +221,13 @@ impl Binder<'_> {
                 let Site::Inbound(index) = source.site else {
                     unreachable!("a source is never outbound")
                 };
-                let target = targets.pop_if(|it| is_copy && self.is_at_hand(it.at));
-                let operand = target.unwrap_or_else(|| self.land(source, &mut landed));
                 let message = &self.program.inbound[index];
+                let operand = if self.arrives_as_tile(message.peer, movement) {
+                    self.land_tile(source, &mut landed)
+                } else {
+                    let target = targets.pop_if(|it| is_copy && self.is_at_hand(it.at));
+                    target.unwrap_or_else(|| self.land(source, &mut landed))
+                };
                 let action = if self.is_remote(message.peer) {
                     Action::ReceiveOnPort
                 } else {
@@ -232,24 +239,35 @@ impl Binder<'_> {
             sources.push(operand);
         }
         // A copy's packets need nothing from it, so they leave first.
-        let sends_first = is_copy && self.is_at_hand(sources[0].at);
+        let sends_first = is_copy
+            && self.is_at_hand(sources[0].at)
+            && !movement.targets.iter().any(|it| self.leaves_as_tile(it));
         let mut sends = Vec::new();
         for target in &movement.targets {
             let Site::Outbound(index) = target.site else { continue };
-            let holds_it = |it: &&Operand| {
-                it.wide == target.wide && it.written != Written::Streamed && self.is_at_hand(it.at)
+            let is_tile = self.leaves_as_tile(target);
+            let holds_it = |it: &&Operand| match is_tile {
+                _ if it.wide != target.wide => false,
+                true => it.at.base == base::TILES,
+                false => it.written != Written::Streamed && self.is_at_hand(it.at),
             };
             let at = match targets.iter().find(holds_it) {
                 _ if sends_first => sources[0].at,
                 Some(result) => result.at,
                 None => {
-                    targets.push(self.land(target, &mut landed));
+                    targets.push(if is_tile {
+                        self.land_tile(target, &mut landed)
+                    } else {
+                        self.land(target, &mut landed)
+                    });
                     targets[targets.len() - 1].at
                 }
             };
             sends.push((&self.program.outbound[index], at));
         }
         let position = self.ops.len() + if sends_first { sends.len() } else { 0 };
+        let tile_sends = sends.iter().filter(|(_, at)| at.base == base::TILES);
+        let tile_ports = tile_sends.map(|&(message, at)| (at, self.link(message.peer))).collect();
         for (message, at) in sends {
             let action =
                 if self.is_remote(message.peer) { Action::SendOnPort } else { Action::SendPackets };
@@ -265,6 +283,7 @@ impl Binder<'_> {
                 completes: movement.completes,
                 is_copy,
                 is_gauge,
+                tile_ports,
             });
             let len = self.shape.geometry.span(movement.extent).len;
             self.ops.insert(position, Op { len, lag: self.lag(stage), action });
@@ -307,10 +326,9 @@ impl Binder<'_> {
     }
 
     /// Whether a message can be copied straight from or to there. What is borrowed may be in another
-    /// process, and may be taken back.
+    /// process, and may be taken back. A tile may be on the GPU.
     fn is_at_hand(&self, at: At) -> bool {
-        at.base < base::FIRST_BORROWED
-            && !(self.shape.is_on_gpu && base::BUFFERS.contains(&at.base))
+        at.base <= base::LANDING && !(self.shape.is_on_gpu && base::BUFFERS.contains(&at.base))
     }
 
     /// The next free part of the landing, of which `used` bytes are taken by the same move.

@@ -13,7 +13,9 @@ pub(super) mod base {
     pub(in crate::host) const AREA: usize = 2;
     /// Private room for packets on their way into or out of a fold.
     pub(in crate::host) const LANDING: usize = 3;
-    pub(in crate::host) const FIRST_BORROWED: usize = 4;
+    /// The same room, for messages between hosts that may stay in GPU memory instead.
+    pub(in crate::host) const TILES: usize = 4;
+    pub(in crate::host) const FIRST_BORROWED: usize = 5;
 }
 
 pub(super) const CACHE_LINE: usize = 64;
@@ -63,6 +65,8 @@ pub(super) struct BoundMove {
     pub(super) is_copy: bool,
     /// It is the first of its round to write for peers, and so the one to time.
     pub(super) is_gauge: bool,
+    /// Each port that then sends a target in [`base::TILES`].
+    pub(super) tile_ports: Vec<(At, usize)>,
 }
 
 #[derive(Debug)]

@@ -145,6 +145,9 @@ impl<'a> Draft<'a> {
         let shape = Shape {
             hosts: &hosts,
             depth,
+            has_tiles: is_on_gpu
+                && !call.treatment.is_coded()
+                && membership.endpoint.has_gpu_pool(),
             is_on_gpu,
             geometry: call.geometry(program.outline.pieces),
             widths: [call.data_type.size(), call.data_type.accumulator().size()],

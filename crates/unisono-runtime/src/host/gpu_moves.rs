@@ -1,6 +1,9 @@
 //! Has a GPU's resident kernel perform the moves of a Program whose buffers are on that GPU.
 
+use std::sync::Arc;
+
 use unisono_device::kernel::{MoveJob, MoveOperand, MoveQueue};
+use unisono_transport::GpuPool;
 
 use super::binding::{BoundMove, Operand, base};
 use super::cursor::Task;
@@ -23,13 +26,15 @@ pub(crate) struct GpuMoves {
     pub(crate) queue: MoveQueue,
     /// The staging memory of all ranks of the host.
     outboxes: Pinned,
+    /// Where the NICs can reach.
+    pool: Option<Arc<GpuPool>>,
     operands: Vec<MoveOperand>,
     addresses: Vec<u64>,
 }
 
 impl GpuMoves {
-    pub(crate) fn new(queue: MoveQueue, outboxes: Pinned) -> Self {
-        Self { queue, outboxes, operands: Vec::new(), addresses: Vec::new() }
+    pub(crate) fn new(queue: MoveQueue, outboxes: Pinned, pool: Option<Arc<GpuPool>>) -> Self {
+        Self { queue, outboxes, pool, operands: Vec::new(), addresses: Vec::new() }
     }
 }
 
@@ -45,13 +50,19 @@ impl Task<'_> {
     /// # Safety
     /// Each operand must hold `len` elements until the move is complete.
     pub(super) unsafe fn post_to_gpu(&mut self, movement: &BoundMove, len: usize) -> bool {
-        let (gpu, track) =
-            (self.workspace.gpu.as_mut().expect("the engine has a GPU"), &*self.track);
+        let gpu = self.workspace.gpu.as_mut().expect("the engine has a GPU");
+        if let Some(pool) = gpu.pool.as_ref().filter(|_| len > 0) {
+            self.track.claim_tiles(pool, movement);
+        }
+        let track = &*self.track;
         let resolve = |&Operand { at, wide, scaled, .. }: &Operand| {
             let address = track.address(at).addr();
             let address = match (at.base, track.pinned_landing) {
                 (base, _) if base::BUFFERS.contains(&base) => address as u64,
                 (base::LANDING, Some(landing)) => landing.translate(address),
+                (base::TILES, Some(landing)) => {
+                    track.tiles.address(at).unwrap_or(landing.translate(address))
+                }
                 _ => gpu.outboxes.translate(address),
             };
             MoveOperand { address, wide, scaled }
@@ -85,6 +96,10 @@ impl Task<'_> {
             }
         };
         // SAFETY: the caller's contract.
-        unsafe { gpu.queue.post(&job) }
+        let is_posted = unsafe { gpu.queue.post(&job) };
+        if is_posted {
+            self.track.tiles.forget_sources();
+        }
+        is_posted
     }
 }

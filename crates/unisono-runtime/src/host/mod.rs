@@ -19,6 +19,7 @@ mod relay;
 mod shortcuts;
 mod sprint;
 mod staging;
+mod tiles;
 mod tiling;
 mod track;
 

@@ -18,6 +18,7 @@ pub(super) fn begin(
     binding: &Binding,
     call: Fingerprint,
 ) -> Result<()> {
+    track.bases[base::TILES] = track.bases[base::LANDING];
     for port in &binding.ports {
         let peer = track.open_port(membership, port.index).peer();
         // The network would take the data, and no wait of this call would show that nobody did.
@@ -36,6 +37,9 @@ impl Task<'_> {
     #[inline(never)]
     pub(super) unsafe fn send_on_port(&mut self, to: &Envelope, len: usize) {
         let (call, bytes) = (Fingerprint { count: to.count, ..self.cursor.call }, len * to.width);
+        if let Some(tile) = self.track.take_tile(to) {
+            return self.track.port_mut(to.link).send_tile(call, &tile, bytes);
+        }
         let payload = if bytes == 0 {
             &[]
         } else {
@@ -67,8 +71,12 @@ impl Task<'_> {
             // SAFETY: the caller's contract. Only an empty buffer may be null.
             unsafe { std::slice::from_raw_parts_mut(self.track.address(from.at), bytes) }
         };
-        let (membership, port) = (self.membership, self.track.port_mut(from.link));
-        port.receive(call, payload).map_err(|theirs| {
+        let outcome = match from.at.base {
+            base::TILES => self.track.receive_tile(from, call, payload),
+            _ => self.track.port_mut(from.link).receive(call, payload),
+        };
+        outcome.map_err(|theirs| {
+            let (membership, port) = (self.membership, self.track.port(from.link));
             // One of an earlier call, which this rank took to be over.
             let earlier = membership.station().log(port.plane()).find(theirs.sequence());
             let own =

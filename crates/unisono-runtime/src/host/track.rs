@@ -8,6 +8,7 @@ use super::binding::{At, Binding, Envelope, base};
 use super::gpu_moves::Pinned;
 use super::mover::Lines;
 use super::staging::StagingStyle;
+use super::tiles::Tiles;
 use crate::Route;
 use crate::membership::Membership;
 
@@ -93,6 +94,7 @@ pub(super) struct Track {
     route: Route,
     /// Takes the place of `landing` for a GPU.
     pub(super) pinned_landing: Option<Pinned>,
+    pub(super) tiles: Tiles,
     /// It has its name on the timeline.
     pub(super) is_named: bool,
     /// The current round's address for each of [`base`], and whose it is.
@@ -133,6 +135,7 @@ impl Track {
             ports: Vec::new(),
             route,
             pinned_landing: None,
+            tiles: Tiles::default(),
             is_named: false,
             bases: Vec::new(),
             style: StagingStyle::default(),

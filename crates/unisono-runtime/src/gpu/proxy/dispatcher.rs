@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use unisono_device::kernel::{Kernels, MAX_MOVE_BLOCKS, MAX_MOVE_OPERANDS, MoveQueue};
-use unisono_device::{Device, PinnedMemory};
-use unisono_transport::{Plane, Station};
+use unisono_device::{Device, Memory, PinnedMemory};
+use unisono_transport::{GpuMemory, Plane, Station};
 use unisono_types::{Error, Result};
 
 use super::{Order, Proxy};
@@ -39,8 +39,12 @@ impl Dispatcher {
         let outboxes = pin(device, outboxes)?;
         let (launcher, queue) =
             MoveQueue::new(device, &device.stream()?, &kernels, board.address())?;
-        let moves =
-            GpuMoves::new(queue, Pinned { host: host.addr().get(), device: outboxes.address() });
+        let pool = membership.endpoint.open_gpu_pool(|bytes| allocate_for_nics(device, bytes))?;
+        let moves = GpuMoves::new(
+            queue,
+            Pinned { host: host.addr().get(), device: outboxes.address() },
+            pool,
+        );
         let proxy = Proxy {
             launcher,
             // SAFETY: a membership has one GPU executor, and that has one proxy.
@@ -106,4 +110,11 @@ impl Dispatcher {
         }
         Ok(self.landings[&job.lane()].clone())
     }
+}
+
+fn allocate_for_nics(device: &Device, bytes: usize) -> Result<GpuMemory> {
+    let memory = Memory::allocate(device, bytes + GpuMemory::PAGE)?;
+    let address = memory.address().next_multiple_of(GpuMemory::PAGE as u64);
+    let dma_buf = memory.export_dma_buf(address, bytes);
+    Ok(GpuMemory { address, dma_buf, owner: Box::new(memory) })
 }
