@@ -1,6 +1,7 @@
 //! Ports over real verbs. One test starts a virtual machine with Soft-RoCE, and runs this binary
 //! there for the others.
 
+mod gpu;
 mod inside;
 
 use std::env;
@@ -12,8 +13,13 @@ use crate::lab::skip;
 fn the_tests_pass_in_a_machine_with_soft_roce() {
     const LACKS_SOMETHING: i32 = 77;
     let mut vm = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/network/rdma/vm"));
-    vm.arg(env::current_exe().unwrap()).args([
+    let files = tempfile::tempdir().unwrap();
+    if let Err(problem) = gpu::build_stand_in(files.path()) {
+        return skip(problem);
+    }
+    vm.env("LAB_FILES", files.path()).arg(env::current_exe().unwrap()).args([
         "rdma::inside",
+        "rdma::gpu::inside",
         "--ignored",
         "--test-threads=1",
         "--color=never",
