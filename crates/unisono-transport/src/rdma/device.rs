@@ -2,8 +2,11 @@
 
 use std::ffi::{CStr, c_int, c_uint};
 use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::ptr::NonNull;
 use std::sync::OnceLock;
+
+use unisono_observe::log;
 
 use super::verbs::{Context, Mr, Opaque, PortAttributes, Verbs, blank};
 use crate::{Creator, PerProcess};
@@ -25,14 +28,21 @@ impl Device {
     /// Those that can be opened, by name.
     pub(super) fn all() -> Result<&'static [Self], &'static str> {
         static ALL: PerProcess<OnceLock<Result<Vec<Device>, String>>> = PerProcess::new();
-        ALL.get().get_or_init(Self::open_all).as_deref().map_err(String::as_str)
+        let open = || {
+            // This spares most hosts the library, and its warnings.
+            let mut files = std::fs::read_dir("/dev/infiniband").into_iter().flatten().flatten();
+            if !files.any(|file| file.file_name().to_string_lossy().starts_with("uverbs")) {
+                return Err("there is no device in /dev/infiniband".into());
+            }
+            Self::open_all().inspect_err(|why| {
+                log!(Net, Warn, "cannot use this host's RDMA (UNISONO_RDMA=off hides this): {why}")
+            })
+        };
+        ALL.get().get_or_init(open).as_deref().map_err(String::as_str)
     }
 
+    /// There is at least one.
     fn open_all() -> Result<Vec<Self>, String> {
-        // This spares most hosts the library, and its warnings.
-        if !std::path::Path::new("/dev/infiniband").exists() {
-            return Err("there is no /dev/infiniband".into());
-        }
         let verbs: &Verbs = Box::leak(Box::new(Verbs::load().map_err(|cause| cause.to_string())?));
         let mut count = 0;
         // SAFETY: the list has `count` entries, and a device that is open outlives it.
@@ -41,15 +51,18 @@ impl Device {
             let list = list.map_err(|cause| cause.to_string())?.as_ptr();
             let open = |&device: &Opaque| {
                 let name = CStr::from_ptr((verbs.get_device_name)(device)).to_string_lossy().into();
-                let context = NonNull::new((verbs.open_device)(device))?.as_ptr();
-                let domain = NonNull::new((verbs.alloc_pd)(context))?.as_ptr();
-                Some(Self { name, verbs, context, domain })
+                let action = format!("open {name}");
+                let context = made((verbs.open_device)(device), &action)?.as_ptr();
+                let domain = made((verbs.alloc_pd)(context), &action)?.as_ptr();
+                io::Result::Ok(Self { name, verbs, context, domain })
             };
-            let listed = std::slice::from_raw_parts(list, count as usize);
-            let mut all: Vec<_> = listed.iter().filter_map(open).collect();
+            let mut why = "libibverbs has no provider for its devices".into();
+            let listed = std::slice::from_raw_parts(list, count as usize).iter().map(open);
+            let mut all: Vec<_> =
+                listed.filter_map(|it| it.map_err(|cause| why = cause.to_string()).ok()).collect();
             (verbs.free_device_list)(list);
             all.sort_by(|a, b| a.name.cmp(&b.name));
-            Ok(all)
+            if all.is_empty() { Err(why) } else { Ok(all) }
         }
     }
 
@@ -87,7 +100,7 @@ impl Device {
 pub(super) struct Region {
     pub(super) device: &'static Device,
     region: NonNull<Mr>,
-    creator: Creator,
+    pub(super) creator: Creator,
 }
 
 // SAFETY: as for `Device`.
@@ -106,8 +119,46 @@ impl Region {
     ) -> io::Result<Self> {
         // SAFETY: the kernel checks the range, and the rest is the caller's contract.
         let region = unsafe { (device.verbs.reg_mr)(device.domain, start, bytes, access) };
-        let region = made(region, "register memory (is `ulimit -l` too low?)")?;
-        Ok(Self { device, region, creator: Creator::current() })
+        Self::made(device, region, "register memory (is `ulimit -l` too low?)")
+    }
+
+    /// The start of `file`, which requests are to know by `address`.
+    ///
+    /// # Safety
+    /// As for [`Self::new`].
+    pub(super) unsafe fn of_dma_buf(
+        device: &'static Device,
+        file: BorrowedFd<'_>,
+        address: u64,
+        bytes: usize,
+        access: c_uint,
+    ) -> io::Result<Self> {
+        let register = device.verbs.reg_dmabuf_mr;
+        let register = register.ok_or_else(|| io::Error::other("libibverbs is too old"))?;
+        // SAFETY: as in `new`. The kernel keeps its own reference to the file.
+        let region =
+            unsafe { register(device.domain, 0, bytes, address, file.as_raw_fd(), access) };
+        Self::made(device, region, "register the file")
+    }
+
+    /// Memory at a device address, whose pages the GPU's kernel module gives the NIC's.
+    ///
+    /// # Safety
+    /// As for [`Self::new`].
+    pub(super) unsafe fn of_peer_memory(
+        device: &'static Device,
+        address: u64,
+        bytes: usize,
+        access: c_uint,
+    ) -> io::Result<Self> {
+        let start = std::ptr::without_provenance_mut(address as usize);
+        // SAFETY: as in `new`.
+        let region = unsafe { (device.verbs.reg_mr)(device.domain, start, bytes, access) };
+        Self::made(device, region, "register peer memory (is nvidia-peermem loaded?)")
+    }
+
+    fn made(device: &'static Device, region: *mut Mr, action: &str) -> io::Result<Self> {
+        Ok(Self { device, region: made(region, action)?, creator: Creator::current() })
     }
 
     #[inline]
