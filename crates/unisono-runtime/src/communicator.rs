@@ -100,7 +100,8 @@ impl Communicator {
             true => join_libraries(&membership, &meeting, &equipment)?,
             false => None,
         };
-        let mut detour = gpu.as_ref().and_then(GpuExecutor::detour).filter(|_| membership.is_mixed);
+        let mut detour =
+            gpu.as_ref().and_then(GpuExecutor::detour).filter(|_| membership.proxy_serves_host());
         let mut island = None;
         if !equipment.is_empty() {
             detour = Some(Box::new(|_| unreachable!("its island executor plans all its calls")));

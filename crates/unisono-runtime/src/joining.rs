@@ -8,8 +8,8 @@ use unisono_device::Device;
 use unisono_observe::{Level, Subsystem, Trace, log};
 use unisono_schedule::Algorithm;
 use unisono_transport::{
-    Alarm, Capacity, Creator, Endpoint, Invitation, MemoryFile, Placement, Process, Rendezvous,
-    SharedRegion, Source,
+    Alarm, Capacity, Creator, Endpoint, GpuAccess, Invitation, MemoryFile, Placement, Process,
+    Rendezvous, SharedRegion, Source,
 };
 use unisono_types::{Error, ErrorKind, Hosts, Rank, Result};
 
@@ -185,6 +185,15 @@ impl Applicant {
         (roster, equipment): (&Roster, &Equipment),
     ) -> Result<(Membership, unisono_transport::Contact)> {
         let (Self { rank, settings, gpu, .. }, is_mixed) = (self, roster.is_mixed());
+        if settings.network.rdma.gpu == GpuAccess::Require
+            && equipment.device.is_some()
+            && hosts.count() > 1
+        {
+            return Err(Error::unsupported(
+                "UNISONO_RDMA_GPU is `require`, but a rank with an island library or another \
+                 vendor's device stages its data on the host; use `prefer`, or UNISONO_ISLAND_LIBRARY=none",
+            ));
+        }
         let has_device_plane = is_mixed || (gpu.is_some() && hosts.count() > 1);
         let neighbours = || hosts.members(hosts.host_of(rank)).iter().map(|&rank| &processes[rank]);
         let seats = neighbours().len();

@@ -89,6 +89,17 @@ impl Membership {
         self.spans_hosts() || self.is_mixed
     }
 
+    /// That of a GPU rank's proxy. Beside kernels, which keep their own count of calls, it shares
+    /// that of the host.
+    pub(crate) fn proxy_plane(&self) -> Plane {
+        if self.is_proxied() { Plane::Device } else { Plane::Host }
+    }
+
+    /// Whether a proxy, if the rank has one, must also run its calls on host buffers.
+    pub(crate) fn proxy_serves_host(&self) -> bool {
+        self.proxy_plane() == self.host_plane()
+    }
+
     /// That of calls on host buffers. Where ranks are mixed, such a call can match one on a GPU.
     pub(crate) fn host_plane(&self) -> Plane {
         if self.is_mixed { Plane::Device } else { Plane::Host }

@@ -168,10 +168,10 @@ impl SharedRegion {
         self.file.map(0, self.layout.details)
     }
 
-    /// A mapping of all outboxes of the device's plane, for a GPU to pin, and where they lie here.
-    pub fn map_device_outboxes(&self) -> Result<(Mapping, NonNull<u8>)> {
-        let start = self.outbox(Plane::Device, 0, None).offset;
-        Ok((self.file.map(start as u64, self.layout.end - start)?, self.at(start)))
+    /// A mapping of all outboxes of a plane, for a GPU to pin, and where they lie here.
+    pub fn map_outboxes(&self, plane: Plane) -> Result<(Mapping, NonNull<u8>)> {
+        let (start, layout) = (self.outbox(plane, 0, None).offset, &self.layout);
+        Ok((self.file.map(start as u64, layout.seats * layout.outbox_bytes())?, self.at(start)))
     }
 
     /// Where `part` of the board lies in [`Self::map_board`].

@@ -63,6 +63,10 @@ impl CommunicatorBuilder {
     /// | `tcp_streams` | `auto`, 1 to 16 | The connections to each rank of another host, on each link. |
     /// | `link_speeds` | `auto`, or such as `eth0=1G` | NICs' speeds, where the system's are absent or wrong. |
     /// | `rdma` | `auto`, `off`, or such as `mlx5` | The RDMA ports to use. |
+    /// | `config` | `none`, or a file | The policy that says what is compressed. |
+    /// | `role` | `auto`, `dp`, `tp`, `pp`, `none` | Which of its rules for training apply. |
+    /// | `tuning` | `auto`, `measure`, `off`, or a file | What measurements choose by. |
+    /// | `rdma_gpu` | `off`, `prefer`, `require` | Whether NICs read and write GPU memory. |
     /// | `rdma_gid`, `rdma_traffic_class` | a number | The index of each port's address, and the class of RoCE packets. |
     /// | `net_plugin` | a file or a name | A network plugin that was written for NCCL. |
     /// | `island` | a name | Ranks that differ in it are in different islands. |

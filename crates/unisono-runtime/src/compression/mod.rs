@@ -9,9 +9,9 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use unisono_codec::{Configured, Format};
 use unisono_device::Device;
-use unisono_policy::Policy;
+use unisono_policy::{Policy, Rule};
 use unisono_transport::lock;
-use unisono_types::{DataType, Hosts, Result};
+use unisono_types::{Collective, DataType, Hosts, Result};
 
 pub use self::fidelity::Fidelity;
 pub(crate) use self::fidelity::{ratio, sample};
@@ -56,6 +56,20 @@ impl Compression {
             [format(data_type), format(data_type.accumulator())]
         };
         Formats::new(data_type, treatment.codecs.map(of))
+    }
+
+    /// All that a GPU may meet.
+    pub(crate) fn gpu_formats(&self) -> Vec<Format> {
+        let able = self.codecs.iter().filter(|it| it.codec.gpu_source().is_some());
+        let types = [DataType::F32, DataType::F16, DataType::Bf16];
+        able.flat_map(|codec| types.map(|it| Format::new(codec, it))).flatten().collect()
+    }
+
+    /// The calls that GPUs may compress within a host.
+    pub(crate) fn intra_calls(&self) -> impl Iterator<Item = Collective> {
+        let is_able =
+            |rule: &Rule| rule.intra.as_ref().is_some_and(|it| it.codec.gpu_source().is_some());
+        self.policy.rules().filter(move |it| is_able(it.2)).map(|it| it.1)
     }
 
     /// That of a call's compressed form, if it has one. There are only so many, so they are kept.

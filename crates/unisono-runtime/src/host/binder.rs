@@ -114,7 +114,7 @@ impl Binding {
                 }
                 Action::ReceiveOnPort(from)
                 | Action::Frame(FrameMessage { envelope: from, .. }) => use_port(from, None),
-                Action::Move(_) | Action::Relay(_) | Action::Transcode(_) => {}
+                Action::Move(_) | Action::Relay(_) | Action::Transcode(_) | Action::Inspect(_) => {}
             }
         }
         let senders = distinct(senders.into_iter());

@@ -2,6 +2,8 @@
 //!
 //! Packets are unpacked on arrival and packed on departure, so moves see nothing but memory.
 
+use unisono_types::Rank;
+
 use super::frames::{FrameMessage, Transcode};
 use super::relay::RelayAction;
 
@@ -80,6 +82,8 @@ pub(super) enum Action {
     Move(BoundMove),
     Relay(RelayAction),
     Transcode(Transcode),
+    /// Asks how a GPU's transcoding went, whose sources had these senders.
+    Inspect(Vec<Option<Rank>>),
     Frame(FrameMessage),
 }
 

@@ -227,6 +227,7 @@ impl Task<'_> {
                         self.start_transcoding(it, op.len, done..done + len)?
                     }
                     _ if self.is_gpu_busy() => Some(Awaited::Gpu),
+                    Action::Inspect(senders) => self.inspect_transcoding(senders).map(|()| None)?,
                     Action::Frame(message) => {
                         self.ring();
                         self.carry_frame(message, len)?

@@ -74,6 +74,11 @@ impl Task<'_> {
         tile: Range<usize>,
     ) -> Result<Option<Awaited>> {
         self.ring();
+        if self.track.pinned_landing.is_some() {
+            // SAFETY: the caller's contract, and an inspection follows.
+            let is_posted = unsafe { self.post_transcoding(transcode, len, tile)? };
+            return Ok((!is_posted).then_some(Awaited::Gpu));
+        }
         // SAFETY: the caller's contract.
         let run = |task: &mut Self| unsafe { task.transcode(transcode, len, tile) };
         let name = if transcode.made.is_some() { "encode" } else { "decode" };

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use unisono_device::kernel::{MoveJob, MoveOperand, MoveQueue};
 use unisono_transport::GpuPool;
 
-use super::binding::{BoundMove, Operand, base};
+use super::binding::{At, BoundMove, Operand, base};
 use super::cursor::Task;
 use super::planner::Arguments;
+use super::track::Track;
 
 /// Pinned memory, as the host and the GPU address it.
 #[derive(Clone, Copy)]
@@ -25,7 +26,7 @@ impl Pinned {
 pub(crate) struct GpuMoves {
     pub(crate) queue: MoveQueue,
     /// The staging memory of all ranks of the host.
-    outboxes: Pinned,
+    pub(super) outboxes: Pinned,
     /// Where the NICs can reach.
     pool: Option<Arc<GpuPool>>,
     operands: Vec<MoveOperand>,
@@ -35,6 +36,26 @@ pub(crate) struct GpuMoves {
 impl GpuMoves {
     pub(crate) fn new(queue: MoveQueue, outboxes: Pinned, pool: Option<Arc<GpuPool>>) -> Self {
         Self { queue, outboxes, pool, operands: Vec::new(), addresses: Vec::new() }
+    }
+}
+
+impl Track {
+    /// Where the GPU finds it, given the staging memory of the host.
+    pub(super) fn gpu_address(&self, outboxes: Pinned, at: At) -> u64 {
+        let address = self.address(at).addr();
+        match (at.base, self.pinned_landing) {
+            (base, _) if base::BUFFERS.contains(&base) => address as u64,
+            (base::LANDING, Some(landing)) => landing.translate(address),
+            (base::TILES, Some(landing)) => {
+                self.tiles.address(at).unwrap_or(landing.translate(address))
+            }
+            _ => outboxes.translate(address),
+        }
+    }
+
+    pub(super) fn gpu_operand(&self, outboxes: Pinned, operand: &Operand) -> MoveOperand {
+        let Operand { at, wide, scaled, .. } = *operand;
+        MoveOperand { address: self.gpu_address(outboxes, at), wide, scaled }
     }
 }
 
@@ -55,18 +76,7 @@ impl Task<'_> {
             self.track.claim_tiles(pool, movement);
         }
         let track = &*self.track;
-        let resolve = |&Operand { at, wide, scaled, .. }: &Operand| {
-            let address = track.address(at).addr();
-            let address = match (at.base, track.pinned_landing) {
-                (base, _) if base::BUFFERS.contains(&base) => address as u64,
-                (base::LANDING, Some(landing)) => landing.translate(address),
-                (base::TILES, Some(landing)) => {
-                    track.tiles.address(at).unwrap_or(landing.translate(address))
-                }
-                _ => gpu.outboxes.translate(address),
-            };
-            MoveOperand { address, wide, scaled }
-        };
+        let resolve = |operand: &Operand| track.gpu_operand(gpu.outboxes, operand);
         gpu.operands.clear();
         // The kernel aligns its accesses to the first target, and the pinned ones come last.
         gpu.operands

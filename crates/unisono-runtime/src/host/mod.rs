@@ -10,6 +10,7 @@ mod cursor;
 mod draft;
 mod engine;
 mod frames;
+mod gpu_frames;
 mod gpu_moves;
 mod mover;
 mod observation;

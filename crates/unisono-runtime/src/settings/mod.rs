@@ -11,7 +11,7 @@ use std::time::Duration;
 use unisono_compute::Simd;
 use unisono_device::Platform;
 use unisono_schedule::{Algorithm, Protocol};
-use unisono_transport::Network;
+use unisono_transport::{GpuAccess, Network};
 use unisono_types::{Error, Result, named_enum, parse_name};
 
 pub(crate) use self::choices::{ChoiceSettings, Measuring};
@@ -171,6 +171,7 @@ impl Settings {
             || self.protocol.is_some()
             || self.ordered
             || self.gpu_path.is_some()
+            || self.network.rdma.gpu == GpuAccess::Require
     }
 
     /// The job's secret, for where there is no id to hold one.

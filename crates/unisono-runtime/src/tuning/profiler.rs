@@ -271,7 +271,10 @@ impl Profiler<'_> {
         let (compression, rank) = (&self.comm.membership.compression, self.comm.rank());
         let mut costs = Vec::new();
         for (place, configured) in (0..).zip(&compression.codecs) {
-            let can_run = !compression.has_kernels || configured.codec.gpu_source().is_some();
+            let has_proxy =
+                self.comm.membership.is_proxied() || compression.intra_calls().next().is_some();
+            let can_run =
+                !compression.has_kernels || (has_proxy && configured.codec.gpu_source().is_some());
             for format in
                 TYPES.into_iter().filter_map(|it| Format::new(configured, it)).filter(|_| can_run)
             {

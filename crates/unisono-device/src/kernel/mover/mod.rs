@@ -38,9 +38,6 @@ pub struct MoveLauncher {
 }
 
 impl MoveLauncher {
-    /// How much device memory one without codecs holds.
-    pub const DEVICE_BYTES: usize = abi::CREW_BYTES;
-
     /// How much device memory it holds.
     pub fn device_bytes(&self) -> usize {
         self.shared.crew.bytes()

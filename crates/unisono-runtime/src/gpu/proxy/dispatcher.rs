@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use unisono_device::kernel::{Kernels, MAX_MOVE_BLOCKS, MAX_MOVE_OPERANDS, MoveQueue};
+use unisono_device::kernel::{CodingMover, Kernels, MAX_MOVE_BLOCKS, MAX_MOVE_OPERANDS, MoveQueue};
 use unisono_device::{Device, Memory, PinnedMemory};
-use unisono_transport::{GpuMemory, Plane, Station};
+use unisono_transport::{GpuMemory, Station};
 use unisono_types::{Error, Result};
 
 use super::{Order, Proxy};
@@ -24,6 +24,7 @@ const BYTES_PER_BLOCK: usize = 32 << 10;
 pub(in crate::gpu) struct Dispatcher {
     pub(in crate::gpu) proxy: Arc<Proxy>,
     device: Device,
+    pub(in crate::gpu) device_bytes: usize,
     kernels: Arc<Kernels>,
     pub(in crate::gpu) planner: Planner,
     /// By lane. Orders keep the smaller ones that they were planned with.
@@ -31,15 +32,28 @@ pub(in crate::gpu) struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub(in crate::gpu) fn new(presence: &Arc<Presence>, device: &Device) -> Result<Self> {
-        let membership = &presence.0;
+    pub(in crate::gpu) fn new(
+        presence: &Arc<Presence>,
+        device: &Device,
+        turns: Arc<Turns>,
+    ) -> Result<Self> {
+        let (membership, plane) = (&presence.0, presence.0.proxy_plane());
         let kernels = Kernels::of(device, Station::DEVICE_LAYOUT)?;
         let board = pin(device, membership.region.map_board()?)?;
-        let (outboxes, host) = membership.region.map_device_outboxes()?;
+        let (outboxes, host) = membership.region.map_outboxes(plane)?;
         let outboxes = pin(device, outboxes)?;
-        let (launcher, queue) =
-            MoveQueue::new(device, &device.stream()?, &kernels, board.address())?;
+        let (formats, stream) = (membership.compression.gpu_formats(), device.stream()?);
+        let (launcher, queue) = match formats.is_empty() {
+            true => MoveQueue::new(device, &stream, &kernels, board.address())?,
+            false => MoveQueue::with_codecs(
+                device,
+                &stream,
+                &CodingMover::of(device, &formats)?,
+                board.address(),
+            )?,
+        };
         let pool = membership.endpoint.open_gpu_pool(|bytes| allocate_for_nics(device, bytes))?;
+        let device_bytes = launcher.device_bytes() + pool.as_ref().map_or(0, |it| it.bytes());
         let moves = GpuMoves::new(
             queue,
             Pinned { host: host.addr().get(), device: outboxes.address() },
@@ -48,11 +62,11 @@ impl Dispatcher {
         let proxy = Proxy {
             launcher,
             // SAFETY: a membership has one GPU executor, and that has one proxy.
-            engine: unsafe { Engine::new(membership.clone(), Plane::Device, Some(moves)) }.into(),
+            engine: unsafe { Engine::new(membership.clone(), plane, Some(moves)) }.into(),
             expected: 0.into(),
             on_host: Default::default(),
             enqueued: Default::default(),
-            turns: Turns::new(membership),
+            turns,
             pinned: [board, outboxes],
             presence: presence.clone(),
         };
@@ -60,6 +74,7 @@ impl Dispatcher {
         Ok(Self {
             proxy: Arc::new(proxy),
             device: device.clone(),
+            device_bytes,
             kernels,
             planner,
             landings: FxHashMap::default(),
@@ -81,10 +96,16 @@ impl Dispatcher {
                 arguments,
                 landing: None,
             };
-            if job.most_operands() > MAX_MOVE_OPERANDS {
+            // A step has a few targets besides its sources.
+            let most = if call.treatment.is_coded() {
+                unisono_codec::gpu::MAX_OPERANDS - 8
+            } else {
+                MAX_MOVE_OPERANDS
+            };
+            if job.most_operands() > most {
                 let choice = job.plan.choice;
                 return Err(Error::unsupported(format!(
-                    "{choice} would fold more than {MAX_MOVE_OPERANDS} ranks at once, which a GPU cannot; drop UNISONO_REDUCTION or UNISONO_ALGORITHM"
+                    "{choice} would fold more than {most} ranks at once, which a GPU cannot; drop UNISONO_REDUCTION or UNISONO_ALGORITHM"
                 )));
             }
             let landing = self.landing(&job)?;

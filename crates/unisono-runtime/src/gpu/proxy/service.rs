@@ -33,7 +33,7 @@ impl Service {
 
 impl Duty for Service {
     fn owner(&self) -> (&Arc<Membership>, Plane) {
-        (&self.proxy().presence.0, Plane::Device)
+        (&self.proxy().presence.0, self.proxy().presence.0.proxy_plane())
     }
 
     fn turn(&mut self, is_long: bool) -> bool {
@@ -83,7 +83,7 @@ impl Duty for Service {
 
     fn watch(&self, list: &mut Watchlist) {
         lock(&self.proxy().engine).watch(list);
-        if self.order.is_none() || self.proxy().presence.0.is_mixed {
+        if self.order.is_none() || self.proxy().presence.0.proxy_serves_host() {
             list.unwatched(LONGEST_NAP);
         }
     }

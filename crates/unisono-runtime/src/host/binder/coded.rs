@@ -52,10 +52,12 @@ impl Binder<'_> {
             }
         }
         let transcode = Transcode { sources, made, copies, targets, completes: movement.completes };
-        self.ops.insert(
-            position,
-            Op { len, lag: self.lag(stage), action: Action::Transcode(transcode) },
-        );
+        let senders =
+            || (0..transcode.sources.len()).map(|it| transcode.sender_of(Some(it))).collect();
+        let (inspection, lag) =
+            (self.shape.is_on_gpu.then(|| Action::Inspect(senders())), self.lag(stage));
+        let actions = [Action::Transcode(transcode)].into_iter().chain(inspection);
+        self.ops.splice(position..position, actions.map(|action| Op { len, lag, action }));
     }
 
     fn coded_source(

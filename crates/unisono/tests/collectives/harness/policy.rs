@@ -4,7 +4,7 @@ use std::io::Write;
 
 use tempfile::NamedTempFile;
 
-use super::Member;
+use super::{Member, TIMEOUT};
 
 pub(crate) const OPERATIONS: [&str; 5] =
     ["all_reduce", "reduce_scatter", "all_gather", "all_to_all", "sendrecv"];
@@ -30,6 +30,11 @@ impl Member {
     /// Runs `body` in a new job of the same ranks, each of which has its own copy of `policy`.
     pub(crate) fn with_policy(&self, policy: &str, body: impl FnOnce(&Member)) {
         let file = file_with(policy);
-        self.in_new_job(|builder| builder.set("config", file.path().display()), body);
+        // A GPU compiles the policy's codecs while it joins.
+        let timeout = if self.setup.on_gpu() { 6 * TIMEOUT } else { TIMEOUT };
+        self.in_new_job(
+            |builder| builder.set("config", file.path().display()).timeout(timeout),
+            body,
+        );
     }
 }
