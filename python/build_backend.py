@@ -29,6 +29,9 @@ def build_companions() -> None:
     # The profile is maturin's too, so what they have in common is compiled once.
     profile = ["--profile", os.environ.get("UNISONO_TEST_PROFILE", "release")]
     packages = ["--package", "unisono-cli", "--package", "unisono-nccl"]
+    if "UNISONO_TEST_PROFILE" in os.environ:
+        # With the features of the tests' build, so that nothing is compiled again.
+        packages = ["--workspace", "--lib", "--bins", "--examples"]
     command = ["cargo", "build", *profile, *packages, "--message-format=json-render-diagnostics"]
     messages = subprocess.run(command, cwd=HERE, check=True, stdout=subprocess.PIPE).stdout
     for message in map(json.loads, messages.splitlines()):

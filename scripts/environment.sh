@@ -20,6 +20,19 @@ provide_pytorch() {
     export PATH=$PATH:$PWD/.venv/pytorch/bin
 }
 
+provide_paddle() {
+    install_in paddle paddlepaddle==3.3.1 pytest
+}
+
+# Puts conda-forge's Julia in .venv/julia, unless there is one on the path.
+provide_julia() {
+    export PATH=$PATH:$PWD/.venv/julia/bin
+    command -v julia >/dev/null && return
+    echo "Installing conda-forge's Julia in .venv/julia" >&2
+    micromamba create --quiet --yes --prefix "$PWD/.venv/julia" --override-channels \
+        --channel conda-forge 'julia>=1.10'
+}
+
 # Installs those of these Debian packages that are missing.
 install_debian_packages() {
     [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$@" 2>&1 | sort -u) == installed ]] && return
