@@ -14,7 +14,7 @@ import harness
 from contenders import Seat
 from harness import MIB, Target
 from namespaces import two_hosts
-from network import Part, alternate, rounds
+from parts import Part, alternate, offer_parts, rounds, run_parts
 
 SIZES = [1024, 64 * 1024, MIB, 8 * MIB, 64 * MIB]
 LARGE = 64 * MIB
@@ -32,9 +32,7 @@ TARGET_GB_PER_S = {"sdp4bit": 8.0, "taco": 8.0, "dietgpu": 1.5}
 
 def parse_arguments() -> argparse.Namespace:
     parser = harness.argument_parser(__doc__, "compression", SIZES, timeout=120)
-    add = parser.add_argument
-    add("--parts", nargs="+", choices=list(PARTS), default=list(PARTS), help="only these")
-    add("--repeats", type=harness.positive, default=3, help="runs of each side (default: 3)")
+    offer_parts(parser, PARTS)
     return parser.parse_args()
 
 
@@ -142,15 +140,7 @@ PARTS: dict[str, Callable[[argparse.Namespace], Part]] = {
 def main() -> None:
     arguments = parse_arguments()
     arguments.unisono = harness.find_unisono(arguments.unisono)
-    parts: dict[str, Part] = {}
-    for name in arguments.parts:
-        parts[name] = PARTS[name](arguments)
-        print(f"\n{parts[name].title}\n")
-        harness.print_table(parts[name].table)
-    targets = [target for part in parts.values() for target in part.targets]
-    whole = parts.keys() == PARTS.keys() and sorted(arguments.sizes) == SIZES
-    record: dict[str, object] = {"parts": {name: asdict(part) for name, part in parts.items()}}
-    harness.conclude(targets, whole, arguments.output, record)
+    run_parts(PARTS, arguments, sorted(arguments.sizes) == SIZES)
 
 
 if __name__ == "__main__":

@@ -3,10 +3,9 @@
 
 import argparse
 import json
-import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -17,6 +16,7 @@ from contenders import Seat
 from cpu import choose_cpus
 from harness import MIB, Target
 from namespaces import Host, add_link, two_hosts
+from parts import Part, alternate, offer_parts, rounds, run_parts
 
 SIZES = [64 * 4**power for power in range(11)] + [128 * MIB]
 LARGE = 64 * MIB
@@ -31,41 +31,13 @@ IPERF_SECONDS = 3
 MOST_GLOO_CALLS = 100
 
 
-@dataclass
-class Part:
-    """What one part found."""
-
-    title: str
-    table: list[list[str]]
-    targets: list[Target]
-    samples: Mapping[str, object]
-
-
 def parse_arguments() -> argparse.Namespace:
     parser = harness.argument_parser(__doc__, "network", SIZES, timeout=120)
     add = parser.add_argument
-    add("--parts", nargs="+", choices=list(PARTS), default=list(PARTS), help="only these")
-    add("--repeats", type=harness.positive, default=3, help="runs of each side (default: 3)")
+    offer_parts(parser, PARTS)
     add("--python", type=Path, help="a Python that has PyTorch (default: leave Gloo out)")
     add("--large", type=harness.byte_size, default=LARGE, help="on limited links (default: 64M)")
     return parser.parse_args()
-
-
-def rounds(name: str, repeats: int) -> Iterator[None]:
-    for repeat in range(repeats):
-        print(f"{name}, run {repeat + 1} of {repeats}", file=sys.stderr)
-        yield
-
-
-def alternate(
-    name: str, repeats: int, sides: Mapping[str, Callable[[], float]]
-) -> dict[str, list[float]]:
-    """Takes turns between the sides, so that all meet the same noise."""
-    samples: dict[str, list[float]] = {side: [] for side in sides}
-    for _ in rounds(name, repeats):
-        for side, measure in sides.items():
-            samples[side].append(measure())
-    return samples
 
 
 def large_rate(
@@ -218,20 +190,9 @@ PARTS = {
 def main() -> None:
     arguments = parse_arguments()
     arguments.unisono = harness.find_unisono(arguments.unisono)
-    parts: dict[str, Part] = {}
-    for name in arguments.parts:
-        parts[name] = PARTS[name](arguments)
-        print(f"\n{parts[name].title}\n")
-        harness.print_table(parts[name].table)
-
-    targets = [target for part in parts.values() for target in part.targets]
     usual_sizes = sorted(arguments.sizes) == SIZES and arguments.large == LARGE
-    whole = usual_sizes and parts.keys() == PARTS.keys() and arguments.python is not None
-    record: dict[str, object] = {
-        "system": harness.run([arguments.unisono, "info"], arguments.timeout).splitlines(),
-        "parts": {name: asdict(part) for name, part in parts.items()},
-    }
-    harness.conclude(targets, whole, arguments.output, record)
+    system = harness.run([arguments.unisono, "info"], arguments.timeout).splitlines()
+    run_parts(PARTS, arguments, usual_sizes and arguments.python is not None, system=system)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ import re
 import secrets
 import sys
 from collections.abc import Callable
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from statistics import mean, median
@@ -22,9 +21,11 @@ import harness
 from contenders import Seat
 from harness import BUILD, PEERS, ROOT, Target
 from namespaces import INTERFACE, two_hosts
-from network import LINK_RATE, Part, alternate
+from network import LINK_RATE
+from parts import Part, alternate, offer_parts, run_parts
 
 SEEDS = [1, 2, 3]
+STEPS = 600
 TARGET_PERCENT_OF_LOSS = 0.25
 TARGET_PERCENT_COMPRESSED = 90.0
 TARGET_GAIN = 1.24
@@ -74,10 +75,11 @@ UNTIMED_STEPS = 2
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--parts", nargs="+", choices=list(PARTS), default=list(PARTS), help="only these")
+    offer_parts(parser, PARTS)
     add("--text", type=Path, help="what to train on (default: Python's language reference)")
-    add("--steps", type=harness.positive, default=600, help="a multiple of 10 (default: 600)")
-    add("--repeats", type=harness.positive, default=3, help="timed runs of each side (default: 3)")
+    add(
+        "--steps", type=harness.positive, default=STEPS, help=f"a multiple of 10 (default: {STEPS})"
+    )
     add("--timeout", type=float, default=900, help="seconds for a run (default: 900)")
     add("--output", type=Path, default=BUILD / "training.json", help="where to save the results")
     add("--plot", type=Path, default=BUILD / "training.svg", help="where to save the curves")
@@ -212,14 +214,7 @@ PARTS: dict[str, Callable[[argparse.Namespace], Part]] = {"loss": loss, "steps":
 
 def main() -> None:
     arguments = parse_arguments()
-    parts: dict[str, Part] = {}
-    for name in arguments.parts:
-        parts[name] = PARTS[name](arguments)
-        print(f"\n{parts[name].title}\n")
-        harness.print_table(parts[name].table)
-    targets = [target for part in parts.values() for target in part.targets]
-    record: dict[str, object] = {"parts": {name: asdict(part) for name, part in parts.items()}}
-    harness.conclude(targets, parts.keys() == PARTS.keys(), arguments.output, record)
+    run_parts(PARTS, arguments, arguments.steps == STEPS)
 
 
 if __name__ == "__main__":
