@@ -9,6 +9,7 @@ mod fp8;
 mod hosts;
 mod names;
 mod op;
+pub mod plugin;
 
 pub use collective::{Collective, Counts};
 pub use element::{DataType, Element};

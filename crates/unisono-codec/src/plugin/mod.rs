@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use unisono_types::plugin::{check_head, entry};
 use unisono_types::{Error, Result};
 
 use self::instance::Instance;
@@ -62,17 +63,8 @@ impl Plugin {
             return Err(format!("its `{}` returned null", abi::ENTRY));
         }
         // SAFETY: every version starts with these two.
-        let [size, version] = unsafe { table.cast::<[u32; 2]>().read() };
-        let (our_size, our_version) = (size_of::<abi::Table>(), abi::VERSION);
-        if version != our_version {
-            return Err(format!(
-                "it has version {version} of the interface, and Unisono has version \
-                 {our_version}; build it with this release's unisono_codec.h"
-            ));
-        }
-        if (size as usize) < our_size {
-            return Err(format!("its table has {size} bytes, and must have {our_size}"));
-        }
+        let head = unsafe { table.cast::<[u32; 2]>().read() };
+        check_head::<abi::Table>(head, abi::VERSION, "unisono_codec.h")?;
         // SAFETY: it is of our version and long enough.
         let table = unsafe { &*table };
         Ok(Self {
@@ -85,8 +77,4 @@ impl Plugin {
             destroy: entry(table.destroy, "destroy")?,
         })
     }
-}
-
-fn entry<T>(entry: Option<T>, name: &str) -> Result<T, String> {
-    entry.ok_or_else(|| format!("the entry `{name}` of its table is null"))
 }

@@ -12,6 +12,7 @@ use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
+use unisono_types::plugin::{check_head, entry};
 use unisono_types::{Error, ErrorKind, Result};
 
 use super::{AllGather, Island, IslandLibrary, Library, Seat};
@@ -62,17 +63,8 @@ impl Plugin {
             return Err(format!("its `{}` returned null", abi::ENTRY));
         }
         // SAFETY: every version starts with these two.
-        let [size, version] = unsafe { table.cast::<[u32; 2]>().read() };
-        let (our_size, our_version) = (size_of::<abi::Table>(), abi::VERSION);
-        if version != our_version {
-            return Err(format!(
-                "it has version {version} of the interface, and Unisono has version \
-                 {our_version}; build it with this release's unisono_island.h"
-            ));
-        }
-        if (size as usize) < our_size {
-            return Err(format!("its table has {size} bytes, and must have {our_size}"));
-        }
+        let head = unsafe { table.cast::<[u32; 2]>().read() };
+        check_head::<abi::Table>(head, abi::VERSION, "unisono_island.h")?;
         // SAFETY: it is of our version and long enough, so its strings are null or C strings.
         let (table, [description, platform]) =
             unsafe { (&*table, [text((*table).description), text((*table).platform)]) };
@@ -128,10 +120,6 @@ impl IslandLibrary for Plugin {
     fn join(&self, seat: Seat, all_gather: AllGather<'_>) -> Result<Box<dyn Island>> {
         Ok(Box::new(joining::join(self, seat, all_gather)?))
     }
-}
-
-fn entry<T>(entry: Option<T>, name: &str) -> Result<T, String> {
-    entry.ok_or_else(|| format!("the entry `{name}` of its table is null"))
 }
 
 /// # Safety
