@@ -13,8 +13,6 @@ use unisono_compute::Simd;
 
 use crate::output;
 
-const TYPES: [DataType; 3] = [DataType::F32, DataType::F16, DataType::Bf16];
-
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Test its conformance, and show its ratio, error and speed on one core
@@ -95,7 +93,7 @@ impl Flags {
             .map_err(|refusal| refusal.error)?;
         configured.remarks.iter().for_each(|(_, remark)| output::remark(remark));
 
-        let formats: Vec<_> = TYPES.iter().filter_map(|&it| Format::new(&configured, it)).collect();
+        let formats = Format::all_of(&configured);
         let types: Vec<_> = formats.iter().map(|format| format.data_type.name()).collect();
         let is_wanted = |format: &Format| self.data_type.is_none_or(|it| it == format.data_type);
         formats.into_iter().find(is_wanted).with_context(|| match self.data_type {

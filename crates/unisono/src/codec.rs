@@ -34,6 +34,7 @@
 //!     }
 //! }
 //!
+//! codec::check(Truncate)?;
 //! codec::register("truncate", |_parameters| Ok(Box::new(Truncate)))?;
 //! # Ok::<(), unisono::Error>(())
 //! ```
@@ -43,6 +44,7 @@ use std::sync::Arc;
 
 #[doc(inline)]
 pub use unisono_codec::{BLOCK_LEN, Codec, Memory, Parameters, Values, ValuesMut};
+use unisono_codec::{Configured, conformance};
 use unisono_types::{Error, Result};
 
 /// Gives `name` to the codecs that `make` makes from a policy's `config` tables. Every process must
@@ -52,6 +54,17 @@ pub fn register(
     make: impl Fn(&mut Parameters) -> Result<Box<dyn Codec>> + Send + Sync + 'static,
 ) -> Result<()> {
     unisono_codec::register(name, Arc::new(make))
+}
+
+/// Runs the checks of `unisono codec check` on every element type that `codec` is for, which is
+/// worth a test of its own. The error lists each check that fails, with its first bad case.
+pub fn check(codec: impl Codec) -> Result<()> {
+    let name: Arc<str> = std::any::type_name_of_val(&codec).into();
+    let (description, remarks, codec) = (name.clone(), [].into(), Arc::new(codec));
+    match conformance::faults(&Configured { name: name.clone(), description, remarks, codec }) {
+        faults if faults.is_empty() => Ok(()),
+        faults => Err(error(format_args!("{name} breaks the contract:\n{}", faults.join("\n")))),
+    }
 }
 
 /// An error for a codec to return.

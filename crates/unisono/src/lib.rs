@@ -86,6 +86,11 @@ macro_rules! on_three_ranks {
 #[doc = include_str!("../../../README.md")]
 struct Readme;
 
+/// And that of the guide to codecs.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/codec-plugins.md")]
+struct CodecGuide;
+
 mod accelerator;
 mod buffer;
 mod builder;

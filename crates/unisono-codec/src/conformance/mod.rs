@@ -13,7 +13,7 @@ use unisono_types::{DataType, named_enum};
 
 pub use self::measure::{DEFAULT_BYTES, Measurement, measure};
 use self::trial::{Trial, caught};
-use crate::Format;
+use crate::{Configured, Format};
 
 named_enum! {
     /// One thing that a codec must do.
@@ -79,6 +79,20 @@ impl Check {
         };
         caught(|| check(Trial::new(format))).map_or_else(Verdict::Failed, |()| Verdict::Passed)
     }
+}
+
+/// What every check finds wrong with a codec, on every type that it is for.
+pub fn faults(configured: &Configured) -> Vec<String> {
+    let formats = Format::all_of(configured);
+    if formats.is_empty() {
+        return vec!["it is for no element type at all".into()];
+    }
+    let trials = formats.iter().flat_map(|format| Check::ALL.iter().map(move |it| (format, it)));
+    let fault = |(format, check): (&Format, &Check)| match check.run(format) {
+        Verdict::Failed(fault) => Some(format!("{check} on {}: {fault}", format.data_type)),
+        _ => None,
+    };
+    trials.filter_map(fault).collect()
 }
 
 fn ensure(condition: bool, fault: impl FnOnce() -> String) -> Outcome {

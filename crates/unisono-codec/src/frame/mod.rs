@@ -48,11 +48,18 @@ pub struct Format {
 }
 
 impl Format {
+    /// The element types that a codec can be for.
+    pub const TYPES: [DataType; 3] = [DataType::F32, DataType::F16, DataType::Bf16];
+
+    /// One for each element type that the codec is for.
+    pub fn all_of(configured: &Configured) -> Vec<Self> {
+        Self::TYPES.into_iter().filter_map(|it| Self::new(configured, it)).collect()
+    }
+
     /// `None` if the codec is not for that type.
     pub fn new(configured: &Configured, data_type: DataType) -> Option<Self> {
         let codec = &configured.codec;
-        let is_taken = matches!(data_type, DataType::F32 | DataType::F16 | DataType::Bf16);
-        (is_taken && codec.supports(data_type)).then(|| {
+        (Self::TYPES.contains(&data_type) && codec.supports(data_type)).then(|| {
             let coded_type = if codec.is_lossless() { data_type } else { DataType::F32 };
             // FNV-1a.
             let mix = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
