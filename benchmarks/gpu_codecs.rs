@@ -24,15 +24,18 @@ struct Case {
     least_speed: f64,
     /// As a part of the raw size.
     most_size: f64,
+    /// Squared, as a part of the squared values. More means wrong output.
+    most_error: f64,
 }
 
 fn cases() -> [Case; 4] {
-    let lossy = |codec, parameters, least_speed| Case {
+    let lossy = |codec, parameters, least_speed, most_error| Case {
         codec,
         parameters,
         data_type: DataType::F32,
         least_speed,
         most_size: 1.0,
+        most_error,
     };
     let four_bits = vec![
         ("quantBits", Value::Integer(4)),
@@ -40,10 +43,14 @@ fn cases() -> [Case; 4] {
         ("hadamard", Value::Flag(true)),
     ];
     [
-        lossy("sdp4bit", four_bits, 1500.0),
-        lossy("taco", Vec::new(), 1500.0),
-        lossy("zfp", vec![("rate", Value::Integer(8))], 300.0),
-        Case { data_type: DataType::Bf16, most_size: 0.68, ..lossy("dietgpu", Vec::new(), 500.0) },
+        lossy("sdp4bit", four_bits, 1500.0, 1.5e-2),
+        lossy("taco", Vec::new(), 1500.0, 8e-4),
+        lossy("zfp", vec![("rate", Value::Integer(8))], 300.0, 1e-2),
+        Case {
+            data_type: DataType::Bf16,
+            most_size: 0.68,
+            ..lossy("dietgpu", Vec::new(), 500.0, 0.0)
+        },
     ]
 }
 
@@ -82,7 +89,7 @@ fn relative_error(data_type: DataType, sent: &[u8], received: &[u8]) -> f64 {
 }
 
 fn measure(stream: &Stream, case: Case, raw: &[u8]) -> Result<()> {
-    let Case { codec, parameters, data_type, least_speed, most_size } = case;
+    let Case { codec, parameters, data_type, least_speed, most_size, most_error } = case;
     let make = factory(codec).ok_or("no such codec")?;
     let given = parameters.into_iter().map(|(key, value)| (key.into(), value)).collect();
     let configured = Configured::new(codec, &make, given, None).map_err(|it| it.error)?;
@@ -108,6 +115,9 @@ fn measure(stream: &Stream, case: Case, raw: &[u8]) -> Result<()> {
 
     let bytes = if format.varies { format.stated_bytes(head, count)? } else { format.bytes(count) };
     let (size, error) = (bytes as f64 / raw.len() as f64, relative_error(data_type, raw, &decoded));
+    if !(0.0..=most_error).contains(&error) {
+        return Err(format!("{codec} has an error of {error:e}, above {most_error:e}").into());
+    }
     let is_met = encode.min(decode) >= least_speed && size <= most_size;
     let (verdict, data_type) = (if is_met { "met" } else { "MISSED" }, data_type.to_string());
     println!(

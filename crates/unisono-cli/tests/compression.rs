@@ -74,6 +74,9 @@ fn what_is_tuned_is_stored_and_explained() {
     let explain = |rest| run(&format!("explain all-reduce --size 256K {rest}")).succeeded();
     assert!(explain("--ranks 4+4").starts_with("The call uses tripleshot/sdp4bit."));
     assert!(explain("-d f64").contains("not for f64"));
+    let send = |rest| run(&format!("explain send-recv --size 1M --device gpu {rest}")).succeeded();
+    assert!(send("--ranks 2").contains("send faster without a codec"));
+    assert!(send("--ranks 1+1").starts_with("The call uses oneshot/sdp4bit."));
 
     for ranks in [2, 3] {
         let finished = run(&format!("tune -o tuning.json -e 256K --ranks {ranks}"));

@@ -56,8 +56,10 @@ fn the_mover_compiles_with_codecs() {
     if !has_nvrtc() {
         return;
     }
-    let image = compile_coding_mover_by(&formats::toy_formats(), &|it| compile(it, (9, 0)));
-    assert!(image.unwrap().starts_with(b"\x7fELF"));
+    for formats in [formats::toy_formats(), formats::built_in_formats()] {
+        let image = compile_coding_mover_by(&formats, &|it| compile(it, (9, 0)));
+        assert!(image.unwrap().starts_with(b"\x7fELF"));
+    }
 }
 
 #[test]

@@ -194,7 +194,10 @@ impl Applicant {
                  vendor's device stages its data on the host; use `prefer`, or UNISONO_ISLAND_LIBRARY=none",
             ));
         }
-        let has_device_plane = is_mixed || (gpu.is_some() && hosts.count() > 1);
+        let compression =
+            Compression::new(settings.choices.policy()?, roster.has_kernels(), gpu.clone());
+        let has_device_plane =
+            is_mixed || (gpu.is_some() && (hosts.count() > 1 || compression.has_intra_gpu_codec()));
         let neighbours = || hosts.members(hosts.host_of(rank)).iter().map(|&rank| &processes[rank]);
         let seats = neighbours().len();
         check_seats(seats)?;
@@ -229,7 +232,7 @@ impl Applicant {
         };
         let (endpoint, contact) = Endpoint::open(invitation, place, &settings.network)?;
         let membership = Membership {
-            compression: Compression::new(settings.choices.policy()?, roster.has_kernels(), gpu),
+            compression,
             rank,
             seat: hosts.seat_of(rank),
             hosts,

@@ -89,10 +89,9 @@ impl Membership {
         self.spans_hosts() || self.is_mixed
     }
 
-    /// That of a GPU rank's proxy. Beside kernels, which keep their own count of calls, it shares
-    /// that of the host.
+    /// That of a GPU rank's proxy.
     pub(crate) fn proxy_plane(&self) -> Plane {
-        if self.is_proxied() { Plane::Device } else { Plane::Host }
+        if self.is_proxied() { Plane::Device } else { Plane::Coded }
     }
 
     /// Whether a proxy, if the rank has one, must also run its calls on host buffers.

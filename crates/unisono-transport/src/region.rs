@@ -125,8 +125,8 @@ impl Layout {
     }
 
     fn pair_index(&self, plane: Plane, traffic: Traffic, from: usize, to: usize) -> usize {
-        assert!(from < self.seats && to < self.seats && (plane as usize) < self.planes);
-        ((2 * plane as usize + traffic as usize) * self.seats + to) * self.seats + from
+        assert!(from < self.seats && to < self.seats && plane.channels() < self.planes);
+        ((2 * plane.channels() + traffic as usize) * self.seats + to) * self.seats + from
     }
 }
 
@@ -237,7 +237,7 @@ impl SharedRegion {
     pub fn outbox(&self, plane: Plane, seat: usize, to: Option<usize>) -> Outbox {
         let layout = &self.layout;
         let start =
-            layout.outboxes + (plane as usize * layout.seats + seat) * layout.outbox_bytes();
+            layout.outboxes + (plane.channels() * layout.seats + seat) * layout.outbox_bytes();
         let Some(peer) = to else {
             return Outbox { offset: start, area_bytes: layout.collective_area };
         };

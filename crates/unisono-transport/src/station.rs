@@ -12,18 +12,26 @@ use crate::board::SharedReport;
 use crate::revocation::Borrowing;
 use crate::{Cause, Doorbell};
 
-/// Calls on host buffers and calls on a GPU are two sequences, with channels of their own.
+/// A sequence of calls that is numbered and matched apart from the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Plane {
     /// Calls on host buffers.
     Host,
     /// Calls on GPU buffers.
     Device,
+    /// Those of them that a proxy compresses, where kernels run the rest.
+    Coded,
 }
 
 impl Plane {
-    /// Both, in order.
-    pub const ALL: [Self; 2] = [Self::Host, Self::Device];
+    /// All, in order.
+    pub const ALL: [Self; 3] = [Self::Host, Self::Device, Self::Coded];
+
+    /// Which set of channels it uses. A rank has at most one proxy, and kernels use none of them.
+    #[inline]
+    pub fn channels(self) -> usize {
+        usize::from(self != Self::Host)
+    }
 }
 
 #[repr(C)]
@@ -146,10 +154,10 @@ struct SharedStreamWait {
 /// One rank's place on the board.
 #[repr(C)]
 pub struct Station {
-    doorbells: [Doorbell; 2],
+    doorbells: [Doorbell; Plane::ALL.len()],
     /// Kernels keep the device's only where the host must see it: around stream waits, and at a
     /// timeout.
-    logs: [CallLog; 2],
+    logs: [CallLog; Plane::ALL.len()],
     pub(crate) borrowing: Borrowing,
     stream_wait: SharedStreamWait,
     /// The host's report and the GPU's, so that neither needs an atomic that spans both.

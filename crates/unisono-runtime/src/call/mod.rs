@@ -120,6 +120,8 @@ pub struct Call {
     pub is_explicit: bool,
     /// Left at its default by callers, and filled in by the communicator.
     pub treatment: Treatment,
+    /// Likewise: it is a send or a receive, and others like it may be compressed within a host.
+    pub is_among_coded_sends: bool,
 }
 
 impl Call {

@@ -214,6 +214,7 @@ impl Context {
             output,
             in_place,
             is_explicit: false,
+            is_among_coded_sends: false,
             treatment: Treatment::default(),
         }
     }

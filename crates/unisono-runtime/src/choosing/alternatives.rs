@@ -9,6 +9,7 @@ use unisono_types::{Collective, DataType, Error, Hosts, Operator, Result};
 
 use super::treatment::algorithm_of;
 use super::{Question, Situation, Treatment};
+use crate::settings::Measuring;
 
 /// What is tried beside the usual depth, where the policy leaves it open.
 const OTHER_DEPTHS: [u8; 2] = [1, 8];
@@ -45,6 +46,12 @@ impl Situation<'_> {
         };
         let coded = self.coded(question, &hosts, codecs, constraint.is_some())?;
         Ok(Alternatives { plain, coded, constraint })
+    }
+
+    /// Whether it is left to measurements to say if a codec is used.
+    pub(super) fn is_tuned(&self) -> bool {
+        self.compression.policy.autotune.enabled
+            && self.settings.choices.measuring != Measuring::Never
     }
 
     /// A send's are those of its two ends.
@@ -108,6 +115,12 @@ impl Situation<'_> {
             self.settings.algorithm.filter(|it| it.supports(collective) && !it.takes_codecs())
         {
             return Err(format!("UNISONO_ALGORITHM={named} has no compressed form"));
+        }
+        // The proxy would have to take all sends, and no codec makes up for that.
+        let is_near_send = collective == Collective::SendRecv && !question.is_remote;
+        if is_near_send && self.compression.has_kernels && self.is_tuned() && !question.is_explicit
+        {
+            return Err("GPUs of one host send faster without a codec, and tuning is on".into());
         }
         // A library does its island's part as it sees fit.
         let has_intra = hosts.count() < hosts.ranks() && !self.hosts.has_libraries();

@@ -98,10 +98,24 @@ impl Chooser {
             Some(known) => **known,
             None => *self.known.get_or_make(question, decide)?,
         };
-        if call.route == Route::Collective && self.is_watching() {
+        if call.route != Route::Collective {
+            call.is_among_coded_sends = call.is_explicit || self.codes_sends_on_gpus(membership);
+        } else if self.is_watching() {
             self.roles.observe(call.signature());
         }
         Ok(())
+    }
+
+    /// Whether an ordinary send between GPUs of a host may be compressed.
+    fn codes_sends_on_gpus(&self, membership: &Membership) -> bool {
+        let is_coded = |ends| {
+            let purpose = self.roles.purpose(Some(ends));
+            let rule = membership.compression.policy.rule(purpose?, Collective::SendRecv)?;
+            rule.intra.as_ref()
+        };
+        membership.compression.has_kernels
+            && !membership.situation(None).is_tuned()
+            && [[0, 1], [1, 0]].into_iter().any(|ends| is_coded(ends).is_some())
     }
 }
 

@@ -90,6 +90,19 @@ impl Memories {
         Ok(self.all.entry(shape).or_insert(memory).clone())
     }
 
+    /// Beside CPU ranks, which keep one state for a shape, a GPU rank cannot keep two.
+    pub(super) fn refuse_to_move(&self, call: &Call, is_on_gpu: bool) -> Result<()> {
+        let signature = call.signature();
+        if !self.all.contains_key(&(signature, call.route, call.treatment, !is_on_gpu)) {
+            return Ok(());
+        }
+        let place = if is_on_gpu { "host" } else { "GPU" };
+        Err(Error::invalid_argument(format!(
+            "the codec of {signature} keeps its state on the {place}, where this rank's buffers \
+             were the first time; keep them there"
+        )))
+    }
+
     pub(super) fn clear(&mut self) {
         self.all.clear();
         self.bytes = 0;

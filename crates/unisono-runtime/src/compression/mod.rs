@@ -9,9 +9,9 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use unisono_codec::{Configured, Format};
 use unisono_device::Device;
-use unisono_policy::{Policy, Rule};
+use unisono_policy::Policy;
 use unisono_transport::lock;
-use unisono_types::{Collective, DataType, Hosts, Result};
+use unisono_types::{DataType, Hosts, Result};
 
 pub use self::fidelity::Fidelity;
 pub(crate) use self::fidelity::{ratio, sample};
@@ -61,15 +61,13 @@ impl Compression {
     /// All that a GPU may meet.
     pub(crate) fn gpu_formats(&self) -> Vec<Format> {
         let able = self.codecs.iter().filter(|it| it.codec.gpu_source().is_some());
-        let types = [DataType::F32, DataType::F16, DataType::Bf16];
-        able.flat_map(|codec| types.map(|it| Format::new(codec, it))).flatten().collect()
+        able.flat_map(Format::all_of).collect()
     }
 
-    /// The calls that GPUs may compress within a host.
-    pub(crate) fn intra_calls(&self) -> impl Iterator<Item = Collective> {
-        let is_able =
-            |rule: &Rule| rule.intra.as_ref().is_some_and(|it| it.codec.gpu_source().is_some());
-        self.policy.rules().filter(move |it| is_able(it.2)).map(|it| it.1)
+    /// Whether GPUs may compress any call within a host.
+    pub(crate) fn has_intra_gpu_codec(&self) -> bool {
+        let mut codecs = self.policy.rules().filter_map(|(.., rule)| rule.intra.as_ref());
+        codecs.any(|it| it.codec.gpu_source().is_some())
     }
 
     /// That of a call's compressed form, if it has one. There are only so many, so they are kept.
@@ -89,9 +87,16 @@ impl Compression {
         &self,
         call: &Call,
         words: usize,
-        is_on_gpu: bool,
+        (is_on_gpu, is_mixed): (bool, bool),
     ) -> Result<Option<Arc<CodecMemory>>> {
-        (words > 0).then(|| lock(&self.memories).of(call, words, is_on_gpu)).transpose()
+        let of = || {
+            let mut memories = lock(&self.memories);
+            if is_mixed {
+                memories.refuse_to_move(call, is_on_gpu)?;
+            }
+            memories.of(call, words, is_on_gpu)
+        };
+        (words > 0).then(of).transpose()
     }
 
     /// Lets go of all of those. Every rank must do it between the same two calls.

@@ -23,7 +23,7 @@ use unisono_device::kernel::Kernels;
 use unisono_device::{Device, Memory, Stream};
 use unisono_observe::log;
 use unisono_transport::Rendezvous;
-use unisono_types::{Collective, Result};
+use unisono_types::Result;
 
 pub(crate) use self::batch::Batch;
 use self::batch::Work;
@@ -43,9 +43,6 @@ pub(crate) struct GpuExecutor {
     /// Unless the rank needs a proxy for all its calls.
     kernels: Option<(Arc<Resources>, RefCell<Planner>)>,
     dispatcher: Option<RefCell<Dispatcher>>,
-    /// Beside kernels, the proxy takes all sends if it may take any. Those of a group must make
-    /// progress together, and so share a kernel.
-    proxies_sends: bool,
     pub(crate) footing: Footing,
     signalling: Signalling,
 }
@@ -82,10 +79,9 @@ impl GpuExecutor {
             );
             kernels = Some(Arc::new(resources));
         }
-        let mut coded =
-            membership.compression.intra_calls().filter(|_| membership.ranks() > 1).peekable();
+        let may_code = membership.ranks() > 1 && membership.compression.has_intra_gpu_codec();
         let turns = kernels.as_ref().map_or_else(|| Turns::new(membership), |it| it.turns.clone());
-        let dispatcher = (kernels.is_none() || coded.peek().is_some())
+        let dispatcher = (kernels.is_none() || may_code)
             .then(|| meeting.agree(Dispatcher::new(presence, &device, turns)))
             .transpose()?;
         let footing = kernels
@@ -96,7 +92,6 @@ impl GpuExecutor {
             device,
             kernels: kernels.map(|resources| (resources, RefCell::default())),
             dispatcher: dispatcher.map(RefCell::new),
-            proxies_sends: coded.any(|it| it == Collective::SendRecv),
             footing: footing.expect("a rank has kernels or a proxy"),
             signalling: Signalling::default(),
         })
@@ -137,19 +132,17 @@ impl GpuExecutor {
             (Some(_), Some(_)) => {
                 // Sends come after all collectives, as they do among kernels alone.
                 let mut calls = calls.to_vec();
-                calls.sort_by_key(|call| call.route != Route::Collective);
-                for run in calls.chunk_by(|a, b| self.is_proxied(a) == self.is_proxied(b)) {
-                    self.add(&mut batch, run, self.is_proxied(&run[0]), registry)?;
+                let is_pair = |call: &Call| call.route != Route::Collective;
+                calls.sort_by_key(|call| is_pair(call).then_some(is_proxied(call)));
+                let kind = |call: &Call| (is_pair(call), is_proxied(call));
+                for run in calls.chunk_by(|a, b| kind(a) == kind(b)) {
+                    self.add(&mut batch, run, is_proxied(&run[0]), registry)?;
                 }
             }
             (kernels, _) => self.add(&mut batch, calls, kernels.is_none(), registry)?,
         }
         batch.needs.extend(allocations(calls));
         Ok(batch)
-    }
-
-    fn is_proxied(&self, call: &Call) -> bool {
-        call.treatment.is_coded() || (self.proxies_sends && call.route != Route::Collective)
     }
 
     fn add(
@@ -181,6 +174,11 @@ impl GpuExecutor {
         batch.push(work, last_choice);
         Ok(())
     }
+}
+
+/// Beside kernels. A group's sends must make progress together, and so share a kernel.
+fn is_proxied(call: &Call) -> bool {
+    call.treatment.is_coded() || call.is_among_coded_sends
 }
 
 /// Those of the calls' buffers that are ours.

@@ -161,7 +161,8 @@ impl<'a> Draft<'a> {
         let binding = Binding::new(program, shape);
         let compressed = membership.compression.label(call, &islands);
         let choice = Choice { protocol, compressed, ..agreed };
-        let memory = membership.compression.memory(call, binding.memory_words, is_on_gpu)?;
+        let place = (is_on_gpu, membership.is_mixed);
+        let memory = membership.compression.memory(call, binding.memory_words, place)?;
         log!(
             Plan,
             Debug,

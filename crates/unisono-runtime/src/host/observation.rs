@@ -66,11 +66,11 @@ impl Task<'_> {
     }
 
     fn lane(&self) -> usize {
-        2 * lane_index(self.arguments.route) + self.track.plane as usize
+        2 * lane_index(self.arguments.route) + self.track.plane.channels()
     }
 
     fn lane_name(&self) -> String {
-        let place = if self.track.plane == Plane::Device { "GPU " } else { "" };
+        let place = if self.track.plane == Plane::Host { "" } else { "GPU " };
         match self.arguments.route {
             Route::Collective => format!("{place}collectives"),
             Route::SendTo(peer) => format!("{place}sends to rank {peer}"),

@@ -271,8 +271,7 @@ impl Profiler<'_> {
         let (compression, rank) = (&self.comm.membership.compression, self.comm.rank());
         let mut costs = Vec::new();
         for (place, configured) in (0..).zip(&compression.codecs) {
-            let has_proxy =
-                self.comm.membership.is_proxied() || compression.intra_calls().next().is_some();
+            let has_proxy = self.comm.membership.is_proxied() || compression.has_intra_gpu_codec();
             let can_run =
                 !compression.has_kernels || (has_proxy && configured.codec.gpu_source().is_some());
             for format in

@@ -43,7 +43,7 @@ pub(super) enum Message {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Status {
     /// Its latest collectives on each plane.
-    pub(super) calls: [Vec<Fingerprint>; 2],
+    pub(super) calls: [Vec<Fingerprint>; Plane::ALL.len()],
     pub(super) has_left: bool,
     /// Sent once on each link, and in a farewell.
     pub(super) failure: Option<Report>,

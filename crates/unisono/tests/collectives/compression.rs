@@ -322,3 +322,23 @@ pub(crate) fn compressed_graphs_replay(setup: Setup) {
         });
     });
 }
+
+/// Calls on host buffers neither match nor wait for those that a proxy runs beside kernels.
+pub(crate) fn host_calls_pass_compressed_ones(setup: Setup) {
+    setup.run(2, |outer| {
+        outer.with_policy(&policy(OFF, &[("default", INT8)]), |member| {
+            let (comm, rank) = (&member.comm, member.rank);
+            let (mut on_gpu, mut on_host) = (member.hold(&[1 + rank as i32; 64]), [3 + rank; 32]);
+            if rank == 0 {
+                comm.recv(&mut *on_gpu, 1).unwrap();
+                comm.barrier().unwrap();
+                member.complete(comm.recv(&mut on_host, 1));
+            } else {
+                comm.barrier().unwrap();
+                comm.send(&on_host, 0).unwrap();
+                member.complete(comm.send(&*on_gpu, 0));
+            }
+            assert_eq!((on_gpu.to_vec(), on_host), (vec![2; 64], [4; 32]));
+        });
+    });
+}

@@ -302,7 +302,7 @@ mod gpu {
             gpu_thread_tests!();
             compression_tests!();
             tests! {
-                compression: compressed_graphs_replay;
+                compression: compressed_graphs_replay, host_calls_pass_compressed_ones;
                 policies: tuning_is_agreed_and_stored;
             }
         }
@@ -318,6 +318,7 @@ mod gpu {
         processes: Setup::processes(OneGpu) => {
             transport_tests!();
             tests! {
+                compression: compressed_graphs_replay, host_calls_pass_compressed_ones;
                 streams: graphs_replay_on_new_input;
                 unnoticed: a_rank_that_leaves_mid_call_finishes_it_and_is_then_missed;
             }
