@@ -120,7 +120,7 @@ def complete_gradients(stage: Stage, mesh: DeviceMesh, ends: Any) -> None:
 
 def group_of_ends(mesh: DeviceMesh) -> Any:
     pairs = mesh.mesh[[0, -1]].flatten(1).T.tolist()
-    group = dist.new_subgroups_by_enumeration(pairs)[0]
+    group: Any = dist.new_subgroups_by_enumeration(pairs)[0]
     if group is not None and dist.get_backend(group) == "unisono":
         unisono.torch.set_role("dp", group)
     return group
