@@ -250,6 +250,6 @@ mod tests {
         assert_eq!(log_filter("warn", Some("ALL")), "");
         assert_eq!(log_filter("info", None), "init=info,settings=info,gpu=info,failure=info");
         assert_eq!(log_filter("info", Some("NET,COLL")), "net=info,call=debug");
-        assert_eq!(log_filter("trace", Some("^init,env,coll,graph")), "net=debug");
+        assert_eq!(log_filter("trace", Some("^init,env,coll,graph,coccl")), "net=debug");
     }
 }

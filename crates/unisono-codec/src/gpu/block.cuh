@@ -73,6 +73,7 @@ struct Block {
     Encoded encoded;
     Fault fault = find(frame, encoded);
     if (fault == NO_FAULT && !check(frame, encoded, room)) fault = BAD_CHECK;
+    if (fault == NO_FAULT && index == 0 && !adds_up(frame)) fault = BAD_SUM;
     if (fault == NO_FAULT && !decode(frame, encoded, values)) fault = REFUSED;
     if (fault != NO_FAULT) workshop->report(job, index, input, frame.coder, fault);
     return fault == NO_FAULT;
@@ -146,6 +147,21 @@ struct Block {
     if (encoded_len > encoded.len || offset % 16 != 0) return OUTSIDE;
     encoded = {frame.address + offset, encoded_len};
     return u64(offset) + padded(encoded_len) > bytes ? OUTSIDE : NO_FAULT;
+  }
+
+  // Checks the words that no block's check covers: the frame's length and the zeros.
+  INLINE bool adds_up(const Operand& frame) const {
+    if (!frame.is(Operand::VARIES)) return true;
+    const u32 start = directory_bytes(job.blocks());
+    u32 missing = 0, strays = 0;
+#pragma unroll 4
+    for (u32 pair = lane_index(); pair < start / ENTRY_BYTES; pair += WARP) {
+      const uint2 words = load8(frame.address + pair * ENTRY_BYTES);
+      if (pair == 0) missing += words.x - start;
+      else if (pair <= job.blocks()) missing -= padded(words.y);
+      else strays += (words.x | words.y) != 0;
+    }
+    return (warp_sum(missing) | warp_sum(strays)) == 0;
   }
 
   // Also moves `encoded` to where the codec may read it.

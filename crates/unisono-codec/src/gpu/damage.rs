@@ -32,8 +32,9 @@ impl Damage {
             1 => damaged("it claims an impossible length or number of blocks".into()),
             2 => damaged(format!("block {block} lies outside it")),
             3 => damaged(format!("block {block} fails its check")),
-            4 => damaged(format!("the codec refuses block {block}")),
-            5 => broken("wrote a length that it had not promised"),
+            4 => damaged("its directory does not add up".into()),
+            5 => damaged(format!("the codec refuses block {block}")),
+            6 => broken("wrote a length that it had not promised"),
             _ => broken("refuses what it has encoded"),
         };
         Some(Self { tag: field(24, 16) as u16, input, error })

@@ -38,7 +38,7 @@ struct Job {
 
 static_assert(sizeof(Job) == 32 && sizeof(Operand) == 32);
 
-enum Fault : u32 { NO_FAULT, BAD_HEAD, OUTSIDE, BAD_CHECK, REFUSED, BAD_LENGTH, DISOWNED };
+enum Fault : u32 { NO_FAULT, BAD_HEAD, OUTSIDE, BAD_CHECK, BAD_SUM, REFUSED, BAD_LENGTH, DISOWNED };
 
 // What the warps share, in device memory. Their scratch follows it.
 struct alignas(128) Workshop {

@@ -123,7 +123,7 @@ fn damage_is_reported_where_the_host_finds_it() {
             }
         }
     }
-    for complaint in ["impossible length", "block 0 lies outside", "block 1 fails its check"] {
+    for complaint in ["impossible length", "0 lies outside", "1 fails its check", "not add up"] {
         assert!(complaints.contains(complaint), "never: {complaint}");
     }
 }

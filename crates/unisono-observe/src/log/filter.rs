@@ -141,21 +141,28 @@ mod tests {
     #[test]
     fn a_level_applies_to_every_subsystem() {
         for (text, depth) in [("", 1), ("off", 0), ("warn", 1), ("info", 2), ("debug", 3)] {
-            assert_eq!(depths(text), [depth; 7], "{text}");
+            assert_eq!(depths(text), [depth; Subsystem::ALL.len()], "{text}");
         }
     }
 
     #[test]
     fn a_subsystem_overrides_the_general_level_in_either_order() {
-        assert_eq!(depths("net=debug,init=info,warn"), [2, 3, 1, 1, 1, 1, 1]);
-        assert_eq!(depths(" INFO , Call = Off,, gpu "), [2, 2, 2, 0, 2, 3, 2]);
-        assert_eq!(depths("net,off"), [0, 3, 0, 0, 0, 0, 0]);
+        assert_eq!(depths("net=debug,init=info,warn"), [2, 3, 1, 1, 1, 1, 1, 1, 1]);
+        assert_eq!(depths(" INFO , Call = Off,, gpu "), [2, 2, 2, 0, 2, 3, 2, 2, 2]);
+        assert_eq!(depths("net,off"), [0, 3, 0, 0, 0, 0, 0, 0, 0]);
+    }
+
+    #[test]
+    fn the_names_of_coccl_are_understood() {
+        assert_eq!(depths("COCCL=info"), depths("compress=info,tuning=info"));
+        assert_eq!(depths("COCCL_PIPELINE"), depths("compress"));
+        assert_eq!(depths("COCCL_TUNING"), depths("tuning"));
     }
 
     #[test]
     fn wrong_parts_are_named_and_the_rest_applies() {
         let text = "nte=info,plan,net=loud,=";
-        assert_eq!(depths(text), [1, 1, 3, 1, 1, 1, 1]);
+        assert_eq!(depths(text), [1, 1, 3, 1, 1, 1, 1, 1, 1]);
         let message = Filter::parse(text).1.unwrap_err().to_string();
         assert!(message.contains("`nte=info` and `net=loud` and `=`"), "{message}");
         assert!(message.contains("off, warn, info, debug") && message.contains("init, net"));

@@ -54,8 +54,8 @@ fn messages() -> Vec<Value> {
     let voter = json!({
         "wish": { "InEpoch": 0 }, "decided": [[2]], "promised": [1, 1], "accepted": [[1, 1], [2]],
     });
-    let status =
-        json!({ "calls": [[call], [call]], "has_left": false, "failure": failure, "voter": voter });
+    let calls = Plane::ALL.map(|_| [call]);
+    let status = json!({ "calls": calls, "has_left": false, "failure": failure, "voter": voter });
     let proposal = json!({ "epoch": 1, "ballot": [2, 1], "verdict": [1, 2] });
     let place = Whereabouts { wait: Some((0, call)), calls: vec![call], ..Default::default() };
     vec![
