@@ -16,7 +16,7 @@ NORMAL = HEAD.format("normal") + "".join(
 )
 TRAINING = HEAD.format("training") + (
     "[training.classifier]\ndata_parallel_size = 2\ntensor_parallel_size = 2\n"
-    "pipeline_parallel_size = 4\n"
+    "pipeline_parallel_size = 4\ndp_strategy = 'ddp'\n"
     "[training.dp.all_reduce.default]\ncompressor = 'sdp4bit'\n"
     "[training.tp.all_reduce.default]\ncompressor = 'taco'\n"
     "[training.pp.sendrecv.forward.default]\ncompressor = 'taco'\n"
