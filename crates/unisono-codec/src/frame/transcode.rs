@@ -45,6 +45,15 @@ struct Held {
     is_sum: bool,
 }
 
+/// A frame that is decoded without the scratch.
+#[derive(Clone, Copy)]
+struct Straight<'a> {
+    format: &'a Format,
+    frame: *const u8,
+    memory: *mut f32,
+    target: Target,
+}
+
 impl Transcoding<'_> {
     /// Returns the length of the frame that it has written. An error says which input is at fault,
     /// if one is.
@@ -68,6 +77,14 @@ impl Transcoding<'_> {
         });
         frame[..end].fill(0);
         let blocks = count.div_ceil(BLOCK_LEN);
+        if let Some(straight) = self.straight_decoding() {
+            let decode = |index| {
+                let block = Block { index, count, salt: self.salt, simd: self.simd };
+                // SAFETY: the caller's contract.
+                unsafe { self.decode_into(straight, block) }
+            };
+            return (0..blocks).try_for_each(decode).map(|()| end).map_err(|it| (Some(0), it));
+        }
         for index in 0..blocks {
             let block = Block { index, count, salt: self.salt, simd: self.simd };
             // SAFETY: the caller's contract.
@@ -100,6 +117,31 @@ impl Transcoding<'_> {
             }
         }
         self.output.map_or(Ok(()), |it| it.format.check_reach(count)).map_err(|error| (None, error))
+    }
+
+    /// The only input and target, if the codec itself gives the target's elements. It then writes
+    /// them there, so that waiting for memory overlaps its work.
+    fn straight_decoding(&self) -> Option<Straight<'_>> {
+        let (&[Input::Frame(format, frame, memory)], &[target]) = (self.inputs, self.targets)
+        else {
+            return None;
+        };
+        let is_plain = self.output.is_none() && !self.completes;
+        let fits = [format.data_type, self.type_of(target.wide)] == [format.coded_type; 2]
+            && target.address.addr().is_multiple_of(format.coded_type.size());
+        (is_plain && fits).then_some(Straight { format, frame, memory, target })
+    }
+
+    unsafe fn decode_into(&self, straight: Straight<'_>, block: Block) -> Result<()> {
+        let Straight { format, frame, memory, target } = straight;
+        // SAFETY: the contract of `run`, and the target is aligned for the codec's type.
+        unsafe {
+            let frame = from_raw_parts(frame, format.bytes(block.count));
+            let bytes = block.read(format, format.stated(frame, block.count)?)?;
+            let address = target.address.add(self.offset(block, target.wide));
+            let values = ValuesMut::at(address, format.coded_type, block.len());
+            guarded(format, |codec| codec.decode(bytes, memory_of(format, memory, block), values))
+        }
     }
 
     unsafe fn add(

@@ -5,8 +5,13 @@ use std::ops::Range;
 
 use super::scheme::Scheme;
 use crate::BLOCK_LEN;
-use crate::grouped::vector::{Fold, Packer, Register, Row, Unpacker, kernel, prefetch};
+use crate::grouped::vector::{
+    Fold, Packer, Register, Row, Unpacker, kernel, prefetch, prefetch_line,
+};
 use crate::grouped::{Delivery, Layout, NAN, ROW_LEN, Scales};
+
+/// By how many values a decoder asks for memory before it writes there.
+const STORES_AHEAD: usize = 1024;
 
 kernel! {
     pub(super) fn encode<V>(scheme: Scheme, values: &[f32], memory: &[f32], bytes: &mut [u8]) {
@@ -25,7 +30,7 @@ kernel! {
         let mut groups = Groups::new(scheme, values.len(), table);
         let mut packer = Packer::new(layout, tiles);
         for (index, &row) in rows.iter().enumerate() {
-            prefetch(values, BLOCK_LEN + index * ROW_LEN);
+            prefetch_line(values, BLOCK_LEN + BLOCK_LEN / 2 + index * ROW_LEN / 2);
             let [multiplier, centre] = groups.next_row(f32::recip);
             let scaled = (row - centre) * multiplier;
             let codes = scaled.unless_nan(scaled, Row::splat(0.0)).round_to_integer();
@@ -49,6 +54,7 @@ kernel! {
         let mut unpacker = Unpacker::<V>::new(layout, tiles);
         let headroom = Row::splat(scheme.headroom());
         for row in 0..layout.rows {
+            prefetch(targets, STORES_AHEAD + row * ROW_LEN);
             let [step, centre] = groups.next_row(|step| step);
             let codes = unpacker.next_row().shift_right_signed(u32::BITS - scheme.bits as u32);
             let mut shrunk = codes.convert_to_float() * step + centre;
@@ -79,6 +85,7 @@ fn coefficients<'a, V: Register>(
 ) -> &'a [Row<V>] {
     let shrinkage = Row::splat(scheme.shrinkage());
     for (row, place) in room.iter_mut().enumerate() {
+        prefetch_line(values, BLOCK_LEN + row * ROW_LEN / 2);
         let mut shrunk = Row::load(values, row) * shrinkage;
         if scheme.is_difference {
             shrunk = shrunk - Row::load(memory, row) * shrinkage;

@@ -6,7 +6,7 @@
 use super::fp8::Fp8;
 use super::scheme::Scheme;
 use crate::grouped::vector::{
-    Fold, Packer, Register, Row, Unpacker, kernel, prefetch, transform_across,
+    Fold, Packer, Register, Row, Unpacker, kernel, prefetch, prefetch_line, transform_across,
 };
 use crate::grouped::{Delivery, ROW_LEN};
 
@@ -35,6 +35,7 @@ kernel! {
                 *gain = scheme.gain(sum_of_squares::<V>(members), members.len());
             }
             for (index, row) in rows.iter_mut().enumerate() {
+                prefetch_line(values, 2 * BATCH_LEN + index * ROW_LEN / 2);
                 let gain = Row::splat(gains[index >> group_rows.ilog2()]);
                 *row = (Row::load(values, index) * gain).transform();
             }
@@ -50,7 +51,7 @@ kernel! {
                 };
             }
             for (index, &row) in rows.iter().enumerate() {
-                prefetch(values, 2 * BATCH_LEN + index * ROW_LEN);
+                prefetch_line(values, 2 * BATCH_LEN + (BATCH_ROWS + index) * ROW_LEN / 2);
                 let multiplier = Row::splat(multipliers[index >> group_rows.ilog2()]);
                 packer.push(codes(scheme.fp8, row * multiplier));
             }
@@ -76,6 +77,7 @@ kernel! {
                 (scales[group], factors[group]) = (scale, scheme.normaliser / gain);
             }
             for (index, row) in rows.iter_mut().enumerate() {
+                prefetch(targets, BATCH_LEN + index * ROW_LEN);
                 let scale = Row::splat(scales[index >> group_rows.ilog2()]);
                 *row = (values(scheme.fp8, unpacker.next_row()) * scale).transform();
             }

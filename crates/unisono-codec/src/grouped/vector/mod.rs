@@ -25,9 +25,14 @@ pub(crate) use self::transform::transform_across;
 /// and so would leave the memory idle during the passes that work in the cache.
 #[inline(always)]
 pub(crate) fn prefetch<T>(slice: &[T], distance: usize) {
-    let address = slice.as_ptr().wrapping_add(distance).cast::<u8>();
-    isa::prefetch_line(address);
-    isa::prefetch_line(address.wrapping_add(64));
+    prefetch_line(slice, distance);
+    prefetch_line(slice, distance + 64 / size_of::<T>());
+}
+
+/// Half as much, so that two passes share the asking: a CPU stalls once a dozen lines are under way.
+#[inline(always)]
+pub(crate) fn prefetch_line<T>(slice: &[T], distance: usize) {
+    isa::prefetch_line(slice.as_ptr().wrapping_add(distance).cast());
 }
 
 /// Defines a function that takes a `Simd` before its other arguments, and whose body has that
