@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
+from random import sample
 from statistics import median
 
 import contenders
@@ -82,24 +83,26 @@ def link(rate: str, layouts: list[int], arguments: argparse.Namespace) -> Part:
 
 
 def shared_memory(arguments: argparse.Namespace) -> Part:
-    policies = {"none": "none", **{codec: str(policy(codec, True)) for codec in CODECS}}
-    table, samples = [["call", "size", "plain us", *(f"{it} %" for it in CODECS)]], {}
+    # The control repeats the plain runs, and so shows how much of a difference is noise.
+    others = {"control": "none", **{codec: str(policy(codec, True)) for codec in CODECS}}
+    policies = {"none": "none", **others}
+    table, samples = [["call", "size", "plain us", *(f"{it} %" for it in others)]], {}
     worst = -100.0
     for collective in COLLECTIVES:
         bench = harness.bench_command(arguments.unisono, collective, arguments.sizes)
         runs: dict[str, list[list[harness.Result]]] = {name: [] for name in policies}
         for _ in rounds(collective, arguments.repeats):
-            for name, path in policies.items():
+            for name, path in sample(list(policies.items()), len(policies)):
                 runs[name].append(harness.measure([*bench, "--config", path], arguments.timeout))
         for index, size in enumerate(arguments.sizes):
             results = {name: [run[index] for run in runs[name]] for name in policies}
             times = {name: median(it.time_us for it in results[name]) for name in policies}
-            slower = {codec: 100 * (times[codec] / times["none"] - 1) for codec in CODECS}
-            worst = max(worst, *slower.values())
+            slower = {name: 100 * (times[name] / times["none"] - 1) for name in others}
+            worst = max(worst, *(slower[codec] for codec in CODECS))
             marks = {
-                it: "*" if any("shot" in r.label for r in results[it]) else "" for it in CODECS
+                it: "*" if any("shot" in r.label for r in results[it]) else "" for it in others
             }
-            cells = [f"{slower[codec]:+.1f}{marks[codec]}" for codec in CODECS]
+            cells = [f"{slower[name]:+.1f}{marks[name]}" for name in others]
             table.append([collective, harness.format_size(size), f"{times['none']:.1f}", *cells])
         samples[collective] = {name: [list(map(asdict, it)) for it in runs[name]] for name in runs}
     target = Target("a tuned codec's cost, at worst", worst, TARGET_PERCENT_SLOWER, "%", True)
