@@ -5,7 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use unisono::tuning::Supposition;
 use unisono::{Collective, Communicator, DataType};
+use unisono_types::Operator;
 
 use crate::output;
 use crate::values::{Device, parse_data_type, parse_size};
@@ -17,8 +19,17 @@ pub(crate) struct Flags {
     /// Such as all-reduce; a send-recv is from the first rank to the last
     collective: Collective,
     /// The size of a rank's larger buffer; K, M and G are powers of 1024
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
-    size: usize,
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, required_unless_present = "variable")]
+    size: Option<usize>,
+    /// The counts differ from rank to rank
+    #[arg(long, conflicts_with = "size")]
+    variable: bool,
+    /// The operator of a reduction [default: sum]
+    #[arg(short = 'o', long)]
+    op: Option<Operator>,
+    /// A send-recv is from the last rank to the first
+    #[arg(long)]
+    backward: bool,
     /// The element type
     #[arg(short = 'd', long, value_name = "TYPE", default_value = "f32", value_parser = parse_data_type)]
     datatype: DataType,
@@ -43,12 +54,25 @@ pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
     let hosts: Vec<_> = flags.ranks.iter().map(|ranks| ranks.get()).collect();
     let ranks = hosts.iter().fold(0, |sum, &ranks| ranks.saturating_add(sum));
     ensure!(ranks <= MOST_RANKS, "--ranks makes {ranks}, but a job has at most {MOST_RANKS}");
+    let collective = flags.collective;
+    ensure!(flags.op.is_none() || collective.reduces(), "{collective} takes no --op");
+    ensure!(
+        !flags.backward || collective == Collective::SendRecv,
+        "only send-recv goes --backward"
+    );
     let builder = [("config", &flags.config), ("tuning", &flags.tuning), ("role", &flags.role)]
         .into_iter()
         .filter_map(|(name, value)| Some((name, value.as_ref()?)))
         .fold(Communicator::builder(), |builder, (name, value)| builder.set(name, value));
-    let call = (flags.collective, flags.datatype, flags.size);
-    let explanation = builder.explain((&hosts, flags.device == Device::Gpu), call)?;
+    let explanation = builder.explain(&Supposition {
+        host_sizes: hosts,
+        has_gpus: flags.device == Device::Gpu,
+        collective,
+        data_type: flags.datatype,
+        operator: flags.op.unwrap_or(Operator::Sum),
+        bytes: flags.size,
+        is_backward: flags.backward,
+    })?;
     output::print(explanation.to_string().trim_end())?;
     Ok(ExitCode::SUCCESS)
 }

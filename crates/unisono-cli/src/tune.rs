@@ -79,7 +79,7 @@ pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
 }
 
 fn builder(flags: &Flags, launch: &Launch) -> Result<CommunicatorBuilder> {
-    let mut builder = Communicator::builder().set("tuning", "off");
+    let mut builder = Communicator::builder().set("tuning", "off").for_part_of_job();
     if let Some(config) = &flags.config {
         builder = builder.set("config", config);
     }

@@ -47,6 +47,8 @@ fn the_benchmark_shows_ratio_and_error() {
     }
     let exact =
         run_in(folder.path(), "bench all-gather -d i32 --config policy.toml --sizes 1K", &[]);
+    assert!(exact.stderr.contains("Nothing was compressed."), "{}", exact.stderr);
+    assert!(exact.stderr.contains("not for i32"), "{}", exact.stderr);
     assert!(!exact.succeeded().contains("ratio"));
 }
 
@@ -58,7 +60,9 @@ fn coccls_variables_name_the_policy_too() {
     let (file, enable) = (("COCCL_CONFIG_FILE", "policy.toml"), ("COCCL_ENABLE", "1"));
     let (only_file, only_enable, both) =
         ([file], [enable], [file, enable, ("UNISONO_LOG", "COCCL_INIT")]);
-    assert!(!bench(&only_file).succeeded().contains("sdp4bit"));
+    let ignored = bench(&only_file);
+    assert!(ignored.stderr.contains("no effect without COCCL_ENABLE=1"), "{}", ignored.stderr);
+    assert!(!ignored.succeeded().contains("sdp4bit"));
     bench(&only_enable).failed_saying("COCCL_CONFIG_FILE names no file");
     let finished = bench(&both);
     assert!(finished.stderr.contains("policy.toml says"), "{}", finished.stderr);
@@ -73,7 +77,10 @@ fn what_is_tuned_is_stored_and_explained() {
         |arguments: &str| run_in(folder.path(), &format!("{arguments} --config policy.toml"), &[]);
     let explain = |rest| run(&format!("explain all-reduce --size 256K {rest}")).succeeded();
     assert!(explain("--ranks 4+4").starts_with("The call uses tripleshot/sdp4bit."));
+    assert!(explain("--ranks 4+4").contains("A job would measure first"));
     assert!(explain("-d f64").contains("not for f64"));
+    assert!(explain("-o max").contains("not for max"));
+    run("explain all-gather --size 1M -o max").failed_saying("all-gather takes no --op");
     let send = |rest| run(&format!("explain send-recv --size 1M --device gpu {rest}")).succeeded();
     assert!(send("--ranks 2").contains("send faster without a codec"));
     assert!(send("--ranks 1+1").starts_with("The call uses oneshot/sdp4bit."));
@@ -85,7 +92,10 @@ fn what_is_tuned_is_stored_and_explained() {
     }
     assert!(explain("--tuning tuning.json --ranks 2").contains("us  measured"));
     assert!(explain("--tuning tuning.json --ranks 3").contains("us  measured"));
-    assert!(explain("--tuning tuning.json --ranks 4").contains("Nothing has been measured"));
+    assert!(!explain("--tuning tuning.json --ranks 3").contains("would measure"));
+    assert!(explain("--tuning tuning.json --ranks 4").contains("lacks this shape of job"));
+    write_policy(folder.path(), "iterations = 2", "compressor = \"taco\"");
+    assert!(explain("--tuning tuning.json").contains("lacks one of the policy's codecs"));
 
     let before = fs::read(folder.path().join("policy.toml")).unwrap();
     run("tune -o policy.toml").failed_saying("is not one that `unisono tune` wrote");
@@ -93,4 +103,29 @@ fn what_is_tuned_is_stored_and_explained() {
     run("tune -o nowhere/tuning.json").failed_saying("its folder does not exist");
     run("explain all-reduce --size 1 --tuning absent.json")
         .failed_saying("absent.json cannot be read");
+}
+
+#[test]
+fn a_training_jobs_groups_are_tuned_and_explained_one_by_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let policy = r#"
+        runtime = { mode = "training", compression_threshold_bytes = 1024 }
+        autotune.iterations = 2
+        [training]
+        classifier = { data_parallel_size = 2, tensor_parallel_size = 1, pipeline_parallel_size = 3 }
+        dp.all_gather.default.compressor = "taco"
+        pp.sendrecv.backward.default.compressor = "taco"
+    "#;
+    fs::write(folder.path().join("policy.toml"), policy).unwrap();
+    let run =
+        |arguments: &str| run_in(folder.path(), &format!("{arguments} --config policy.toml"), &[]);
+    run("tune -o tuning.json -e 256K --ranks 2").succeeded();
+    let explain = |call| run(&format!("explain {call} --tuning tuning.json")).succeeded();
+    assert!(explain("all-gather --size 256K").contains("us  measured"));
+    assert!(explain("all-gather --variable").contains("no size is known to all ranks"));
+    assert!(!explain("send-recv --size 1M --ranks 1+1+1").contains("taco"));
+    assert!(explain("send-recv --size 1M --ranks 1+1+1 --backward").contains("uses oneshot/taco"));
+
+    run("tune -o tuning.json --ranks 7").failed_saying("but a communicator has 7");
+    run("explain all-gather --size 1M --ranks 4+4").failed_saying("but a communicator has 8");
 }

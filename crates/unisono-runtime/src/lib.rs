@@ -29,7 +29,7 @@ mod tuning;
 mod work;
 
 pub use call::*;
-pub use choosing::{Alternative, Explanation, Question, Treatment, Tuner, explain};
+pub use choosing::{Alternative, Explanation, Question, Supposition, Treatment, Tuner};
 pub use communicator::Communicator;
 pub use compression::Fidelity;
 pub use failure::Control;

@@ -20,6 +20,8 @@
 
 use std::sync::Arc;
 
+#[doc(hidden)]
+pub use unisono_runtime::Supposition;
 #[doc(inline)]
 pub use unisono_runtime::{Alternative, Explanation, Progress, Question, Tuner, Tuning};
 use unisono_types::{Collective, DataType, Result};
@@ -32,14 +34,16 @@ impl CommunicatorBuilder {
         Self { settings: self.settings.map(|it| it.with_tuner(Arc::new(tuner))), ..self }
     }
 
-    /// As [`Communicator::explain`], for a job that is not running and has so many ranks on each host.
+    /// As [`Communicator::explain`], for a job that is not running.
     #[doc(hidden)]
-    pub fn explain(
-        self,
-        job: (&[usize], bool),
-        call: (Collective, DataType, usize),
-    ) -> Result<Explanation> {
-        unisono_runtime::explain(&self.settings?, job, call)
+    pub fn explain(self, call: &Supposition) -> Result<Explanation> {
+        call.explain(&self.settings?)
+    }
+
+    /// Lets the launched ranks be only one group of the policy's training job.
+    #[doc(hidden)]
+    pub fn for_part_of_job(self) -> Self {
+        Self { settings: self.settings.map(|it| it.for_part_of_job()), ..self }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use unisono::Op;
+use unisono::tuning::Explanation;
 
 use super::flags::name;
 use super::measure::Meter;
@@ -25,7 +26,7 @@ pub(super) fn sweep(plan: &Plan, team: &Team, heading: &str) -> Result<Verdict> 
     if reports && !flags.json {
         output::print(heading)?;
     }
-    let (mut wrong, mut seeds) = (0, 0..);
+    let (mut wrong, mut seeds, mut has_compressed, mut last) = (0, 0.., false, None);
     'types: for &data_type in &flags.datatype.0 {
         let cases = plan.cases(data_type);
         let Some(largest) = cases.iter().map(|case| case.len).max() else { continue };
@@ -47,6 +48,7 @@ pub(super) fn sweep(plan: &Plan, team: &Team, heading: &str) -> Result<Verdict> 
 
             let measurement = meter.measure(&trial)?;
             wrong += measurement.wrong;
+            (has_compressed, last) = (has_compressed || measurement.ratio.is_some(), Some(case));
             let row = Row::new(plan, case, &measurement);
             let line = if flags.json { serde_json::to_string(&row)? } else { row.to_string() };
             let reader_left = reports && !output::print(line)?;
@@ -55,21 +57,50 @@ pub(super) fn sweep(plan: &Plan, team: &Team, heading: &str) -> Result<Verdict> 
             }
         }
     }
+    if let Some(case) = last.filter(|_| reports && !has_compressed) {
+        say_why_uncompressed(plan, team, case)?;
+    }
     Ok(match wrong {
         0 => Verdict::Passed,
         _ => Verdict::Failed(format!("wrong elements in the results: {wrong}")),
     })
 }
 
-fn may_be_compressed(plan: &Plan, team: &Team, case: Case) -> Result<bool> {
+/// For each of the team's ranks. There is none for an operator that no codec takes.
+fn explanations(plan: &Plan, team: &Team, case: Case) -> Result<Vec<Explanation>> {
     use Reduction::{Avg, MulSum, Sum};
     if !matches!(case.reduction, None | Some(Sum | Avg | MulSum)) {
-        return Ok(false);
+        return Ok(Vec::new());
     }
     let (collective, bytes) = (plan.flags.collective.pattern(), case.len * case.data_type.size());
-    let explain = |it: &Member| it.communicator.explain(collective, case.data_type, bytes);
-    let all = team.members().iter().map(explain).collect::<unisono::Result<Vec<_>>>()?;
-    Ok(all.iter().flat_map(|it| it.alternatives()).any(|it| it.is_compressed()))
+    let explain = |it: &Member| Ok(it.communicator.explain(collective, case.data_type, bytes)?);
+    team.members().iter().map(explain).collect()
+}
+
+fn has_codec(explanation: &Explanation) -> bool {
+    explanation.alternatives().iter().any(|it| it.is_compressed())
+}
+
+fn may_be_compressed(plan: &Plan, team: &Team, case: Case) -> Result<bool> {
+    Ok(explanations(plan, team, case)?.iter().any(has_codec))
+}
+
+/// Someone who has given a policy would otherwise take the figures for a codec's.
+fn say_why_uncompressed(plan: &Plan, team: &Team, case: Case) -> Result<()> {
+    let is_asked = plan.flags.config.as_ref().is_some_and(|it| !it.eq_ignore_ascii_case("none"));
+    let why = match explanations(plan, team, case)?.first() {
+        Some(it) if has_codec(it) && !it.chosen().is_compressed() => {
+            "The tuning has found no gain here; UNISONO_TUNING=off compresses all the same.".into()
+        }
+        _ if !is_asked => return Ok(()),
+        Some(it) if has_codec(it) => {
+            "Variable counts need a threshold of 0 and a codec without state.".into()
+        }
+        Some(it) => it.to_string(),
+        None => "Codecs are only for sums and averages.".into(),
+    };
+    output::remark(format_args!("Nothing was compressed. {}", why.trim_end()));
+    Ok(())
 }
 
 /// The library falls back on its own choice, which must not be timed under another's name.

@@ -36,6 +36,8 @@ pub(crate) fn configure(parameters: &mut Parameters) -> Result<Box<dyn Codec>> {
     let rate = parameters.integer("rate", 1..=64, 4)? as usize;
     if 4 * rate < HEAD_BITS {
         parameters.remark("rate", "leaves room only for exponents, so finite values decode to 0");
+    } else if rate >= 32 {
+        parameters.remark("rate", "makes nothing smaller, since an f32 has 32 bits");
     }
     Ok(Box::new(Zfp { quad_bits: HEAD_BITS.max(4 * rate), simd: parameters.simd }))
 }

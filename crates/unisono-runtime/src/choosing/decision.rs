@@ -69,7 +69,7 @@ pub trait Tuner: Send + Sync + 'static {
 pub struct Explanation {
     alternatives: Vec<Alternative>,
     chosen: usize,
-    reasons: Vec<String>,
+    pub(super) reasons: Vec<String>,
 }
 
 impl Question {
@@ -208,8 +208,9 @@ fn choose(alternatives: &[Alternative]) -> (usize, Option<&'static str>) {
         let chosen = same.max_by_key(|&it| fullest(&alternatives[it])).unwrap_or(0);
         return (
             chosen,
-            (alternatives.len() > 1)
-                .then_some("Nothing has been measured, so it takes the usual form."),
+            (alternatives.len() > 1).then_some(
+                "Nothing has been measured, so it follows the policy and the built-in table.",
+            ),
         );
     };
     let replaces = |best: usize, next: usize| {

@@ -3,6 +3,7 @@
 mod alternatives;
 mod decision;
 mod roles;
+mod supposition;
 mod treatment;
 
 use std::borrow::Cow;
@@ -10,18 +11,18 @@ use std::borrow::Cow;
 use unisono_observe::log;
 use unisono_policy::Role;
 use unisono_transport::Rendezvous;
-use unisono_types::{Collective, Counts, DataType, Error, Hosts, Result};
+use unisono_types::{Collective, Counts, DataType, Result};
 
 pub use self::decision::{Alternative, Explanation, Question, Tuner};
 pub(crate) use self::decision::{Situation, segments};
 use self::roles::{Roles, check_sizes};
+pub use self::supposition::Supposition;
 pub use self::treatment::Treatment;
-use crate::compression::Compression;
 use crate::membership::Membership;
 use crate::plan::Cache;
 use crate::settings::Measuring;
-use crate::tuning::{Cluster, Model};
-use crate::{Call, Communicator, Route, Settings};
+use crate::tuning::Model;
+use crate::{Call, Communicator, Launch, Route};
 
 pub(crate) struct Chooser {
     roles: Roles,
@@ -41,7 +42,10 @@ impl Chooser {
         {
             return Ok(None);
         }
-        meeting.agree(policy.classifier.map_or(Ok(()), |it| check_sizes(it, comm.ranks())))?;
+        let job =
+            || Launch::detect().ok()?.filter(|_| !choices.is_part_of_job).map(|it| it.ranks());
+        let sizes = policy.classifier.map_or(Ok(()), |it| check_sizes(it, comm.ranks(), job()));
+        meeting.agree(sizes)?;
         let roles = Roles::new(policy, comm.ranks(), choices.role);
         let mut profile = stored.and_then(|tuning| tuning.profile_of(&comm.cluster()).cloned());
         let may_apply = |&(purpose, collective): &_| {
@@ -214,32 +218,4 @@ impl Communicator {
         let question = Question::new(collective, data_type, bytes, roles.purpose(ends));
         membership.situation(model).decide(&Question { is_remote, ..question })
     }
-}
-
-/// As [`Communicator::explain`], for a job that is not running and has so many ranks on each host.
-/// A send is from the first rank to the last.
-pub fn explain(
-    settings: &Settings,
-    (host_sizes, has_gpus): (&[usize], bool),
-    (collective, data_type, bytes): (Collective, DataType, usize),
-) -> Result<Explanation> {
-    let hosts = Hosts::new((0..).zip(host_sizes).flat_map(|(host, &size)| vec![host; size]));
-    if hosts.ranks() == 0 {
-        return Err(Error::invalid_argument("a job needs a rank"));
-    }
-    let compression = Compression::new(settings.choices.policy()?, has_gpus, None);
-    let (roles, stored) = (
-        Roles::new(&compression.policy, hosts.ranks(), settings.choices.role),
-        settings.choices.stored()?,
-    );
-    let profile = stored
-        .as_ref()
-        .and_then(|tuning| tuning.profile_of(&Cluster::new(&hosts, has_gpus, false)));
-    let model = profile.cloned().map(Model::new);
-    let ends = (collective == Collective::SendRecv).then_some([0, hosts.ranks() - 1]);
-    let is_remote = ends.is_some() && hosts.count() > 1;
-    let question =
-        Question { is_remote, ..Question::new(collective, data_type, bytes, roles.purpose(ends)) };
-    Situation { settings, compression: &compression, hosts: &hosts, model: model.as_ref() }
-        .decide(&question)
 }

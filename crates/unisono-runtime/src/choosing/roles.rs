@@ -10,8 +10,6 @@ use unisono_policy::{Classifier, Mode, Policy, Purpose, Role, Strategy};
 use unisono_types::Collective::{AllGather, AllReduce, Broadcast, ReduceScatter};
 use unisono_types::{Error, Operator, Rank, Result, Signature};
 
-use crate::Launch;
-
 /// Shorter calls carry losses, norms and flags, which any communicator has.
 const SHORTEST_TELLING_CALL: u64 = 1024;
 /// The most calls in a pattern.
@@ -151,11 +149,11 @@ impl Watch {
     }
 }
 
-/// Refuses parallel sizes that cannot be those of the job to which a communicator of `ranks` belongs.
-pub(super) fn check_sizes(classifier: Classifier, ranks: usize) -> Result<()> {
+/// Refuses parallel sizes that do not fit a communicator of `ranks`, or the ranks of its `job`.
+pub(super) fn check_sizes(classifier: Classifier, ranks: usize, job: Option<usize>) -> Result<()> {
     let Classifier { data, tensor, pipeline, .. } = classifier;
     let product = data * tensor * pipeline;
-    let fault = match Launch::detect().ok().flatten().map(|it| it.ranks()) {
+    let fault = match job {
         Some(job) if job != product => format!("the job has {job}"),
         _ if ranks > product => format!("a communicator has {ranks}"),
         _ => return Ok(()),

@@ -30,6 +30,8 @@ pub(crate) struct ChoiceSettings {
     pub(crate) tuner: Option<Arc<dyn Tuner>>,
     /// The communicator is for sends and receives, so its collectives are not worth measuring.
     pub(crate) only_sends: bool,
+    /// The launched ranks stand for one group of the job that the policy describes.
+    pub(crate) is_part_of_job: bool,
 }
 
 /// Whether a communicator measures, as it is made, what no stored tuning covers.
@@ -74,6 +76,10 @@ impl ChoiceSettings {
         let variable = |name| std::env::var(name).unwrap_or_default().trim().to_owned();
         let problem = match (&*variable("COCCL_ENABLE"), variable("COCCL_CONFIG_FILE")) {
             _ if !variable("UNISONO_CONFIG").is_empty() => return Ok(()),
+            ("", path) if !path.is_empty() => {
+                log!(Compress, Warn, "COCCL_CONFIG_FILE has no effect without COCCL_ENABLE=1");
+                return Ok(());
+            }
             ("" | "0", _) => return Ok(()),
             ("1", path) if !path.is_empty() => {
                 return File::named(&path).map(|it| self.config = it);

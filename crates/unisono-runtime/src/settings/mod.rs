@@ -165,6 +165,13 @@ impl Settings {
         self
     }
 
+    /// These, for launched ranks that may be only one group of the policy's training job.
+    #[must_use]
+    pub fn for_part_of_job(mut self) -> Self {
+        self.choices.is_part_of_job = true;
+        self
+    }
+
     /// Whether they say how Unisono itself is to perform a call.
     pub(crate) fn steer_calls(&self) -> bool {
         self.algorithm.is_some()

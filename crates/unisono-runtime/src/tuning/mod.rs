@@ -38,7 +38,8 @@ impl Tuning {
         let name = path.display();
         let refuse = |problem| Error::invalid_argument(format!("the tuning file {name} {problem}"));
         let text = std::fs::read_to_string(path).map_err(|cause| {
-            refuse(format!("cannot be read: {cause}; `unisono tune` makes one"))
+            let others = "UNISONO_TUNING also takes auto, measure and off";
+            refuse(format!("cannot be read: {cause}; `unisono tune` makes one, and {others}"))
         })?;
         Self::from_json(text.trim_start_matches('\u{feff}')).map_err(refuse)
     }

@@ -115,6 +115,14 @@ impl Communicator {
     }
 }
 
+fn subject_of(
+    &Question { collective, data_type, bytes, is_remote, purpose, .. }: &Question,
+) -> String {
+    let link = if is_remote { " between hosts" } else { "" };
+    let rule = purpose.map_or("without a codec".into(), |it| format!("by the {it} rule"));
+    format!("{collective} of {} bytes of {data_type}{link}, {rule}", bytes.unwrap_or(0))
+}
+
 impl Profiler<'_> {
     fn run(&mut self, rules: &[Rule], progress: &mut dyn FnMut(Progress)) -> Result<Profile> {
         let questions = self.questions(rules);
@@ -126,8 +134,7 @@ impl Profiler<'_> {
         let (cluster, codecs) = (self.comm.cluster(), self.codecs()?);
         let mut model = Model::new(Profile { cluster, intra, inter, codecs, trials: Vec::new() });
         for (done, question) in (2..).zip(&questions) {
-            let Question { collective, data_type, bytes, .. } = *question;
-            report(done, format!("{collective} of {} bytes of {data_type}", bytes.unwrap_or(0)));
+            report(done, subject_of(question));
             self.try_alternatives(&mut model, question)?;
         }
         Ok(model.profile)

@@ -1,0 +1,73 @@
+//! Explains a call of a job that is not running.
+
+use unisono_types::{Collective, DataType, Error, Hosts, Operator, Result};
+
+use super::roles::{Roles, check_sizes};
+use super::{Explanation, Question, Situation};
+use crate::Settings;
+use crate::compression::Compression;
+use crate::settings::Measuring;
+use crate::tuning::{Cluster, Model};
+
+/// A call, and the communicator that would make it.
+pub struct Supposition {
+    /// The ranks on each host.
+    pub host_sizes: Vec<usize>,
+    /// Whether the buffers are on GPUs.
+    pub has_gpus: bool,
+    /// The pattern.
+    pub collective: Collective,
+    /// The element type.
+    pub data_type: DataType,
+    /// That of a reduction, and otherwise the sum.
+    pub operator: Operator,
+    /// The size of the larger buffer; `None` with variable counts.
+    pub bytes: Option<usize>,
+    /// A send is from the last rank to the first, and not the other way.
+    pub is_backward: bool,
+}
+
+impl Supposition {
+    /// As [`Communicator::explain`](crate::Communicator::explain).
+    pub fn explain(&self, settings: &Settings) -> Result<Explanation> {
+        let Self { has_gpus, collective, data_type, operator, bytes, .. } = *self;
+        let hosts = (0..).zip(&self.host_sizes).flat_map(|(host, &size)| vec![host; size]);
+        let (hosts, choices) = (Hosts::new(hosts), &settings.choices);
+        let Some(last) = hosts.ranks().checked_sub(1) else {
+            return Err(Error::invalid_argument("a job needs a rank"));
+        };
+        let compression = Compression::new(choices.policy()?, has_gpus, None);
+        let policy = &compression.policy;
+        policy.classifier.map_or(Ok(()), |it| check_sizes(it, hosts.ranks(), None))?;
+
+        let (stored, cluster) = (choices.stored()?, Cluster::new(&hosts, has_gpus, false));
+        let profile = stored.as_ref().and_then(|tuning| tuning.profile_of(&cluster));
+        let gap = match profile {
+            Some(it) => (!it.covers(&compression)).then_some("one of the policy's codecs"),
+            None => stored.is_some().then_some("this shape of job"),
+        };
+        let model = profile.cloned().map(Model::new);
+
+        let ends = if self.is_backward { [last, 0] } else { [0, last] };
+        let ends = (collective == Collective::SendRecv).then_some(ends);
+        let roles = Roles::new(policy, hosts.ranks(), choices.role);
+        let question = Question {
+            bytes,
+            operator,
+            is_remote: ends.is_some() && hosts.count() > 1,
+            ..Question::new(collective, data_type, 0, roles.purpose(ends))
+        };
+        let situation =
+            Situation { settings, compression: &compression, hosts: &hosts, model: model.as_ref() };
+        let mut explanation = situation.decide(&question)?;
+
+        explanation.reasons.extend(gap.map(|gap| format!("The tuning file lacks {gap}.")));
+        let measures = choices.measuring == Measuring::Always
+            || (situation.is_tuned() && policy.rules().any(|it| roles.may_have(it.0)));
+        if measures && (model.is_none() || gap.is_some()) && explanation.alternatives().len() > 1 {
+            let caveat = "A job would measure first, and may then choose another of these.";
+            explanation.reasons.push(caveat.into());
+        }
+        Ok(explanation)
+    }
+}
