@@ -19,8 +19,12 @@ from torch.nn import functional
 from unisono import Communicator
 
 WIDTH, HEAD, LAYERS, LENGTH, BATCH = 128, 32, 2, 64, 32
-RATE, WARM_UP, CHECKS = 3e-3, 30, 10
+# A higher rate, a short warm-up or learnt positions leave the final loss to chance, by several percent.
+RATE, WARM_UP, CHECKS = 2e-3, 100, 10
 VALIDATION_SEQUENCES = 512
+
+ANGLES = torch.outer(torch.arange(LENGTH), 1000 ** -torch.linspace(0, 1, HEAD // 2))
+TURNS = torch.polar(torch.ones_like(ANGLES), ANGLES)
 
 comm = Communicator.from_env()
 sent: Counter[bool] = Counter()
@@ -59,11 +63,17 @@ def initial_weights(seed: int, part: int, parts: int) -> list[torch.Tensor]:
     def matrix(rows: int, columns: int) -> torch.Tensor:
         return 0.02 * torch.randn(rows, columns, generator=dice)
 
-    weights = [matrix(256, WIDTH), matrix(LENGTH, WIDTH), matrix(256, WIDTH)]
+    weights = [matrix(256, WIDTH), matrix(256, WIDTH)]
     for _ in range(LAYERS):
         weights += [matrix(rows, WIDTH).chunk(parts)[part] for rows in [WIDTH] * 4]
         weights += [matrix(4 * WIDTH, WIDTH).chunk(parts)[part] for _ in range(2)]
     return weights
+
+
+def rotated(heads: torch.Tensor) -> torch.Tensor:
+    """Rotary position embedding."""
+    pairs = torch.view_as_complex(heads.unflatten(-1, (-1, 2)))
+    return torch.view_as_real(pairs * TURNS).flatten(-2)
 
 
 def loss_of(
@@ -76,16 +86,17 @@ def loss_of(
         return functional.layer_norm(values, [WIDTH])
 
     pieces = flat.split([shape.numel() for shape in shapes])
-    words, places, head, *layers = (
+    words, head, *layers = (
         it.view(shape) for it, shape in zip(pieces, shapes, strict=True)
     )
-    hidden = functional.embedding(tokens[:, :-1], words) + places
+    hidden = functional.embedding(tokens[:, :-1], words)
     for first in range(0, len(layers), 6):
         *projections, out, up, down = layers[first : first + 6]
         entering = across(normed(hidden), False)
         query, key, value = (
             (entering @ it.T).unflatten(-1, (-1, HEAD)).transpose(1, 2) for it in projections
         )
+        query, key = rotated(query), rotated(key)
         attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
         hidden = hidden + across(attended.transpose(1, 2).flatten(2) @ out, True)
         hidden = hidden + across(functional.gelu(across(normed(hidden), False) @ up.T) @ down, True)
@@ -120,7 +131,7 @@ def main() -> None:
             own.grad = torch.empty_like(own)
             comm.reduce_scatter(gradient.numpy(), own.grad.numpy(), "avg")
             count(gradient)
-        decay = 0.55 + 0.45 * math.cos(math.pi * step / steps)
+        decay = 0.5 + 0.5 * math.cos(math.pi * step / steps)
         optimiser.param_groups[0]["lr"] = RATE * min(step / WARM_UP, decay)
         optimiser.step()
         if not is_split:
