@@ -37,3 +37,23 @@ fn every_target_gets_exactly_the_bytes() {
         }
     }
 }
+
+#[test]
+fn a_target_just_ahead_of_the_source_within_a_page_gets_every_byte() {
+    const PAGES: usize = 5 * 4096;
+    let before: Vec<u8> = (0..3 * PAGES).map(|index| (index * 7 % 251) as u8).collect();
+    for ahead in [1, 16, 31] {
+        for bytes in [2048, 2049, 8192, 17_001] {
+            for &simd in LEVELS.iter() {
+                let (mut memory, mut expected) = (before.clone(), before.clone());
+                let start = memory.as_mut_ptr();
+                let address = start.wrapping_add(PAGES + ahead);
+                let target = Target { address, wide: false, streaming: false };
+                // SAFETY: the two ranges are in the memory, and apart.
+                unsafe { copy(simd, start, &[target], bytes) };
+                expected.copy_within(..bytes, PAGES + ahead);
+                assert!(memory == expected, "{simd:?}, {bytes} bytes, {ahead} ahead");
+            }
+        }
+    }
+}

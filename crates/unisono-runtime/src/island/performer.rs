@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
+use unisono_compute::{Simd, Target};
 use unisono_device::{DeviceRuntime, Marker, RawStream};
 use unisono_transport::{Waiter, lock, spawn_quietly};
 use unisono_types::{Error, Result};
@@ -211,7 +212,8 @@ fn perform_on_host(post: Arc<Post>, order: Arc<Order>) {
                 }
                 Act::Copy { to, from, bytes, .. } => {
                     let [to, from] = [to, from].map(std::ptr::with_exposed_provenance_mut::<u8>);
-                    std::ptr::copy_nonoverlapping(from, to, bytes);
+                    let to = Target { address: to, wide: false, streaming: false };
+                    unisono_compute::copy(Simd::best(), from, &[to], bytes);
                 }
                 Act::Post { word: address, value } => {
                     word(address).store(value, Release);
