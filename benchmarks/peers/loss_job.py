@@ -19,7 +19,7 @@ from torch.nn import functional
 from unisono import Communicator
 
 WIDTH, HEAD, LAYERS, LENGTH, BATCH = 128, 32, 2, 64, 32
-# A higher rate, a short warm-up or learnt positions leave the final loss to chance, by several percent.
+# A higher rate with a short warm-up and learnt positions leaves the final loss to chance.
 RATE, WARM_UP, CHECKS = 2e-3, 100, 10
 VALIDATION_SEQUENCES = 512
 
@@ -86,9 +86,7 @@ def loss_of(
         return functional.layer_norm(values, [WIDTH])
 
     pieces = flat.split([shape.numel() for shape in shapes])
-    words, head, *layers = (
-        it.view(shape) for it, shape in zip(pieces, shapes, strict=True)
-    )
+    words, head, *layers = (it.view(shape) for it, shape in zip(pieces, shapes, strict=True))
     hidden = functional.embedding(tokens[:, :-1], words)
     for first in range(0, len(layers), 6):
         *projections, out, up, down = layers[first : first + 6]
