@@ -93,6 +93,7 @@ fn what_is_tuned_is_stored_and_explained() {
     assert!(explain("--tuning tuning.json --ranks 2").contains("us  measured"));
     assert!(explain("--tuning tuning.json --ranks 3").contains("us  measured"));
     assert!(!explain("--tuning tuning.json --ranks 3").contains("would measure"));
+    assert!(explain("--tuning tuning.json --ranks 4").contains("Nothing has been measured"));
     assert!(explain("--tuning tuning.json --ranks 4").contains("lacks this shape of job"));
     write_policy(folder.path(), "iterations = 2", "compressor = \"taco\"");
     assert!(explain("--tuning tuning.json").contains("lacks one of the policy's codecs"));

@@ -136,8 +136,7 @@ impl Transcoding<'_> {
         let Straight { format, frame, memory, target } = straight;
         // SAFETY: the contract of `run`, and the target is aligned for the codec's type.
         unsafe {
-            let frame = from_raw_parts(frame, format.bytes(block.count));
-            let bytes = block.read(format, format.stated(frame, block.count)?)?;
+            let bytes = checked_bytes(format, frame, block)?;
             let address = target.address.add(self.offset(block, target.wide));
             let values = ValuesMut::at(address, format.coded_type, block.len());
             guarded(format, |codec| codec.decode(bytes, memory_of(format, memory, block), values))
@@ -164,8 +163,7 @@ impl Transcoding<'_> {
                     ..source
                 },
                 Input::Frame(format, frame, memory) => {
-                    let frame = from_raw_parts(frame, format.bytes(block.count));
-                    let bytes = block.read(format, format.stated(frame, block.count)?)?;
+                    let bytes = checked_bytes(format, frame, block)?;
                     let memory = memory_of(format, memory, block);
                     // A narrow value may be held where the next would be decoded.
                     let total =
@@ -291,6 +289,13 @@ impl Transcoding<'_> {
     fn offset(&self, block: Block, wide: bool) -> usize {
         block.first() * self.type_of(wide).size()
     }
+}
+
+/// What an input's `frame`, which has room for [`Format::bytes`], holds of `block`.
+unsafe fn checked_bytes<'a>(format: &Format, frame: *const u8, block: Block) -> Result<&'a [u8]> {
+    // SAFETY: the caller's contract.
+    let room = unsafe { from_raw_parts(frame, format.bytes(block.count)) };
+    block.read(format, format.stated(room, block.count)?)
 }
 
 unisono_compute::vectorised! {

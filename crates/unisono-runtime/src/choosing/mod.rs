@@ -66,11 +66,7 @@ impl Chooser {
                 "libraries run islands here, so only `inter` codecs apply; UNISONO_ISLAND_LIBRARY=none changes that"
             );
         }
-        let measures = match choices.measuring {
-            Measuring::AsConfigured => policy.autotune.enabled && !rules.is_empty(),
-            other => other == Measuring::Always,
-        };
-        if measures
+        if choices.measures(policy, !rules.is_empty())
             && comm.ranks() > 1
             && !profile.as_ref().is_some_and(|it| it.covers(&membership.compression))
         {

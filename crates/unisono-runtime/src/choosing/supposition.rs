@@ -6,7 +6,6 @@ use super::roles::{Roles, check_sizes};
 use super::{Explanation, Question, Situation};
 use crate::Settings;
 use crate::compression::Compression;
-use crate::settings::Measuring;
 use crate::tuning::{Cluster, Model};
 
 /// A call, and the communicator that would make it.
@@ -62,8 +61,7 @@ impl Supposition {
         let mut explanation = situation.decide(&question)?;
 
         explanation.reasons.extend(gap.map(|gap| format!("The tuning file lacks {gap}.")));
-        let measures = choices.measuring == Measuring::Always
-            || (situation.is_tuned() && policy.rules().any(|it| roles.may_have(it.0)));
+        let measures = choices.measures(policy, policy.rules().any(|it| roles.may_have(it.0)));
         if measures && (model.is_none() || gap.is_some()) && explanation.alternatives().len() > 1 {
             let caveat = "A job would measure first, and may then choose another of these.";
             explanation.reasons.push(caveat.into());

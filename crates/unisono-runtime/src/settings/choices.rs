@@ -100,6 +100,14 @@ impl ChoiceSettings {
         Ok(())
     }
 
+    /// Whether a new communicator measures. `has_rules` says that some rule could apply to it.
+    pub(crate) fn measures(&self, policy: &Policy, has_rules: bool) -> bool {
+        match self.measuring {
+            Measuring::AsConfigured => policy.autotune.enabled && has_rules,
+            other => other == Measuring::Always,
+        }
+    }
+
     pub(crate) fn has_config(&self) -> bool {
         self.config.is_some()
     }
