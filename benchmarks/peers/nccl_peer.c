@@ -1,5 +1,4 @@
-/* Times NCCL's f32 all-reduce in a CUDA graph, among threads that share the first GPU, or a plain
- * device copy. Started by gpu.py.
+/* Times NCCL's collectives among threads, or a plain device copy. Started by gpu.py.
  *
  * While one rank's kernel waits for another rank, a CUDA call that waits for the device would
  * deadlock. So the threads meet between launching and everything else, and nothing is freed. */
@@ -19,15 +18,37 @@
 typedef struct {
     char bytes[128];
 } nccl_id;
-enum { NCCL_SUM = 0, NCCL_FLOAT32 = 7 };
+enum { NCCL_SUM = 0, NCCL_FLOAT32 = 7, NCCL_BFLOAT16 = 9 };
+typedef int reduction(const void *input, void *output, size_t count, int type, int op,
+                      void *communicator, cudaStream_t stream);
+typedef int movement(const void *input, void *output, size_t count, int type, void *communicator,
+                     cudaStream_t stream);
 static struct {
     int (*get_version)(int *version);
     int (*get_unique_id)(nccl_id *id);
     int (*init_rank)(void **communicator, int ranks, nccl_id id, int rank);
-    int (*all_reduce)(const void *input, void *output, size_t count, int type, int op,
-                      void *communicator, cudaStream_t stream);
+    /* A broadcast has its root where the others have their operator. */
+    reduction *all_reduce, *reduce_scatter, *broadcast;
+    movement *all_gather, *all_to_all;
     const char *(*error_string)(int result);
 } nccl;
+
+enum collective { ALL_REDUCE, ALL_GATHER, REDUCE_SCATTER, ALL_TO_ALL, BROADCAST, COLLECTIVES };
+static const char *const NAMES[COLLECTIVES] = {"all-reduce", "all-gather", "reduce-scatter",
+                                               "all-to-all", "broadcast"};
+#define ROOT 0
+/* The origin of poison. */
+#define NOBODY (-2)
+
+/* One measurement, given as COLLECTIVE:TYPE:LAUNCHES:BYTES:WARMUP:ITERATIONS. */
+struct trial {
+    enum collective collective;
+    /* Bytes in an element: 4 for f32, 2 for bf16. */
+    size_t width;
+    /* Of a graph, or 0 for plain calls. */
+    int launches;
+    struct step step;
+};
 
 #define CUDA(call)                                                                                 \
     do {                                                                                           \
@@ -46,8 +67,8 @@ static struct {
 static struct {
     char library[32];
     nccl_id id;
-    int ranks, launches, step_count;
-    struct step *steps;
+    int ranks, is_spread, trial_count;
+    struct trial *trials;
     size_t largest;
     pthread_barrier_t barrier;
 } job;
@@ -57,7 +78,7 @@ static struct rank {
     void *communicator;
     cudaStream_t stream;
     cudaEvent_t start, stop;
-    float *input, *output, *chunk;
+    char *input, *output, *chunk;
     double batches_us[BATCHES];
     long wrong;
 } ranks[MAX_RANKS];
@@ -77,18 +98,22 @@ static void load_nccl(const char *path) {
     nccl.get_unique_id = symbol(library, "ncclGetUniqueId");
     nccl.init_rank = symbol(library, "ncclCommInitRank");
     nccl.all_reduce = symbol(library, "ncclAllReduce");
+    nccl.reduce_scatter = symbol(library, "ncclReduceScatter");
+    nccl.broadcast = symbol(library, "ncclBroadcast");
+    nccl.all_gather = symbol(library, "ncclAllGather");
+    nccl.all_to_all = symbol(library, "ncclAlltoAll");
     nccl.error_string = symbol(library, "ncclGetErrorString");
 
     int version;
     NCCL(nccl.get_version(&version));
     snprintf(job.library, sizeof job.library, "NCCL %d.%d.%d", version / 10000, version / 100 % 100,
              version % 100);
-    if (version < MIN_NCCL_VERSION)
+    if (version < MIN_NCCL_VERSION && !job.is_spread)
         fail("%s is %s, but ranks can share a GPU only from 2.30", path, job.library);
 }
 
 static void open_device(struct rank *self) {
-    CUDA(cudaSetDevice(0));
+    CUDA(cudaSetDevice(job.is_spread ? self->index : 0));
     CUDA(cudaStreamCreateWithFlags(&self->stream, cudaStreamNonBlocking));
     CUDA(cudaEventCreate(&self->start));
     CUDA(cudaEventCreate(&self->stop));
@@ -103,40 +128,98 @@ static void meet(struct rank *self) {
     pthread_barrier_wait(&job.barrier);
 }
 
-/* Fills device memory with copies of the chunk. */
-static void upload(struct rank *self, float *data, size_t count) {
-    for (size_t i = 0; i < count; i += CHUNK)
-        CUDA(cudaMemcpyAsync(data + i, self->chunk, smaller(CHUNK, count - i) * sizeof(float),
+/* In bf16 the values are smaller still, since only sums up to 256 are exact. */
+static float element(size_t width, int origin, size_t position) {
+    if (origin == NOBODY)
+        return POISON;
+    if (width == sizeof(float))
+        return value(origin, job.ranks, position);
+    if (origin != ALL_RANKS)
+        return (float)(1 + (int)value(origin, job.ranks, position) % (256 / job.ranks));
+    float sum = 0;
+    for (int rank = 0; rank < job.ranks; rank++)
+        sum += element(width, rank, position);
+    return sum;
+}
+
+/* Writes one period of the origin's data, from position `start` on. */
+static void write_period(char *period, size_t width, int origin, size_t start) {
+    for (size_t i = 0; i < PERIOD; i++) {
+        float wide = element(width, origin, start + i);
+        memcpy(period + i * width, (char *)&wide + sizeof wide - width, width);
+    }
+}
+
+static void upload(struct rank *self, char *data, size_t bytes, size_t width, int origin) {
+    size_t period = PERIOD * width, chunk = CHUNK * width;
+    write_period(self->chunk, width, origin, 0);
+    for (size_t i = period; i < smaller(chunk, bytes); i += period)
+        memcpy(self->chunk + i, self->chunk, period);
+    for (size_t i = 0; i < bytes; i += chunk)
+        CUDA(cudaMemcpyAsync(data + i, self->chunk, smaller(chunk, bytes - i),
                              cudaMemcpyHostToDevice, self->stream));
     CUDA(cudaStreamSynchronize(self->stream));
 }
 
-static void load_input(struct rank *self, size_t count) {
-    fill(self->chunk, smaller(CHUNK, count), self->index, job.ranks, 0);
-    upload(self, self->input, count);
-}
-
-static void poison_output(struct rank *self, size_t count) {
-    poison(self->chunk, smaller(CHUNK, count));
-    upload(self, self->output, count);
-}
-
-static long wrong_outputs(struct rank *self, size_t count) {
+/* Counts the periods that differ from the origin's data from position `start` on. */
+static long wrong_periods(struct rank *self, const char *data, size_t bytes, size_t width,
+                          int origin, size_t start) {
+    char expected[PERIOD * sizeof(float)];
+    size_t period = PERIOD * width, chunk = CHUNK * width;
+    write_period(expected, width, origin, start);
     long wrong = 0;
-    for (size_t i = 0; i < count; i += CHUNK) {
-        size_t run = smaller(CHUNK, count - i);
-        CUDA(cudaMemcpyAsync(self->chunk, self->output + i, run * sizeof(float),
-                             cudaMemcpyDeviceToHost, self->stream));
+    for (size_t i = 0; i < bytes; i += chunk) {
+        size_t run = smaller(chunk, bytes - i);
+        CUDA(cudaMemcpyAsync(self->chunk, data + i, run, cudaMemcpyDeviceToHost, self->stream));
         CUDA(cudaStreamSynchronize(self->stream));
-        wrong += count_wrong(self->chunk, run, ALL_RANKS, job.ranks, 0);
+        for (size_t j = 0; j < run; j += period)
+            wrong += memcmp(self->chunk + j, expected, smaller(period, run - j)) != 0;
     }
     return wrong;
 }
 
-static void all_reduce(struct rank *self, size_t count, int times) {
+static long wrong_outputs(struct rank *self, const struct trial *trial) {
+    size_t width = trial->width, bytes = trial->step.bytes, segment = bytes / (size_t)job.ranks;
+    size_t own = (size_t)self->index * segment / width;
+    switch (trial->collective) {
+    case ALL_REDUCE:
+        return wrong_periods(self, self->output, bytes, width, ALL_RANKS, 0);
+    case REDUCE_SCATTER:
+        return wrong_periods(self, self->output, segment, width, ALL_RANKS, own);
+    case BROADCAST:
+        return wrong_periods(self, self->output, bytes, width, ROOT, 0);
+    default: {
+        size_t start = trial->collective == ALL_TO_ALL ? own : 0;
+        long wrong = 0;
+        for (int peer = 0; peer < job.ranks; peer++)
+            wrong += wrong_periods(self, self->output + (size_t)peer * segment, segment, width,
+                                   peer, start);
+        return wrong;
+    }
+    }
+}
+
+static int call(struct rank *self, const struct trial *trial) {
+    size_t count = trial->step.bytes / trial->width, segment = count / (size_t)job.ranks;
+    int type = trial->width == sizeof(float) ? NCCL_FLOAT32 : NCCL_BFLOAT16;
+    void *input = self->input, *output = self->output, *comm = self->communicator;
+    switch (trial->collective) {
+    case ALL_REDUCE:
+        return nccl.all_reduce(input, output, count, type, NCCL_SUM, comm, self->stream);
+    case ALL_GATHER:
+        return nccl.all_gather(input, output, segment, type, comm, self->stream);
+    case REDUCE_SCATTER:
+        return nccl.reduce_scatter(input, output, segment, type, NCCL_SUM, comm, self->stream);
+    case ALL_TO_ALL:
+        return nccl.all_to_all(input, output, segment, type, comm, self->stream);
+    default:
+        return nccl.broadcast(input, output, count, type, ROOT, comm, self->stream);
+    }
+}
+
+static void repeat(struct rank *self, const struct trial *trial, int times) {
     for (int i = 0; i < times; i++)
-        NCCL(nccl.all_reduce(self->input, self->output, count, NCCL_FLOAT32, NCCL_SUM,
-                             self->communicator, self->stream));
+        NCCL(call(self, trial));
 }
 
 static double stop_clock_us(struct rank *self) {
@@ -147,11 +230,11 @@ static double stop_clock_us(struct rank *self) {
     return milliseconds * 1e3;
 }
 
-static cudaGraphExec_t capture(struct rank *self, size_t count, int calls) {
+static cudaGraphExec_t capture(struct rank *self, const struct trial *trial) {
     cudaGraph_t graph;
     cudaGraphExec_t executable;
     CUDA(cudaStreamBeginCapture(self->stream, cudaStreamCaptureModeRelaxed));
-    all_reduce(self, count, calls);
+    repeat(self, trial, trial->step.iterations);
     CUDA(cudaStreamEndCapture(self->stream, &graph));
     meet(self);
     CUDA(cudaGraphInstantiateWithFlags(&executable, graph, 0));
@@ -172,32 +255,39 @@ static void report_slowest(size_t bytes) {
     report(job.library, bytes, slowest_us, wrong);
 }
 
-static void measure_all_reduce(struct rank *self, struct step step) {
-    size_t count = step.bytes / sizeof(float);
-    load_input(self, count);
+static double time_batch_us(struct rank *self, const struct trial *trial, cudaGraphExec_t graph) {
+    /* An untimed launch lines the streams up, and hides the latency of the next. */
+    if (graph)
+        CUDA(cudaGraphLaunch(graph, self->stream));
+    CUDA(cudaEventRecord(self->start, self->stream));
+    for (int launch = 0; launch < trial->launches; launch++)
+        CUDA(cudaGraphLaunch(graph, self->stream));
+    if (!graph)
+        repeat(self, trial, trial->step.iterations);
+    return stop_clock_us(self) / (graph ? trial->launches : 1) / trial->step.iterations;
+}
+
+static void measure(struct rank *self, const struct trial *trial) {
+    size_t bytes = trial->step.bytes;
+    upload(self, self->input, bytes, trial->width, self->index);
     /* NCCL connects ranks at an algorithm's first call, which must not be a captured one. */
     meet(self);
-    all_reduce(self, count, 1);
+    repeat(self, trial, 1);
     meet(self);
-    all_reduce(self, count, step.warmup);
+    repeat(self, trial, trial->step.warmup);
     meet(self);
-    cudaGraphExec_t graph = capture(self, count, step.iterations);
-    poison_output(self, count);
+    cudaGraphExec_t graph = trial->launches ? capture(self, trial) : NULL;
+    upload(self, self->output, bytes, trial->width, NOBODY);
 
     for (int batch = 0; batch < BATCHES; batch++) {
         meet(self);
-        /* An untimed launch lines the streams up, and hides the latency of the next. */
-        CUDA(cudaGraphLaunch(graph, self->stream));
-        CUDA(cudaEventRecord(self->start, self->stream));
-        for (int launch = 0; launch < job.launches; launch++)
-            CUDA(cudaGraphLaunch(graph, self->stream));
-        self->batches_us[batch] = stop_clock_us(self) / job.launches / step.iterations;
+        self->batches_us[batch] = time_batch_us(self, trial, graph);
     }
     meet(self);
-    self->wrong = wrong_outputs(self, count);
+    self->wrong = wrong_outputs(self, trial);
     meet(self);
     if (self->index == 0)
-        report_slowest(step.bytes);
+        report_slowest(bytes);
 }
 
 static void *run_rank(void *argument) {
@@ -206,14 +296,14 @@ static void *run_rank(void *argument) {
     meet(self);
     NCCL(nccl.init_rank(&self->communicator, job.ranks, job.id, self->index));
     meet(self);
-    for (int i = 0; i < job.step_count; i++)
-        measure_all_reduce(self, job.steps[i]);
+    for (int i = 0; i < job.trial_count; i++)
+        measure(self, &job.trials[i]);
     return NULL;
 }
 
-static void run_all_reduce(const char *path) {
-    if (job.ranks < 1 || job.ranks > MAX_RANKS || job.launches < 1)
-        fail("RANKS must be 1 to %d, and LAUNCHES at least 1", MAX_RANKS);
+static void run_nccl(const char *path) {
+    if (job.ranks < 1 || job.ranks > MAX_RANKS)
+        fail("RANKS must be 1 to %d", MAX_RANKS);
     load_nccl(path);
     CUDA(cudaSetDevice(0));
     NCCL(nccl.get_unique_id(&job.id));
@@ -234,41 +324,62 @@ static void copy(struct rank *self, size_t bytes, int times) {
                              self->stream));
 }
 
-static void run_copy(void) {
+static void run_copy(int count, char **texts) {
+    struct step *steps = parse_steps(count, texts, &job.largest);
     struct rank *self = &ranks[0];
     job.ranks = 1;
     open_device(self);
     struct cudaDeviceProp device;
     CUDA(cudaGetDeviceProperties(&device, 0));
-    for (int i = 0; i < job.step_count; i++) {
-        struct step step = job.steps[i];
-        size_t count = step.bytes / sizeof(float);
-        load_input(self, count);
-        poison_output(self, count);
+    for (int i = 0; i < count; i++) {
+        struct step step = steps[i];
+        upload(self, self->input, step.bytes, sizeof(float), 0);
+        upload(self, self->output, step.bytes, sizeof(float), NOBODY);
         for (int batch = 0; batch < BATCHES; batch++) {
             copy(self, step.bytes, step.warmup);
             CUDA(cudaEventRecord(self->start, self->stream));
             copy(self, step.bytes, step.iterations);
             self->batches_us[batch] = stop_clock_us(self) / step.iterations;
         }
-        report(device.name, step.bytes, self->batches_us, wrong_outputs(self, count));
+        long wrong = wrong_periods(self, self->output, step.bytes, sizeof(float), 0, 0);
+        report(device.name, step.bytes, self->batches_us, wrong);
     }
 }
 
+static struct trial parse_trial(char *text) {
+    struct trial trial = {.collective = 0};
+    char name[16], type[8];
+    int used = 0;
+    if (sscanf(text, "%15[^:]:%7[^:]:%d:%n", name, type, &trial.launches, &used) != 3 || !used ||
+        (strcmp(type, "f32") && strcmp(type, "bf16")))
+        fail("`%s` does not begin with COLLECTIVE:f32|bf16:LAUNCHES:", text);
+    while (strcmp(name, NAMES[trial.collective]))
+        if (++trial.collective == COLLECTIVES)
+            fail("unknown collective `%s`", name);
+    trial.width = strcmp(type, "f32") ? 2 : 4;
+    char *rest = text + used;
+    size_t bytes;
+    trial.step = *parse_steps(1, &rest, &bytes);
+    if (bytes > job.largest)
+        job.largest = bytes;
+    return trial;
+}
+
 int main(int argc, char **argv) {
-    int copying = argc > 2 && !strcmp(argv[1], "copy");
-    if (!copying && !(argc > 5 && !strcmp(argv[1], "all-reduce")))
-        fail("usage: nccl_peer all-reduce LIBRARY RANKS LAUNCHES BYTES:WARMUP:ITERATIONS...\n"
-             "       nccl_peer copy BYTES:WARMUP:ITERATIONS...");
-    int first_step = copying ? 2 : 5;
-    job.step_count = argc - first_step;
-    job.steps = parse_steps(job.step_count, argv + first_step, &job.largest);
-    if (copying) {
-        run_copy();
-    } else {
+    job.is_spread = argc > 1 && !strcmp(argv[1], "spread");
+    if (argc > 2 && !strcmp(argv[1], "copy")) {
+        run_copy(argc - 2, argv + 2);
+    } else if (argc > 4 && (job.is_spread || !strcmp(argv[1], "shared"))) {
         job.ranks = atoi(argv[3]);
-        job.launches = atoi(argv[4]);
-        run_all_reduce(argv[2]);
+        job.trial_count = argc - 4;
+        job.trials = allocate((size_t)job.trial_count * sizeof *job.trials);
+        for (int i = 0; i < job.trial_count; i++)
+            job.trials[i] = parse_trial(argv[4 + i]);
+        run_nccl(argv[2]);
+    } else {
+        fail("usage: nccl_peer shared|spread LIBRARY RANKS COLLECTIVE:TYPE:LAUNCHES:STEP...\n"
+             "       nccl_peer copy STEP...\n"
+             "A STEP is BYTES:WARMUP:ITERATIONS. Ranks share the first GPU, or have one each.");
     }
     /* NCCL's threads are still running, so the CUDA runtime's exit handlers must not. */
     _exit(0);
