@@ -38,6 +38,7 @@ pub(crate) use self::turns::Turns;
 use crate::host::Detour;
 use crate::membership::Presence;
 use crate::memory::Registry;
+use crate::schedules::Loaded;
 use crate::{Call, Region, Route};
 
 pub(crate) struct GpuExecutor {
@@ -45,8 +46,6 @@ pub(crate) struct GpuExecutor {
     /// Unless the rank needs a proxy for all its calls.
     kernels: Option<(Arc<Resources>, RefCell<Planner>)>,
     dispatcher: Option<RefCell<Dispatcher>>,
-    /// For each of the users' schedules, whether it is too large for the kernels.
-    oversize: Vec<bool>,
     pub(crate) footing: Footing,
     signalling: Signalling,
 }
@@ -81,13 +80,13 @@ impl GpuExecutor {
                 Info,
                 "rank {rank} has GPU {ordinal}, and up to {blocks} blocks ({fabric:?})"
             );
+            oversize::survey(&resources, meeting)?;
             kernels = Some(Arc::new(resources));
         }
-        let oversize =
-            kernels.as_ref().map_or(Ok(Vec::new()), |it| oversize::survey(it, meeting))?;
+        let has_oversize = membership.schedules.loaded.iter().any(Loaded::needs_proxy);
         let may_code = membership.ranks() > 1 && membership.compression.has_intra_gpu_codec();
         let turns = kernels.as_ref().map_or_else(|| Turns::new(membership), |it| it.turns.clone());
-        let dispatcher = (kernels.is_none() || may_code || oversize.contains(&true))
+        let dispatcher = (kernels.is_none() || may_code || has_oversize)
             .then(|| meeting.agree(Dispatcher::new(presence, &device, turns)))
             .transpose()?;
         let footing = kernels
@@ -98,7 +97,6 @@ impl GpuExecutor {
             device,
             kernels: kernels.map(|resources| (resources, RefCell::default())),
             dispatcher: dispatcher.map(RefCell::new),
-            oversize,
             footing: footing.expect("a rank has kernels or a proxy"),
             signalling: Signalling::default(),
         })
@@ -139,7 +137,7 @@ impl GpuExecutor {
             (Some((resources, _)), Some(_)) => {
                 let is_proxied = |call: &Call| {
                     let loaded = resources.membership.schedules.serving(call);
-                    is_proxied(call) || loaded.is_some_and(|it| self.oversize[it.listing.index])
+                    is_proxied(call) || loaded.is_some_and(Loaded::needs_proxy)
                 };
                 // Sends come after all collectives, as they do among kernels alone.
                 let mut calls = calls.to_vec();

@@ -10,6 +10,7 @@ use unisono_schedule::{
 use unisono_types::{Collective, Error, Result};
 
 use super::Site;
+use super::loaded::Objection;
 use crate::Settings;
 
 /// A clause on each limit that a verified `file` meets in a job on its own hosts.
@@ -66,9 +67,9 @@ pub(super) fn check_engine(schedule: &Schedule, runs_kernels: bool) -> Result<()
             "it uses the {channel} channel within a host, which takes GPU ranks that are all on \
              one host and have no island library"
         ))),
-        Some(channel) if outgrows_kernels(schedule) => Err(Error::unsupported(format!(
-            "it is too large for the kernels, and only they drive the {channel} channel"
-        ))),
+        Some(channel) if outgrows_kernels(schedule) => {
+            Err(Error::unsupported(Objection::Oversize(channel).to_string()))
+        }
         _ => Ok(()),
     }
 }

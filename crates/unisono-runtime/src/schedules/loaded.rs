@@ -2,9 +2,12 @@
 
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use unisono_device::kernel::switch_reduces;
 use unisono_formats::ScheduleFile;
+use unisono_observe::log;
 use unisono_schedule::{Channel, Codecs, Fitted, Form, Protocol, Schedule, Verdict, Violation};
 use unisono_types::{Collective, DataType, Error, Hosts, Operator, Result};
 
@@ -42,6 +45,10 @@ pub(crate) struct Loaded {
     framed: Option<Schedule>,
     /// It was synthesized, and wins only where partial sums are no wider than the elements.
     pub(super) shuns_narrow_sums: bool,
+    /// The program gave it to this very communicator, so it may not be passed over.
+    pub(super) is_given: bool,
+    /// Set at the join, on all ranks alike, once their GPUs are known.
+    is_oversize: AtomicBool,
     bytes: RangeInclusive<u64>,
     /// What its author has tuned it for.
     protocol: Option<Protocol>,
@@ -60,6 +67,7 @@ pub(crate) enum Objection<'a> {
     NoGain(DataType),
     NotInSwitch(DataType, Operator),
     HostBuffers(Channel),
+    Oversize(Channel),
 }
 
 impl Loaded {
@@ -96,6 +104,8 @@ impl Loaded {
             takes_variable_counts: verdict.variable_counts,
             rounds_partial_sums: rounds_partial_sums(&schedule, &verdict),
             shuns_narrow_sums: false,
+            is_given: false,
+            is_oversize: false.into(),
             schedule,
             framed,
         };
@@ -104,6 +114,25 @@ impl Loaded {
 
     pub(crate) fn collective(&self) -> Collective {
         self.schedule.outline.collective
+    }
+
+    /// Notes that this job's kernels cannot take it. The proxy runs it then, if it can.
+    pub(crate) fn set_oversize(&self, is_loud: bool) -> Result<()> {
+        self.is_oversize.store(true, Relaxed);
+        let Some(channel) = self.listing.engine() else { return Ok(()) };
+        let (name, why) = (&self.listing.name, Objection::Oversize(channel));
+        if self.is_given {
+            return Err(Error::unsupported(format!("schedule `{name}`: {why}")));
+        }
+        if is_loud {
+            log!(Plan, Warn, "schedule `{name}` is not used, since {why}");
+        }
+        Ok(())
+    }
+
+    /// Whether the proxy runs it in place of the kernels.
+    pub(crate) fn needs_proxy(&self) -> bool {
+        self.is_oversize.load(Relaxed) && self.listing.engine().is_none()
     }
 
     /// The protocol of a call for which the table and the settings have picked `usual`.
@@ -161,7 +190,9 @@ impl Loaded {
             {
                 Some(Objection::NotInSwitch(data_type, operator))
             }
-            _ => self.listing.engine().filter(|_| !demand.is_on_gpu).map(Objection::HostBuffers),
+            _ if !demand.is_on_gpu => self.listing.engine().map(Objection::HostBuffers),
+            _ if self.is_oversize.load(Relaxed) => self.listing.engine().map(Objection::Oversize),
+            _ => None,
         }
     }
 }
@@ -201,6 +232,10 @@ impl fmt::Display for Objection<'_> {
                 write!(f, "the switch has no {operator} of {data_type}")
             }
             Self::HostBuffers(channel) => write!(f, "the {channel} channel takes buffers on GPUs"),
+            Self::Oversize(channel) => write!(
+                f,
+                "it is too large for the kernels, and only they drive the {channel} channel"
+            ),
         }
     }
 }

@@ -67,6 +67,7 @@ impl Catalogue {
                     )));
                 }
                 Ok((mut loaded, news)) => {
+                    loaded.is_given = source == Source::Given;
                     loaded.shuns_narrow_sums =
                         source == Source::Synthesis { for_narrow_sums: false };
                     if is_loud {
