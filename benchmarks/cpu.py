@@ -1,44 +1,72 @@
 #!/usr/bin/env python3
-"""Compares Unisono with Open MPI on one host: f32, heap buffers, one core a rank."""
+"""Compares Unisono with the best of Open MPI 4.1, Open MPI 5 and Intel MPI on one host, in f32."""
 
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import geometric_mean, median
 
 import harness
-from harness import KIB, MIB, BenchmarkError, Target
+import mpi_peers
+from harness import KIB, MIB, BenchmarkError, Result, Target
+from mpi_peers import PEERS, Seating
 
 COLLECTIVES = ["all-reduce", "all-gather", "reduce-scatter", "all-to-all", "broadcast"]
 SIZES = [64, KIB, 32 * KIB, MIB, 16 * MIB, 128 * MIB]
-TARGET_SPEEDUP = 2.0
+MODES = {
+    "plain": "inputs left alone between calls",
+    "rewritten": "inputs rewritten before each call",
+    "crowded": "two ranks for each core",
+}
+OUTCLASSED = 2.0
+"""A peer that is this much slower than the best in a cell's first run is not run there again."""
 
 
 @dataclass
 class Cell:
-    """One collective at one size, with a time from each repeat."""
+    """One collective at one size, with a time from each run."""
 
     collective: str
     size: int
-    algorithm: str
-    mpi_us: list[float] = field(default_factory=list)
+    algorithm: str = ""
     heap_us: list[float] = field(default_factory=list)
     shared_us: list[float] = field(default_factory=list)
+    peers_us: dict[str, list[float]] = field(default_factory=dict)
 
-    def speedup(self, times_us: Sequence[float]) -> float:
-        return median(self.mpi_us) / median(times_us)
+    def contenders(self) -> list[str]:
+        best = min(times[0] for times in self.peers_us.values())
+        return [peer for peer, times in self.peers_us.items() if times[0] <= OUTCLASSED * best]
+
+    def best_peer(self) -> str:
+        return min(self.contenders(), key=lambda peer: median(self.peers_us[peer]))
+
+    def best_us(self) -> float:
+        return median(self.peers_us[self.best_peer()])
+
+    def speedup(self) -> float:
+        return self.best_us() / median(self.heap_us)
+
+    def shared_speedup(self) -> float:
+        return self.best_us() / median(self.shared_us)
+
+
+def mean_speedup(cells: Iterable[Cell]) -> float:
+    return geometric_mean(cell.speedup() for cell in cells)
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = harness.argument_parser(__doc__, "cpu", SIZES, timeout=60)
+    parser = harness.argument_parser(__doc__, "cpu", SIZES, timeout=120)
     add = parser.add_argument
     add("--ranks", type=harness.positive, default=2, help="(default: 2)")
     add("--repeats", type=harness.positive, default=3, help="runs of each side (default: 3)")
     add("--collectives", nargs="+", choices=COLLECTIVES, default=COLLECTIVES, help="only these")
-    add("--shared", action="store_true", help="also time buffers that Unisono allocates")
+    add("--modes", nargs="+", choices=list(MODES), default=list(MODES), help="only these")
+    add("--peers", nargs="+", choices=list(PEERS), default=list(PEERS), help="only these")
+    add("--mpi", type=Path, default=mpi_peers.FOLDER, help="holds `openmpi5` and `intel`")
     return parser.parse_args()
 
 
@@ -54,85 +82,119 @@ def choose_cpus(ranks: int) -> list[int]:
     return [cpu for _, cpu in ordered[:ranks]]
 
 
-def mpi_command(cpus: Sequence[int], program: Sequence[object]) -> list[object]:
-    """Shared memory, busy waiting, and the very CPUs that `unisono bench` binds its ranks to."""
-    command: list[object] = ["mpirun", "--bind-to", "none", "--oversubscribe"]
-    if os.geteuid() == 0:
-        command.append("--allow-run-as-root")
-    for name, value in {"pml": "ob1", "btl": "self,vader", "mpi_yield_when_idle": "0"}.items():
-        command += ["--mca", name, value]
-    for cpu in cpus:
-        command += ["-n", 1, "taskset", "--cpu-list", cpu, *program, ":"]
-    return command[:-1]
+def seat(mode: str, ranks: int) -> Seating:
+    if mode == "crowded":
+        cores = max(2, ranks // 2)
+        return Seating(2 * cores, choose_cpus(cores))
+    return Seating(ranks, choose_cpus(ranks))
 
 
-def measure_grid(
-    arguments: argparse.Namespace, unisono: Path, cpus: Sequence[int]
-) -> tuple[list[Cell], str]:
-    """Alternates between the sides, so that both meet the same noise. Also names the MPI."""
-    peer = harness.build_peer("mpicc", "mpi_peer")
-    cells: dict[tuple[str, int], Cell] = {}
-    library = ""
-    for repeat in range(arguments.repeats):
-        for collective in arguments.collectives:
-            print(f"{collective}, run {repeat + 1} of {arguments.repeats}", file=sys.stderr)
-            ours = harness.bench_command(unisono, collective, arguments.sizes)
-            ours += ["--ranks", arguments.ranks]
-            if collective == "broadcast":
-                # MPI has no other form, and its root would be spared a copy.
-                ours.append("--in-place")
-            heap = harness.measure(ours, arguments.timeout)
-            theirs = mpi_command(cpus, [peer, collective, *(result.step() for result in heap)])
-            for result, mpi in zip(heap, harness.measure(theirs, arguments.timeout), strict=True):
-                new = Cell(collective, result.size, result.label)
-                cell = cells.setdefault((collective, result.size), new)
-                cell.heap_us.append(result.time_us)
-                cell.mpi_us.append(mpi.time_us)
-                library = mpi.label
-            if arguments.shared:
-                for result in harness.measure([*ours, "--buffers", "shared"], arguments.timeout):
-                    cells[collective, result.size].shared_us.append(result.time_us)
-    return list(cells.values()), library
+@dataclass
+class Contest:
+    """The runs of one mode."""
+
+    arguments: argparse.Namespace
+    unisono: Path
+    programs: dict[str, Path]
+    """The peer's program for each library."""
+    mode: str
+    seating: Seating
+    versions: dict[str, str] = field(default_factory=dict)
+
+    def iterations(self, size: int) -> int:
+        """A batch moves about the same at any size, counting a call's latency as so many bytes."""
+        latency = 128 * KIB if self.seating.is_crowded else 32 * KIB
+        return max(1, 32 * MIB // (size + latency))
+
+    def flags(self) -> list[str]:
+        return ["--rewrite"] if self.mode == "rewritten" else []
+
+    def time_ours(self, cell: Cell, *flags: str) -> Result:
+        calls = self.iterations(cell.size)
+        bench = harness.bench_command(self.unisono, cell.collective, [cell.size])
+        bench += ["--ranks", self.seating.ranks, "-n", calls, "-w", calls // 2, *self.flags()]
+        if cell.collective == "broadcast":
+            # MPI has no other form, and its root would be spared a copy.
+            bench.append("--in-place")
+        command = [*self.seating.confinement(), *bench, *flags]
+        return harness.measure(command, self.arguments.timeout)[0]
+
+    def time_peer(self, name: str, steps: Sequence[tuple[Cell, Result]]) -> None:
+        peer = PEERS[name]
+        program: list[object] = [self.programs[peer.library], *self.flags()]
+        program += [word for cell, ours in steps for word in (cell.collective, ours.step())]
+        command = peer.command(self.arguments.mpi, self.seating, program)
+        results = harness.measure(command, self.arguments.timeout)
+        for (cell, _), result in zip(steps, results, strict=True):
+            cell.peers_us.setdefault(name, []).append(result.time_us)
+            self.versions[name] = result.label
+
+    def run(self) -> list[Cell]:
+        """Alternates between the sides, so that all meet the same noise."""
+        arguments = self.arguments
+        cells = [Cell(name, size) for name in arguments.collectives for size in arguments.sizes]
+        for repeat in range(arguments.repeats):
+            start, steps = time.monotonic(), []
+            for cell in cells:
+                ours = self.time_ours(cell)
+                cell.algorithm = ours.label
+                cell.heap_us.append(ours.time_us)
+                steps.append((cell, ours))
+                if self.mode != "crowded" and cell.collective == "all-reduce" and cell.size >= MIB:
+                    cell.shared_us.append(self.time_ours(cell, "--buffers", "shared").time_us)
+            for name in arguments.peers:
+                if left := [it for it in steps if repeat == 0 or name in it[0].contenders()]:
+                    self.time_peer(name, left)
+            run = f"{self.mode}, run {repeat + 1} of {arguments.repeats}"
+            print(f"{run}: {time.monotonic() - start:.0f} s", file=sys.stderr)
+        return cells
 
 
-def print_grid(cells: Sequence[Cell], shared: bool) -> None:
-    rows = [["collective", "size", "algorithm", "MPI us", "heap us", "ratio"]]
-    rows[0] += ["shared us", "ratio"] if shared else []
+def print_grid(cells: Sequence[Cell]) -> None:
+    rows = [["collective", "size", "algorithm", "best peer", "us", "heap us", "ratio"]]
+    rows[0] += ["shared us", "ratio"]
     for cell in cells:
-        row = [cell.collective, harness.format_size(cell.size), cell.algorithm]
-        row.append(f"{median(cell.mpi_us):.2f}")
-        for times_us in filter(None, (cell.heap_us, cell.shared_us)):
-            row += [f"{median(times_us):.2f}", f"{cell.speedup(times_us):.2f}"]
-        rows.append(row)
+        row = [cell.collective, harness.format_size(cell.size), cell.algorithm, cell.best_peer()]
+        figures = [cell.best_us(), median(cell.heap_us), cell.speedup()]
+        figures += [median(cell.shared_us), cell.shared_speedup()] if cell.shared_us else []
+        row += [f"{figure:.2f}" for figure in figures]
+        rows.append(row + [""] * (len(rows[0]) - len(row)))
     harness.print_table(rows)
+    print(f"Geometric mean {mean_speedup(cells):.2f}, worst {min(map(Cell.speedup, cells)):.2f}")
 
-    print("\nGeometric means of MPI's time over Unisono's")
-    for name in [*dict.fromkeys(cell.collective for cell in cells), "all"]:
-        chosen = [cell for cell in cells if name in (cell.collective, "all")]
-        line = f"  {name:<15}heap {geometric_mean(c.speedup(c.heap_us) for c in chosen):.2f}"
-        if shared:
-            line += f"  shared {geometric_mean(c.speedup(c.shared_us) for c in chosen):.2f}"
-        print(line)
+
+def targets(cells: Sequence[Cell]) -> list[Target]:
+    found = [
+        Target("heap buffers over the best MPI, geometric mean", mean_speedup(cells), 1.6, "x"),
+        Target("the same in the worst cell", min(map(Cell.speedup, cells)), 0.85, "x"),
+    ]
+    if shared := [cell.shared_speedup() for cell in cells if cell.shared_us]:
+        found.append(Target("all-reduce on allocated buffers, worst size", min(shared), 2, "x"))
+    return found
 
 
 def main() -> None:
     arguments = parse_arguments()
-    cpus = choose_cpus(arguments.ranks)
+    seatings = {mode: seat(mode, arguments.ranks) for mode in arguments.modes}
+    libraries = {PEERS[name].library: PEERS[name] for name in arguments.peers}
+    programs = {library: peer.build(arguments.mpi) for library, peer in libraries.items()}
     unisono = harness.find_unisono(arguments.unisono)
-    cells, library = measure_grid(arguments, unisono, cpus)
 
-    print(f"Unisono and {library}: {arguments.ranks} ranks on CPUs {cpus}\n")
-    print_grid(cells, arguments.shared)
-    speedup = geometric_mean(cell.speedup(cell.heap_us) for cell in cells)
-    target = Target("heap buffers over MPI, geometric mean", speedup, TARGET_SPEEDUP, "x")
-    whole = sorted(arguments.sizes) == SIZES and set(arguments.collectives) == set(COLLECTIVES)
-    record: dict[str, object] = {
-        "system": harness.run([unisono, "info"], arguments.timeout).splitlines(),
-        "peer": library,
-        "cpus": cpus,
-        "cells": [asdict(cell) for cell in cells],
-    }
-    harness.conclude([target], whole, arguments.output, record)
+    modes: dict[str, object] = {}
+    verdicts: list[Target] = []
+    for mode, seating in seatings.items():
+        contest = Contest(arguments, unisono, programs, mode, seating)
+        cells = contest.run()
+        print(f"\n{seating.ranks} ranks on CPUs {seating.cpus}: {MODES[mode]}\n")
+        print_grid(cells)
+        found = {"peers": contest.versions, "cells": [asdict(cell) for cell in cells]}
+        modes[mode] = {**asdict(seating), **found}
+        verdicts += targets(cells) if mode == "plain" else []
+
+    asked = (arguments.sizes, arguments.collectives, arguments.peers)
+    whole = list(map(set, asked)) == [set(SIZES), set(COLLECTIVES), set(PEERS)]
+    system = harness.run([unisono, "info"], arguments.timeout).splitlines()
+    harness.conclude(verdicts, whole, arguments.output, {"system": system, "modes": modes})
 
 
 if __name__ == "__main__":

@@ -170,10 +170,11 @@ def find_unisono(given: Path | None) -> Path:
     return Path(next(filter(None, (json.loads(line).get("executable") for line in messages))))
 
 
-def build_peer(compiler: str, name: str, *libraries: str) -> Path:
-    BUILD.mkdir(parents=True, exist_ok=True)
-    run([compiler, "-O3", PEERS / f"{name}.c", "-o", BUILD / name, *libraries], BUILD_TIMEOUT)
-    return BUILD / name
+def build_peer(compiler: str, name: str, *libraries: str, variant: str = "") -> Path:
+    program = BUILD / variant / name
+    program.parent.mkdir(parents=True, exist_ok=True)
+    run([compiler, "-O3", PEERS / f"{name}.c", "-o", program, *libraries], BUILD_TIMEOUT)
+    return program
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
