@@ -34,7 +34,7 @@ fn two_phase(ranks: usize) -> Result<Schedule> {
     })
 }
 
-/// Has rank 0 `report` each size's figures as they come: the communicator's, and then the kernel's.
+/// Has rank 0 `report` each size's figures as they come: the communicator's, and then the kernels'.
 fn measure(
     gpu: &Gpu,
     builder: CommunicatorBuilder,
@@ -53,35 +53,47 @@ fn measure(
     })
 }
 
-/// Prints the table for one number of ranks. Returns the DSL's excess at each size.
-fn compare(gpu: &Gpu, ranks: usize) -> Result<Vec<f64>> {
-    let source = format!("constexpr unsigned RANKS = {ranks};\n{}", include_str!("two_phase.cu"));
-    // Both get a block on each of their share of the multiprocessors.
+/// Prints the table for one number of ranks. Returns the DSL's excess over each kernel at each size.
+fn compare(gpu: &Gpu, ranks: usize) -> Result<Vec<[f64; 2]>> {
+    let compile = |admits: bool| {
+        let constants = format!("constexpr unsigned RANKS = {ranks}, ADMITS = {admits};");
+        Kernel::compile(gpu, &format!("{constants}\n{}", include_str!("two_phase.cu")), "run")
+    };
+    // All get a block on each of their share of the multiprocessors.
     let blocks = (unisono_device::Device::open(0)?.multiprocessors() / ranks).max(1);
-    let by_hand = ByHand { kernel: Kernel::compile(gpu, &source, "run")?, blocks };
+    let by_hand = ByHand { kernels: [compile(false)?, compile(true)?], blocks };
     let builder = Communicator::builder().schedule(&two_phase(ranks)?);
     let builder = builder.set("protocol", "direct").set("gpu_blocks", blocks);
-    let excess = |row: &[Figure]| 100.0 * (row[0].microseconds / row[1].microseconds - 1.0);
-    let print = |bytes, row: &[Figure]| {
-        let (dsl, by_hand, name) = (row[0].microseconds, row[1].microseconds, &row[0].algorithm);
-        println!("{}{by_hand:10.2}  {dsl:10.2}  {:+6.1}%  {name}", size(bytes), excess(row));
+    let excess = |row: &[Figure]| {
+        [1, 2].map(|kernel| 100.0 * (row[0].microseconds / row[kernel].microseconds - 1.0))
     };
-    println!("\n{ranks} ranks     by hand         DSL   excess");
+    let print = |bytes, row: &[Figure]| {
+        print!("{}{:10.2}", size(bytes), row[0].microseconds);
+        for (figure, excess) in row[1..].iter().zip(excess(row)) {
+            print!("  {:10.2}  {excess:+6.1}%", figure.microseconds);
+        }
+        println!("  {}", row[0].algorithm);
+    };
+    println!("\n{ranks} ranks         DSL     by hand   excess   admitting   excess");
     let rows = measure(gpu, builder, ranks, Some(&by_hand), print)?;
     Ok(rows.iter().map(|row| excess(row)).collect())
 }
 
 fn compare_all(gpu: &Gpu, all_ranks: &[usize]) -> Result<()> {
-    let mut excesses = Vec::new();
+    let mut rows = Vec::new();
     for &ranks in all_ranks {
-        excesses.extend(compare(gpu, ranks)?);
+        rows.extend(compare(gpu, ranks)?);
     }
-    let worst = excesses.iter().copied().fold(f64::MIN, f64::max);
-    let met = excesses.iter().filter(|&&excess| excess <= TARGET_PERCENT).count();
-    let cells = excesses.len();
-    println!(
-        "\nThe DSL is within {TARGET_PERCENT}% in {met} of {cells} cells; at worst {worst:+.1}%."
-    );
+    println!();
+    for (kernel, name) in ["by hand", "that admits the next"].into_iter().enumerate() {
+        let excesses = || rows.iter().map(|row| row[kernel]);
+        let worst = excesses().fold(f64::MIN, f64::max);
+        let (met, cells) = (excesses().filter(|&it| it <= TARGET_PERCENT).count(), rows.len());
+        println!(
+            "The DSL is within {TARGET_PERCENT}% of the kernel {name} in {met} of {cells} cells; \
+             at worst {worst:+.1}%."
+        );
+    }
     Ok(())
 }
 

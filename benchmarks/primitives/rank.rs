@@ -12,7 +12,8 @@ const THREADS: usize = 512;
 const PERIOD: usize = 65_521;
 
 pub(crate) struct ByHand {
-    pub(crate) kernel: Kernel,
+    /// The second lets the next call's kernel start early.
+    pub(crate) kernels: [Kernel; 2],
     pub(crate) blocks: usize,
 }
 
@@ -54,16 +55,18 @@ pub(crate) fn run(
         warm_up(comm, &stream, &mut call)?;
         let mut graphs = vec![stream.capture(|| (0..calls).try_for_each(|_| call()))?];
         let algorithm = comm.last_algorithm().unwrap_or_default();
-        if let Some(ByHand { kernel, blocks }) = by_hand {
+        if let Some(ByHand { kernels, blocks }) = by_hand {
             let (input, output, semaphores) =
                 (input.handle()?, output.handle()?, semaphores.handle()?);
             let arguments =
                 Arguments { input, output, semaphores, vectors: bytes / 16 / comm.ranks() };
             let blocks = arguments.vectors.div_ceil(THREADS).min(*blocks);
             let grid = Grid::new(blocks as u32, THREADS as u32).overlapping();
-            // SAFETY: these are the kernel's arguments, and they outlive the graph.
-            let launch = |_| unsafe { kernel.launch(&stream, grid, &arguments) };
-            graphs.push(stream.capture(|| (0..calls).try_for_each(launch))?);
+            for kernel in kernels {
+                // SAFETY: these are the kernel's arguments, and they outlive the graph.
+                let launch = |_| unsafe { kernel.launch(&stream, grid, &arguments) };
+                graphs.push(stream.capture(|| (0..calls).try_for_each(launch))?);
+            }
         }
         for graph in &graphs {
             check(comm, graph, &mut target)?;

@@ -1,5 +1,5 @@
 // Two-phase all-reduce of f32 by hand: each rank reads its slice from every input, sums it in rank
-// order, and writes it to every output. RANKS is defined before this text.
+// order, and writes it to every output. RANKS and ADMITS are defined before this text.
 
 #include <unisono.cuh>
 
@@ -32,6 +32,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments it) {
   await_previous_kernel();
 
   if (__syncthreads_or(meets && !(peer.signal_relaxed() && peer.wait()))) return;
+  if (ADMITS) admit_next_kernel();
   for (unsigned first = blockIdx.x * THREADS + threadIdx.x; first < vectors;
        first += DEPTH * stride) {
     float4 parts[DEPTH][RANKS];

@@ -4,6 +4,7 @@ namespace unisono::primitives {
 
 // For a kernel that was launched to overlap the one before it. Until this returns, it may make
 // channels and ask for addresses, but not touch any memory.
+using unisono::admit_next_kernel;
 using unisono::await_previous_kernel;
 
 class RegisteredMemory {

@@ -34,6 +34,12 @@ struct Generator<'a> {
     /// The wave of each message, by its first earlier message and their number.
     wave_of: HashMap<(u16, u16), usize>,
     is_one_round: bool,
+    /// How many handle waves, which they take in turn.
+    warps: usize,
+    /// The turn after the last wave that was sent.
+    next_turn: usize,
+    /// Until a wave has come from all of them.
+    unheard_peers: Option<usize>,
     body: String,
 }
 
@@ -51,7 +57,9 @@ pub(super) fn source(table: &Table, specialty: Specialty) -> String {
     let is_one_round =
         is_one_round && entries.iter().all(|it| !matches!(it.site, SITE_SLOT | SITE_PACKETS));
     let (waves, wave_of, body) = Default::default();
-    let mut generator = Generator { entries, waves, wave_of, is_one_round, body };
+    let (warps, next_turn, unheard_peers) = (WARPS, 0, Some(ranks - 1));
+    let mut generator =
+        Generator { entries, waves, wave_of, is_one_round, warps, next_turn, unheard_peers, body };
     let phases = &entries[..table.waits.len()];
     generator.form_waves();
     let opening = if is_one_round {
@@ -151,11 +159,11 @@ impl<'a> Generator<'a> {
         let turns = (0..phases).flat_map(|phase| {
             [ROLE_INBOUND, ROLE_OUTBOUND].map(|role| self.waves_in(phase, role).len())
         });
-        let warps = turns.fold(1, usize::max);
+        self.warps = turns.fold(2, usize::max).min(WARPS);
         for number in 0..self.waves.len() {
             emit!(self, "Wave wave{number} = {{}};");
         }
-        emit!(self, "if (block.warp < {warps}) {{");
+        emit!(self, "if (block.warp < {}) {{", self.warps);
         emit!(self, "  block.look_up();");
         self.place_waves("  ");
         emit!(self, "  block.begin_call();");
@@ -186,9 +194,14 @@ impl<'a> Generator<'a> {
     fn phase(&mut self, number: usize, phase: &Entry, is_last: bool) {
         let (waits, signals) =
             (self.waves_in(number, ROLE_INBOUND), self.waves_in(number, ROLE_OUTBOUND));
-        for (turn, &(wave, Entry { site, .. })) in waits.iter().enumerate() {
-            let operand = self.by_lane(&self.waves[wave], |it| it.more);
-            emit!(self, "block.receive({}, wave{wave}, {site}, {operand});", turn % WARPS);
+        // Where it can, a warp polls while another is still sending.
+        for (turn, &(wave, Entry { site, .. })) in (self.next_turn..).zip(&waits) {
+            let (warp, operand) =
+                (turn % self.warps, self.by_lane(&self.waves[wave], |it| it.more));
+            emit!(self, "block.receive({warp}, wave{wave}, {site}, {operand});");
+            if self.unheard_peers.take_if(|peers| *peers == self.waves[wave].0.len()).is_some() {
+                emit!(self, "block.admit({warp}, wave{wave});");
+            }
         }
         if phase.flags & FENCED != 0 {
             emit!(self, "if (!block.agree()) break;");
@@ -214,8 +227,9 @@ impl<'a> Generator<'a> {
 
     fn send(&mut self, signals: &[(usize, Entry)]) {
         for (turn, &(wave, Entry { flags, .. })) in signals.iter().enumerate() {
-            emit!(self, "block.send({}, wave{wave}, {flags});", turn % WARPS);
+            emit!(self, "block.send({}, wave{wave}, {flags});", turn % self.warps);
         }
+        self.next_turn = signals.len();
     }
 
     fn movement(&mut self, number: usize, movement: &Entry, threads: usize) {

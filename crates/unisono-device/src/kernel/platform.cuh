@@ -304,6 +304,14 @@ INLINE void await_previous_kernel() {
 #endif
 }
 
+// Lets the next kernel start, up to its `await_previous_kernel`, once every block has called this or
+// ended. That kernel then holds room on the GPU, so all that this block waits for must be running.
+INLINE void admit_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 // What portable code builds on. A packed result has its first argument in the low bits.
 struct Native {
   static INLINE float widen_f16(unsigned short bits) {

@@ -177,6 +177,7 @@ INLINE int round_to_int(float value) { return truncate_to_int(rintf(value)); }
 
 // HIP starts no kernel early.
 INLINE void await_previous_kernel() {}
+INLINE void admit_next_kernel() {}
 
 struct Native {
   static INLINE float widen_f16(u16 bits) { return __builtin_bit_cast(_Float16, bits); }

@@ -114,6 +114,13 @@ struct Block {
     ok = !any_in_warp(!ok);
   }
 
+  // Follows the receipt of a wave from all peers. Their blocks are running then, so the next kernel
+  // can take no room that this call still needs.
+  INLINE void admit(u32 by_warp, const Wave& wave) const {
+    if (warp != by_warp || (!IS_ONE_ROUND && index + gridDim.x < call.tiles)) return;
+    if (__popc(ballot(wave.exists)) == RANKS - 1 && ok) admit_next_kernel();
+  }
+
   // A barrier. The same for all threads: whether to go on.
   INLINE bool agree() { return ok = !__syncthreads_or(!ok); }
 

@@ -34,7 +34,7 @@ fn the_header_agrees_with_the_host_and_leaves_no_short_macro() {
 #[test]
 fn the_tests_the_example_and_the_benchmark_compile() {
     let by_hand = include_str!("../../../../benchmarks/primitives/two_phase.cu");
-    let by_hand = &format!("constexpr unsigned RANKS = 8;\n{by_hand}")[..];
+    let by_hand = &format!("constexpr unsigned RANKS = 8, ADMITS = 1;\n{by_hand}")[..];
     for (source, architecture) in [
         (by_hand, (9, 0)),
         (crate::gpu::KERNEL, (9, 0)),

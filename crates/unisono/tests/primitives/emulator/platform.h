@@ -37,6 +37,13 @@ inline unsigned atomicExch(unsigned* at, unsigned value) {
   return __atomic_exchange_n(at, value, __ATOMIC_SEQ_CST);
 }
 
+inline void atomicMax(unsigned long long* at, unsigned long long value) {
+  auto seen = __atomic_load_n(at, __ATOMIC_SEQ_CST);
+  while (seen < value &&
+         !__atomic_compare_exchange_n(at, &seen, value, true, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
+  }
+}
+
 inline unsigned long long atomicAdd(unsigned long long* at, unsigned long long value) {
   return __atomic_fetch_add(at, value, __ATOMIC_SEQ_CST);
 }
@@ -96,11 +103,13 @@ inline void store_pair(u64 at, u64 first, u64 second) {
 }
 inline void add4(u64 at, u32 value) { __atomic_add_fetch((u32*)at, value, __ATOMIC_SEQ_CST); }
 inline void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+inline void fence_gpu() { fence(); }
 inline void fence_aliases() {}
 inline void prefetch(u64) {}
 inline void pin(u32&) {}
 inline void pin(u64&) {}
 inline void await_previous_kernel() {}
+inline void admit_next_kernel() {}
 inline void sync_warp() { emulator::meet_warp(0); }
 
 template <class Value>
