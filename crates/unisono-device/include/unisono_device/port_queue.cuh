@@ -15,6 +15,8 @@ struct PortQueue {
   u64 tickets;
   // At most that count, and quicker to read.
   u64 known_finished;
+  // Set while a thread reads that count.
+  u32 is_asking;
 };
 
 struct PortRequest {
@@ -24,16 +26,27 @@ struct PortRequest {
   u32 peer;
 };
 
+// One thread at a time asks the host. Reads of one word there take turns, and the end of every copy
+// waits for all that are under way.
+INLINE u64 count_finished(PortQueue* queue) {
+  const u64 known = acquire8(u64(&queue->known_finished));
+  if (atomicExch(&queue->is_asking, 1u) != 0) return known;
+  // Pairs with the store in the host's `PortQueue::finish`.
+  const u64 finished = acquire8(queue->ring);
+  if (finished > known) {
+    // Pairs with the first load above.
+    fence_gpu();
+    atomicMax(&queue->known_finished, finished);
+  }
+  atomicExch(&queue->is_asking, 0u);
+  return finished;
+}
+
 template <class KeepWaiting>
 INLINE bool await_requests(PortQueue* queue, u64 count, KeepWaiting& keep_waiting) {
   for (;;) {
-    // Pairs with the store in the host's `PortQueue::finish`.
-    const u64 finished = acquire8(queue->ring);
-    if (finished == PORT_CLOSED) return false;
-    if (finished >= count) {
-      publish8(u64(&queue->known_finished), finished);
-      return true;
-    }
+    const u64 finished = count_finished(queue);
+    if (finished >= count) return finished != PORT_CLOSED;
     if (!keep_waiting()) return false;
   }
 }

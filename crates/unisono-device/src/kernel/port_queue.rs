@@ -41,7 +41,7 @@ impl PortQueue {
     /// Allocates one on the GPU of `stream`, and waits for that.
     pub fn new(stream: &Stream) -> Result<Self> {
         let ring = PinnedMemory::allocate(stream.device(), (1 + SLOTS as usize) * SLOT_WORDS)?;
-        let on_device = Memory::holding(stream, bytemuck::bytes_of(&[ring.address(), 0, 0]))?;
+        let on_device = Memory::holding(stream, bytemuck::bytes_of(&[ring.address(), 0, 0, 0]))?;
         Ok(Self { ring, on_device })
     }
 
