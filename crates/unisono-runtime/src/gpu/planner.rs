@@ -10,7 +10,7 @@ use unisono_device::kernel::{Specialty, Table, switch_reduces};
 use unisono_observe::log;
 use unisono_schedule::{Channel, Geometry, Lowering, Program, Protocol, Segment, Segments};
 use unisono_transport::Traffic;
-use unisono_types::{Counts, DataType, Error, Fingerprint, Result};
+use unisono_types::{Collective, Counts, DataType, Error, Fingerprint, Result};
 
 use super::heat::Heat;
 use super::resources::Resources;
@@ -120,8 +120,9 @@ impl Compiled {
             Recipe { rank, lowering, ..recipe }.lower_from(&blueprint, hosts).slots
         };
         let ranks = 0..hosts.ranks();
-        let is_unstaged =
-            recipe.lowering.peers_write && ranks.clone().all(|rank| slots_of(rank, true) == 0);
+        let is_unstaged = all_lend
+            && recipe.channel.is_none()
+            && ranks.clone().all(|rank| slots_of(rank, true) == 0);
         let slots = if is_unstaged {
             0
         } else if all_lend && recipe.channel == Some(Channel::Port) {
@@ -158,8 +159,11 @@ impl Plan {
         if (lend_input || lend_output) && !is_engine {
             choice.protocol = Protocol::Direct;
         }
+        // A root that wrote to all its peers would do the work of all their blocks with its own.
+        let is_fetched = matches!(call.collective, Collective::Broadcast | Collective::Scatter);
+        let peers_write = lends && !is_fetched;
         recipe.lowering =
-            Lowering { packets, peers_write: lends, lend_input, lend_output, ..recipe.lowering };
+            Lowering { packets, peers_write, lend_input, lend_output, ..recipe.lowering };
         let element = if call.collective.reduces() { call.data_type } else { DataType::U8 };
         let key = (recipe, element.accumulator() != element);
         let compiled = match programs.entry(key) {
