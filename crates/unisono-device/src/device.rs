@@ -104,6 +104,15 @@ impl Device {
         self.0.uuid
     }
 
+    /// The PCI domain, bus and device of its card, which all MIG instances on that have in common.
+    pub fn card(&self) -> Result<[i32; 3]> {
+        Ok([
+            self.attribute(abi::CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)?,
+            self.attribute(abi::CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)?,
+            self.attribute(abi::CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)?,
+        ])
+    }
+
     /// How many multiprocessors it has.
     pub fn multiprocessors(&self) -> usize {
         self.0.multiprocessors

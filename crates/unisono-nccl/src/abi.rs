@@ -91,16 +91,22 @@ pub(crate) fn present<T>(name: &str, pointer: *const T) -> Outcome {
     }
 }
 
+/// # Safety
+/// `pointer` is null, or can be read and holds a `T`.
 pub(crate) unsafe fn read<T>(name: &str, pointer: *const T) -> Outcome<T> {
     // SAFETY: the caller's pointer is valid unless it is null.
     present(name, pointer).map(|()| unsafe { pointer.read_unaligned() })
 }
 
+/// # Safety
+/// `pointer` is null, or can be written.
 pub(crate) unsafe fn write<T>(name: &str, pointer: *mut T, value: T) -> Outcome {
     // SAFETY: as in `read`.
     present(name, pointer).map(|()| unsafe { pointer.write_unaligned(value) })
 }
 
+/// # Safety
+/// `start` is null, or begins `len` aligned elements that last for `'a`.
 pub(crate) unsafe fn slice<'a, T>(name: &str, start: *const T, len: usize) -> Outcome<&'a [T]> {
     if len == 0 {
         return Ok(&[]);

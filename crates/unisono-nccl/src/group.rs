@@ -125,6 +125,8 @@ impl Group {
         &mut self.shares[index]
     }
 
+    /// # Safety
+    /// For this and all that it calls, that of [`submit`] for each entry.
     unsafe fn issue(self) -> Outcome {
         let refusal = |failure: &Failure| {
             Failure::new(

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, TryLockError};
 use std::time::{Duration, Instant};
 
 use unisono_device::Device;
-use unisono_runtime::{Alarm, Caller, Communicator, Control};
+use unisono_runtime::{Alarm, Caller, Communicator, Control, OneSided};
 use unisono_types::{Error, ErrorKind};
 
 use crate::config::Options;
@@ -57,6 +57,7 @@ pub(crate) struct Facts {
     pub(crate) hosts: usize,
     pub(crate) hash: u64,
     pub(crate) device_bytes: usize,
+    pub(crate) has_one_sided_calls: bool,
 }
 
 /// A rank that this thread has to itself.
@@ -91,6 +92,7 @@ impl Handle {
             hosts: comm.hosts(),
             hash: comm.hash(),
             device_bytes: comm.device_bytes(),
+            has_one_sided_calls: comm.check_one_sided(&OneSided::Signal, comm.rank()).is_ok(),
         });
         *lock(&slot.rank) = Some(Rank::new(self, profile.clone(), comm));
         Ok(())

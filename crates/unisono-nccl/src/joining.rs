@@ -82,6 +82,9 @@ pub(crate) fn gpu(device: c_int) -> Outcome<Option<Device>> {
 }
 
 /// A rank that is asked to be on the CPU has no other vendor's device either.
+///
+/// # Safety
+/// `config` is null, or starts with its true size.
 unsafe fn options_on(device: c_int, config: *const CommConfig) -> Outcome<Options> {
     // SAFETY: the caller's pointer is valid.
     let mut options = unsafe { Options::read(config)? };
@@ -91,6 +94,8 @@ unsafe fn options_on(device: c_int, config: *const CommConfig) -> Outcome<Option
     Ok(options)
 }
 
+/// # Safety
+/// The pointers are null or valid, `comm` until the end of the thread's group.
 pub(crate) unsafe fn join(
     comm: *mut Handle,
     ranks: c_int,
@@ -121,6 +126,9 @@ pub(crate) unsafe fn join(
 }
 
 /// Hands out a handle at once, and has `make` fill it.
+///
+/// # Safety
+/// `comm` is valid until the end of the thread's group.
 unsafe fn bear(
     comm: *mut Handle,
     options: Options,

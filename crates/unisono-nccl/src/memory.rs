@@ -76,6 +76,8 @@ export! {
     }
 }
 
+/// # Safety
+/// `start` is null, or can be written.
 unsafe fn allocate(start: *mut *mut c_void, bytes: usize, device: c_int) -> Outcome {
     // SAFETY: the caller's pointer is valid.
     unsafe {

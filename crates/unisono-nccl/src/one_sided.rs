@@ -62,6 +62,8 @@ fn check_reserved(signal: c_int, context: c_int, flags: c_uint) -> Outcome {
     Ok(())
 }
 
+/// # Safety
+/// As for [`group::submit`](crate::group::submit).
 unsafe fn submit(rank: Held, call: OneSided, peer: c_int, stream: RawStream) -> Outcome {
     let peer = abi::natural("peer", peer)?;
     rank.comm.check_one_sided(&call, peer)?;

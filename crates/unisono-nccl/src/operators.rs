@@ -72,6 +72,8 @@ impl Rank {
         }
     }
 
+    /// # Safety
+    /// A scalar that was given by its address is still there.
     unsafe fn rare_operator(
         &self,
         number: c_int,
@@ -99,6 +101,8 @@ impl Rank {
     }
 }
 
+/// # Safety
+/// One element can be read at `address`.
 unsafe fn read_scalar(address: u64, data_type: DataType) -> u64 {
     let (source, mut bytes) = (std::ptr::with_exposed_provenance::<u8>(address as usize), [0; 8]);
     // SAFETY: the caller's scalar is one element.

@@ -87,7 +87,7 @@ export! {
             device: device_of(&profile),
             nvml_device: -1,
             teams: facts.hosts as c_int,
-            has_one_sided_calls: true,
+            has_one_sided_calls: facts.has_one_sided_calls,
             hash: facts.hash,
             ..Properties::default()
         };

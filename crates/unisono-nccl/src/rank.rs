@@ -75,9 +75,12 @@ impl Rank {
     }
 
     /// The caller's stream, unless the rank takes host pointers.
+    ///
+    /// # Safety
+    /// It is a stream of the rank's device until its call, or its group, has been enqueued.
     #[inline(always)]
     pub(crate) unsafe fn stream(&self, raw: RawStream) -> Option<Queue> {
-        // SAFETY: the caller's stream is valid until its call, or its group, has been enqueued.
+        // SAFETY: the caller's contract, and no queue is kept for longer.
         unsafe { self.comm.queue(unisono_device::RawStream(raw.expose_provenance())) }
     }
 

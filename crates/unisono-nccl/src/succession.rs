@@ -84,6 +84,9 @@ export! {
 }
 
 /// Has `make` run on the parent. If it is to give a communicator, `child` gets its handle at once.
+///
+/// # Safety
+/// The pointers are null or valid, `child` until the end of the thread's group.
 unsafe fn beget(
     parent: Handle,
     child: Option<*mut Handle>,

@@ -64,6 +64,8 @@ struct Shape {
 }
 
 impl Shape {
+    /// # Safety
+    /// As for [`Rank::stream`].
     unsafe fn new(rank: &Rank, data_type: c_int, stream: RawStream) -> Outcome<Self> {
         // SAFETY: the caller's stream is valid.
         let (data_type, stream) = (abi::data_type(data_type)?, unsafe { rank.stream(stream) });

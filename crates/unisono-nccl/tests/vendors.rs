@@ -39,6 +39,17 @@ fn repeated(value: i32) -> Vec<u8> {
     value.to_ne_bytes().repeat(COUNT)
 }
 
+/// `hostRmaSupport` of `ncclCommProperties_t`, which starts with its size, magic and version.
+fn has_one_sided_calls(ours: &Loaded, comm: usize) -> bool {
+    const HOST_RMA_SUPPORT: usize = 44;
+    let mut properties = [64, 23_200 << 32 | 0xcafe_beef_u64, 0, 0, 0, 0, 0, 0];
+    // SAFETY: the types are those of `nccl.h`.
+    unsafe {
+        call!(ours.ncclCommQueryProperties(comm => usize, properties.as_mut_ptr() => *mut u64))
+    };
+    properties.map(u64::to_ne_bytes).as_flattened()[HOST_RMA_SUPPORT] != 0
+}
+
 #[test]
 fn one_thread_drives_three_gpus_through_the_nccl_beneath() {
     let ours = OURS.lock().unwrap();
@@ -53,6 +64,7 @@ fn one_thread_drives_three_gpus_through_the_nccl_beneath() {
         call!(ours.ncclCommInitAll(comms.as_mut_ptr() => *mut usize, 3 => c_int, 0 => usize) == INVALID_USAGE);
         std::env::remove_var("NCCL_COMM_ID");
         call!(ours.ncclCommInitAll(comms.as_mut_ptr() => *mut usize, 3 => c_int, 0 => usize));
+        assert!(!has_one_sided_calls(&ours, comms[0]));
         for (op, result, used) in
             [(SUM, 1 + 3 + 5, "ncclAllReduce"), (OR, 1 | 3 | 5, "ncclBroadcast")]
         {
@@ -97,6 +109,7 @@ fn an_accelerators_memory_is_touched_only_through_its_runtime() {
             on_cpu => usize, 0 => usize
         ));
         assert_eq!(number, 9);
+        assert!(has_one_sided_calls(&ours, on_cpu));
         ["UNISONO_ACCELERATOR", "UNISONO_DEVICE", "UNISONO_RUNTIME_PATH"]
             .into_iter()
             .for_each(|it| std::env::remove_var(it));

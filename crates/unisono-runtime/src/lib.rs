@@ -16,6 +16,7 @@ mod interruption;
 mod island;
 mod joining;
 mod launch;
+mod leaving;
 mod mailroom;
 mod membership;
 mod memory;

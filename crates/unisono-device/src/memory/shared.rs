@@ -11,6 +11,8 @@ use crate::cuda::abi;
 use crate::{Device, release};
 
 pub(super) const DESCRIPTOR: c_int = abi::CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+/// A GPU's largest pages.
+const LARGEST_ALIGNMENT: usize = 512 << 20;
 
 /// One device's readable and writable mapping of GPU memory. The memory lives as long as any
 /// mapping or exported descriptor, in any process.
@@ -59,7 +61,8 @@ impl SharedMemory {
             unsafe {
                 cuda.cuDeviceCanAccessPeer(&mut can, id, own)?;
                 if can != 0 {
-                    cuda.cuMemSetAccess(self.address(), self.bytes(), &access, 1)?;
+                    // Without a switch, a GPU has at most eight peers. The memory is of use anyway.
+                    let _ = cuda.cuMemSetAccess(self.address(), self.bytes(), &access, 1);
                 }
             }
         }
@@ -107,8 +110,11 @@ impl SharedMemory {
         let Allocation { handle, bytes, .. } = allocation;
         let cuda = device.enter_relaxed()?;
         let mut address = 0;
+        // A multicast object, and memory that is bound to one, must start at a multiple of its
+        // granularity. That is a power of two which divides the size.
+        let alignment = 1 << (bytes | LARGEST_ALIGNMENT).trailing_zeros();
         // SAFETY: the pointer is valid.
-        unsafe { cuda.cuMemAddressReserve(&mut address, bytes, 0, 0, 0) }?;
+        unsafe { cuda.cuMemAddressReserve(&mut address, bytes, alignment, 0, 0) }?;
         let mut mapping = Mapping { device: device.clone(), allocation, address, mapped: false };
         // SAFETY: the range is ours and is empty.
         unsafe { cuda.cuMemMap(address, bytes, 0, handle, 0) }?;

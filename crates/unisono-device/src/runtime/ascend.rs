@@ -106,6 +106,9 @@ impl Api {
 
 impl Device {
     /// Gives `stream` a thread for its callbacks. With a shared one, a hold would stop them all.
+    ///
+    /// # Safety
+    /// The stream is live, and the device current.
     unsafe fn subscribe(&self, stream: usize) -> Result<()> {
         let (subscribed, start) = mpsc::channel();
         let device = self.clone();

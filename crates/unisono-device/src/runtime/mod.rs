@@ -133,7 +133,8 @@ pub trait DeviceRuntime: Send + Sync {
         bytes: usize,
     ) -> Result<()>;
 
-    /// Enqueues a function, which the stream waits for. It may not call the runtime.
+    /// Enqueues a function, which the stream waits for. It may not call the runtime, and `data` must
+    /// be what it expects.
     unsafe fn call_on_host(
         &self,
         stream: RawStream,

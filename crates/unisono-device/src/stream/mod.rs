@@ -155,9 +155,16 @@ impl Stream {
 
     /// Has a thread of the driver call `callback` with `data` after the work so far, and holds
     /// later work until it returns. A graph calls it in every replay. It must not call CUDA.
-    pub fn call_on_host(&self, callback: extern "C" fn(*mut c_void), data: usize) -> Result<()> {
+    ///
+    /// # Safety
+    /// `data` is what `callback` expects, each time that it runs.
+    pub unsafe fn call_on_host(
+        &self,
+        callback: extern "C" fn(*mut c_void),
+        data: usize,
+    ) -> Result<()> {
         let data = std::ptr::with_exposed_provenance_mut(data);
-        // SAFETY: the driver only hands `data` to the callback, which is safe with any value.
+        // SAFETY: the driver only hands `data` to the callback, and the caller vouches for that.
         self.enqueue(|cuda, stream| unsafe { cuda.cuLaunchHostFunc(stream, callback, data) })
     }
 

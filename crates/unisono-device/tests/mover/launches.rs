@@ -58,7 +58,8 @@ fn a_graph_calls_the_host_and_announces_in_every_replay() {
     with_mover(|caller, proxy| {
         let mut loaded = counting_script(caller.stream)?;
         let graph = caller.stream.capture(|| {
-            caller.stream.call_on_host(add, 3)?;
+            // SAFETY: `add` takes any number.
+            unsafe { caller.stream.call_on_host(add, 3) }?;
             caller.launch(7, 5)?;
             caller.launch(8, 1)
         })?;

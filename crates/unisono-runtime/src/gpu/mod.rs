@@ -8,6 +8,7 @@ mod launches;
 mod layout;
 mod offload;
 mod oversize;
+mod placement;
 mod planner;
 mod proxy;
 mod resources;
@@ -124,6 +125,11 @@ impl GpuExecutor {
     /// The table in which kernels look up their peers' registered memory, if they ever read that.
     pub(crate) fn loans(&self) -> Option<Arc<Memory>> {
         self.kernels.as_ref().map(|(resources, _)| resources.loans.clone())
+    }
+
+    /// Whether a peer's memory may be used wherever the driver agrees to map it.
+    pub(crate) fn trusts_mappings(&self) -> bool {
+        self.kernels.as_ref().is_none_or(|(resources, _)| resources.trusts_mappings)
     }
 
     pub(crate) fn plan(

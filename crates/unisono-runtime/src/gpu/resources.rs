@@ -3,35 +3,20 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use serde::{Deserialize, Serialize};
 use unisono_device::kernel::Kernels;
 use unisono_device::kernel::abi::{self, LinkState, Setup};
 use unisono_device::{Device, Memory, PinnedRange, Stream};
-use unisono_schedule::Protocol;
 use unisono_transport::{MemoryFile, Plane, Rendezvous, Station, Traffic};
-use unisono_types::{Error, Fingerprint, Rank, Result};
+use unisono_types::{Error, Fingerprint, Result};
 
 use super::arenas::{Arenas, pin};
-use super::layout::{Layout, MOST_CHANNELS};
+use super::layout::Layout;
 use super::offload::Offload;
+use super::placement::Placement;
 use super::turns::Turns;
 use super::{Footing, watchdog};
 use crate::membership::{Membership, Presence};
-use crate::settings::GpuPath;
 use crate::table::Fabric;
-
-/// With a GPU to itself, a rank leaves most of it to the user's kernels.
-const DEFAULT_BLOCKS: usize = 16;
-/// Over a port blocks only fold, and fewer of them ask for fewer and longer copies.
-const PORT_BLOCKS: usize = 4;
-
-#[derive(Serialize, Deserialize)]
-struct Gpu {
-    uuid: [u8; 16],
-    ordinal: usize,
-    multiprocessors: usize,
-    block_cap: Option<usize>,
-}
 
 pub(super) struct Resources {
     pub(super) membership: Arc<Membership>,
@@ -44,6 +29,8 @@ pub(super) struct Resources {
     pub(super) turns: Arc<Turns>,
     /// See [`Setup::loans`].
     pub(super) loans: Arc<Memory>,
+    /// Whether a peer's memory may be used wherever the driver agrees to map it.
+    pub(super) trusts_mappings: bool,
     pub(super) device_bytes: usize,
     pub(super) offload: Offload,
     presence: Arc<Presence>,
@@ -70,34 +57,25 @@ impl Resources {
         let (kernels, stream) = meeting.agree(
             Kernels::of(&device, Station::DEVICE_LAYOUT).and_then(|it| Ok((it, device.stream()?))),
         )?;
-        let gpus = meeting.exchange(Ok(Gpu {
-            uuid: device.uuid(),
-            ordinal: device.ordinal(),
-            multiprocessors: device.multiprocessors(),
-            block_cap: settings
-                .gpu_blocks
-                .or((settings.protocol == Some(Protocol::Port)).then_some(PORT_BLOCKS)),
-        }))?;
-        let layout = Layout { blocks: blocks_for(&gpus), ranks };
-        let takes_turns = |a: Rank, b: Rank| {
-            gpus[a].uuid == gpus[b].uuid
-                && !membership.processes[a].is_same(&membership.processes[b])
-        };
-        let is_sliced = (0..ranks).any(|a| (0..a).any(|b| takes_turns(a, b)));
-        let direct = meeting.agree(choose_direct(membership, &device, &gpus))?;
+        let placement = Placement::survey(membership, meeting, &device)?;
+        let layout = Layout { blocks: placement.blocks(), ranks };
+        let is_sliced = (0..ranks).any(|rank| placement.sliced_peers(rank) != 0);
+        let direct = meeting.agree(placement.choose_direct(&device))?;
 
-        let uuids = Vec::from_iter(gpus.iter().map(|it| it.uuid));
         let bytes = meeting.agree(Offload::arena_bytes(
             membership,
             &device,
-            &uuids,
+            &placement.uuids(),
             layout.arena_bytes(),
         ))?;
-        let on_devices = match settings.gpu_path {
-            Some(GpuPath::Host) => None,
-            _ => Arenas::on_devices(meeting, &stream, rank, (layout, bytes))?,
-        };
-        let arenas = on_devices.map_or_else(|| Arenas::on_host(meeting, &device, layout), Ok)?;
+        let (arenas, trusts_mappings) =
+            Arenas::new(meeting, &placement, (&kernels, &stream), (layout, bytes))?;
+        if direct && !trusts_mappings {
+            return Err(Error::unsupported(
+                "UNISONO_GPU_PATH=direct, but what these GPUs write to each other does not arrive; \
+                 use auto",
+            ));
+        }
         let offload = Offload::new(membership, meeting, &stream, &arenas)?;
         let addresses = arenas.addresses();
         let region = &membership.region;
@@ -139,10 +117,7 @@ impl Resources {
             ring_cells: layout.ring_cells() as u32,
             timeout: (settings.timeout.as_nanos() >> abi::CLOCK_SHIFT).min(i32::MAX as u128 / 2)
                 as u32,
-            sliced_peers: (0..ranks)
-                .filter(|&peer| takes_turns(rank, peer))
-                .map(|peer| 1 << peer)
-                .sum(),
+            sliced_peers: placement.sliced_peers(rank),
             compares_logs: (traffic == Traffic::Collective && !is_sliced).into(),
             station_bytes: size_of::<Station>() as u32,
         };
@@ -160,6 +135,7 @@ impl Resources {
             turns: Turns::new(membership),
             device_bytes: arenas.device_bytes(rank) + private.bytes() + loans.bytes(),
             loans,
+            trusts_mappings,
             offload,
             presence: presence.clone(),
             pinned: Mutex::new(vec![board]),
@@ -197,47 +173,6 @@ impl Drop for Resources {
     }
 }
 
-/// The blocks of all ranks on a GPU must be resident together. By default they take half its room,
-/// so that a second communicator fits beside them.
-fn blocks_for(gpus: &[Gpu]) -> usize {
-    let sharers = |gpu: &Gpu| gpus.iter().filter(|other| other.uuid == gpu.uuid).count();
-    let allowed = |gpu: &Gpu| {
-        let share = gpu.multiprocessors / sharers(gpu);
-        let default = if sharers(gpu) == gpus.len() { share } else { share.min(DEFAULT_BLOCKS) };
-        gpu.block_cap
-            .unwrap_or(default)
-            .min(abi::BLOCKS_PER_MULTIPROCESSOR * gpu.multiprocessors / sharers(gpu))
-    };
-    gpus.iter().map(allowed).fold(MOST_CHANNELS / gpus.len(), usize::min).clamp(1, abi::THREADS)
-}
-
-/// On separate GPUs it must be asked for, because only plain allocations are open to peers.
-fn choose_direct(membership: &Membership, device: &Device, gpus: &[Gpu]) -> Result<bool> {
-    let mut others = gpus.iter().filter(|gpu| gpu.uuid != device.uuid());
-    match membership.settings.gpu_path {
-        None => Ok(membership.is_one_process() && others.next().is_none()),
-        Some(GpuPath::Direct) if !membership.is_one_process() => Err(Error::unsupported(
-            "UNISONO_GPU_PATH=direct needs all ranks to be threads of one process; use auto",
-        )),
-        Some(GpuPath::Direct) => {
-            others.try_for_each(|gpu| open_to(device, gpu.ordinal)).map(|()| true)
-        }
-        Some(GpuPath::Staged | GpuPath::Host) => Ok(false),
-    }
-}
-
-fn open_to(device: &Device, peer: usize) -> Result<()> {
-    let peer = Device::open(peer)?;
-    if !device.can_access(&peer) {
-        let (own, peer) = (device.ordinal(), peer.ordinal());
-        let message = format!(
-            "UNISONO_GPU_PATH=direct, but GPU {own} has no peer access to GPU {peer}; use auto"
-        );
-        return Err(Error::unsupported(message));
-    }
-    device.enable_peer_access(&peer)
-}
-
 fn private_memory(stream: &Stream, layout: Layout, arenas: &[u64]) -> Result<Arc<Memory>> {
     let positions = [abi::FIRST_POSITION, abi::FIRST_POSITION, abi::FIRST_POSITION, 0];
     let link = |&arena| LinkState { positions, arena, calls: [Fingerprint::BEFORE_FIRST; 2] };
@@ -246,27 +181,4 @@ fn private_memory(stream: &Stream, layout: Layout, arenas: &[u64]) -> Result<Arc
     let mut image: Vec<u8> = counts.take(layout.links()).collect();
     image.extend_from_slice(bytemuck::cast_slice(&links));
     Memory::holding(stream, &image)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn blocks(gpu_of_rank: &[u8], block_cap: Option<usize>) -> usize {
-        let gpu = |&gpu: &u8| Gpu {
-            uuid: [gpu; 16],
-            ordinal: gpu.into(),
-            multiprocessors: 132,
-            block_cap,
-        };
-        blocks_for(&gpu_of_rank.iter().map(gpu).collect::<Vec<_>>())
-    }
-
-    #[test]
-    fn separate_gpus_get_few_blocks_and_a_shared_one_is_divided() {
-        assert_eq!(blocks(&[0, 1, 2, 3], None), DEFAULT_BLOCKS);
-        assert_eq!(blocks(&[0, 0, 0, 0], None), 33);
-        assert_eq!(blocks(&[0, 1], Some(40)), 40);
-        assert_eq!(blocks(&[0, 0, 0, 0], Some(1000)), 66);
-    }
 }

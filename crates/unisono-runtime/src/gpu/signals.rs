@@ -133,10 +133,11 @@ impl GpuExecutor {
             is_in_graph: stream.is_capturing()?,
         });
         stream.keep_alive([dispatch.clone() as _])?;
-        stream.call_on_host(send, Arc::as_ptr(&dispatch).expose_provenance())?;
-        if !dispatch.is_in_graph {
-            std::mem::forget(dispatch);
-        }
+        // The call may run, and let go of this, before the driver has returned.
+        let left_for_call = (!dispatch.is_in_graph).then(|| dispatch.clone());
+        // SAFETY: a graph holds the dispatch for all its replays, or else it is left for the one call.
+        unsafe { stream.call_on_host(send, Arc::as_ptr(&dispatch).expose_provenance()) }?;
+        let _ = ManuallyDrop::new(left_for_call);
         Ok(())
     }
 }

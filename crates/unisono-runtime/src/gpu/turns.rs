@@ -7,6 +7,7 @@ use unisono_device::{Baton, Observer, Stream};
 use unisono_types::{Fingerprint, Result};
 
 use super::Resource;
+use crate::leaving;
 use crate::membership::{Membership, Presence};
 
 const LOOK_EVERY: Duration = Duration::from_millis(2);
@@ -41,13 +42,12 @@ impl Turns {
         if self.baton.is_at_rest() {
             return;
         }
-        let (turns, presence) = (self.clone(), std::mem::ManuallyDrop::new(presence.clone()));
-        // Without a thread the rank never leaves, which costs peers a timeout but no data.
-        let _ = std::thread::Builder::new().name("unisono-leave".into()).spawn(move || {
+        let (turns, presence) = (self.clone(), presence.clone());
+        leaving::in_background(move || {
             while !turns.baton.is_at_rest() {
                 std::thread::sleep(LOOK_EVERY);
             }
-            drop(std::mem::ManuallyDrop::into_inner(presence));
+            drop(presence);
         });
     }
 }

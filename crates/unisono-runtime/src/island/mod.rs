@@ -171,6 +171,8 @@ impl Commission<'_> {
         })
     }
 
+    /// # Safety
+    /// As for [`Self::run`].
     unsafe fn issue(self) -> Result<Option<Arc<dyn Marker>>> {
         let Self { executor, orders, queue, needs, .. } = self;
         let (post, mut marker, started) = (&executor.post, None, Instant::now());

@@ -1,7 +1,6 @@
 //! Carries out the acts of orders: on a device's streams, or on a thread that stands in for them.
 
 use std::ffi::c_void;
-use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::mpsc::{self, Sender};
@@ -17,6 +16,7 @@ use super::order::Order;
 use super::post::Post;
 use super::script::Act;
 use super::workspace::Workspaces;
+use crate::leaving;
 
 pub(super) enum Performer {
     Device(Streams),
@@ -107,11 +107,10 @@ impl Performer {
             nap(started);
         }
         let is_idle = post.is_idle() && performer.is_at_rest() && post.membership().check().is_ok();
-        let remains = ManuallyDrop::new((post, workspaces));
         // A library on the host may be stuck in a call for good, and MPI has its own way to end.
         let delay = performer.device().map(|_| ExitDelay::begin());
         let dispose = move || {
-            let ((post, workspaces), started) = (ManuallyDrop::into_inner(remains), Instant::now());
+            let started = Instant::now();
             while Arc::strong_count(&post) > 1 || latest.as_deref().is_some_and(|it| !is_passed(it))
             {
                 nap(started);
@@ -125,13 +124,14 @@ impl Performer {
         if is_idle {
             dispose();
         } else {
-            // Without a thread the rank never leaves, which costs peers a timeout but no data.
-            let _ = spawn_quietly("unisono-leave", dispose);
+            leaving::in_background(dispose);
         }
     }
 }
 
 impl Streams {
+    /// # Safety
+    /// As for [`Performer::issue`].
     unsafe fn enqueue(
         &self,
         post: &Arc<Post>,
@@ -215,7 +215,8 @@ fn perform_on_host(post: Arc<Post>, order: Arc<Order>) {
                 Act::Copy { to, from, bytes, .. } => {
                     let [to, from] = [to, from].map(std::ptr::with_exposed_provenance_mut::<u8>);
                     let to = Target { address: to, wide: false, streaming: false };
-                    unisono_compute::copy(Simd::best(), from, &[to], bytes);
+                    let simd = post.membership().settings.simd.unwrap_or_else(Simd::best);
+                    unisono_compute::copy(simd, from, &[to], bytes);
                 }
                 Act::Post { word: address, value } => {
                     word(address).store(value, Release);

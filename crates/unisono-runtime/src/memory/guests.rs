@@ -20,6 +20,7 @@ pub(super) type Guest = (usize, usize, Arc<dyn Any + Send + Sync>);
 
 pub(super) struct Guests {
     gpu: Option<Device>,
+    trusts_mappings: bool,
     loans: Option<Arc<Memory>>,
     /// The courier's own, made on first use.
     stream: Mutex<Option<Stream>>,
@@ -30,10 +31,10 @@ pub(super) struct Guests {
 
 impl Guests {
     pub(super) fn new(gpu: Option<&GpuExecutor>) -> Self {
-        let (gpu, loans) = (gpu.map(|it| it.device().clone()), gpu.and_then(GpuExecutor::loans));
         Self {
-            gpu,
-            loans,
+            gpu: gpu.map(|it| it.device().clone()),
+            trusts_mappings: gpu.is_none_or(GpuExecutor::trusts_mappings),
+            loans: gpu.and_then(GpuExecutor::loans),
             stream: Mutex::default(),
             mapped: Mutex::default(),
             handed: Mutex::default(),
@@ -147,6 +148,9 @@ impl Registry {
                 let offset = Extent::guest_offset(membership.hosts.seat_of(owner), key);
                 membership.region.admit_guest(offset, &mapping);
                 Ok((mapping.start().expose_provenance().get(), bytes, mapping))
+            }
+            (Some(_), Some(_)) if !guests.trusts_mappings => {
+                Err(Error::unsupported("the GPUs reach each other only through the host"))
             }
             (Some(gpu), Some(slot)) => {
                 let memory = SharedMemory::import(gpu, file.as_fd(), bytes)?;

@@ -90,6 +90,8 @@ impl RegisteredMemory {
         unsafe { Self::share(comm, (address, bytes, "bytes"), lookout, None) }
     }
 
+    /// # Safety
+    /// As for [`Self::register`].
     unsafe fn share(
         comm: &Communicator,
         (address, bytes, unit): (usize, usize, &str),

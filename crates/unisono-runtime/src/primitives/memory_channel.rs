@@ -137,8 +137,8 @@ pub(super) const ZERO_FLAG: &str = "a packet's flag cannot be 0, which new memor
 
 pub(super) fn unmapped(peer: usize) -> Error {
     Error::unsupported(format!(
-        "rank {peer}'s memory is not mapped here: it is on another host or another kind of device, \
-         or Unisono did not allocate it; use a port channel"
+        "rank {peer}'s memory is not mapped here: it is on another host, on another kind of device \
+         or on a GPU without peer access, or Unisono did not allocate it; use a port channel"
     ))
     .blaming(peer)
 }

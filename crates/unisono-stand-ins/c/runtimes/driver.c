@@ -8,7 +8,7 @@
 
 #include "device.h"
 
-enum { MULTIPROCESSORS = 16, MAJOR = 75, NOT_READY = 600, DEEPEST = 16 };
+enum { MULTIPROCESSORS = 16, PCI_BUS = 33, MAJOR = 75, NOT_READY = 600, DEEPEST = 16 };
 
 static char contexts[DEVICES];
 static _Thread_local int stack[DEEPEST], depth;
@@ -36,6 +36,7 @@ int cuDeviceTotalMem_v2(size_t* bytes, int device) { return (void)device, *bytes
 
 // The last device is too old for fp8.
 int cuDeviceGetAttribute(int* value, int attribute, int device) {
+  if (attribute == PCI_BUS) return *value = device, 0;
   *value = attribute == MAJOR ? 9 - (device == DEVICES - 1) : attribute == MULTIPROCESSORS;
   return 0;
 }

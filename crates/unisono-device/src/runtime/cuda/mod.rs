@@ -78,6 +78,8 @@ unsafe fn borrow(device: &Device, stream: RawStream) -> Stream {
 }
 
 impl Cuda {
+    /// # Safety
+    /// As for [`DeviceRuntime::post`].
     unsafe fn pass(&self, stream: RawStream, gate: Gate) -> Result<()> {
         let launch = Launch { blocks: 1, threads: 1, shared_bytes: 0, overlap_previous: false };
         // SAFETY: the caller's contract, and a gate is the kernel's parameter.
@@ -155,7 +157,7 @@ impl DeviceRuntime for Cuda {
         data: usize,
     ) -> Result<()> {
         // SAFETY: the caller's contract.
-        unsafe { borrow(&self.device, stream) }.call_on_host(function, data)
+        unsafe { borrow(&self.device, stream).call_on_host(function, data) }
     }
 
     unsafe fn post(&self, stream: RawStream, word: usize, value: u64) -> Result<()> {

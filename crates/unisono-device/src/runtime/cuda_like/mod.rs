@@ -77,6 +77,8 @@ pub(super) fn open(
 }
 
 impl Device {
+    /// # Safety
+    /// The stream is live, and the device current.
     unsafe fn capture_status(&self, stream: usize) -> Result<c_int> {
         let mut status = self.not_capturing;
         // SAFETY: the caller vouches for the stream.

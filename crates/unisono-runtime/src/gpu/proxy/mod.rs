@@ -70,7 +70,10 @@ impl Proxy {
     ) -> Result<()> {
         if stream.is_capturing()? {
             // The graph may be another library's, whose replays nothing else would tell of.
-            stream.call_on_host(Self::expect_replay, Arc::as_ptr(self).expose_provenance())?;
+            // SAFETY: the graph holds the proxy.
+            unsafe {
+                stream.call_on_host(Self::expect_replay, Arc::as_ptr(self).expose_provenance())
+            }?;
         } else {
             let mut enqueued = lock(&self.enqueued);
             while enqueued.front().is_some_and(|order| order.is_served.load(Acquire)) {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Release};
 use std::time::Duration;
 
-use unisono_transport::{Plane, Watchlist, lock, spawn_quietly};
+use unisono_transport::{Plane, Watchlist, lock};
 
 use super::{Order, Proxy};
+use crate::leaving;
 use crate::membership::Membership;
 use crate::pool::Duty;
 
@@ -93,11 +94,7 @@ impl Drop for Service {
     /// Freeing a proxy calls the driver, which a thread that serves other kernels must never do.
     fn drop(&mut self) {
         if let Some(last) = self.proxy.take().and_then(Arc::into_inner) {
-            let last = std::mem::ManuallyDrop::new(last);
-            // Without a thread the rank never leaves, which costs peers a timeout but no data.
-            let _ = spawn_quietly("unisono-leave", move || {
-                drop(std::mem::ManuallyDrop::into_inner(last))
-            });
+            leaving::in_background(move || drop(last));
         }
     }
 }

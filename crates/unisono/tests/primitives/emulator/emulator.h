@@ -10,7 +10,8 @@
 namespace emulator {
 
 enum { SUCCESS = 0, INVALID = 1, NOT_READY = 600, NOT_SUPPORTED = 801 };
-constexpr int DEVICES = 4;
+// What one GPU writes to its peers is lost, as behind an IOMMU, and one has no peer access.
+constexpr int DEVICES = 5, UNHEARD = 3, ISOLATED = 4;
 
 struct Dimensions {
   unsigned x, y, z;

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -17,7 +18,7 @@ using namespace emulator;
 
 namespace {
 
-constexpr size_t GRANULARITY = 2 << 20;
+constexpr size_t GRANULARITY = 2 << 20, MULTICAST_GRANULARITY = 4 * GRANULARITY;
 enum { MULTIPROCESSORS = 16, MAJOR = 75, VIRTUAL_MEMORY = 102, DESCRIPTORS = 103, MULTICAST = 132 };
 
 // Memory, or else a multicast object for `members` devices. Neither is ever freed.
@@ -40,6 +41,9 @@ char contexts[DEVICES];
 thread_local char* stack[8];
 thread_local int depth;
 
+int current_device() { return int(stack[depth] - contexts); }
+bool can_access(int device, int peer) { return (device == ISOLATED) == (peer == ISOLATED); }
+
 ino_t inode_of(int file) {
   struct stat status;
   return fstat(file, &status) == 0 ? status.st_ino : 0;
@@ -47,10 +51,10 @@ ino_t inode_of(int file) {
 
 int create(Object** object, size_t bytes, unsigned members) {
   const int file = memfd_create("emulated", MFD_CLOEXEC);
-  if (bytes % GRANULARITY != 0 || ftruncate(file, bytes) != 0) return INVALID;
+  const size_t granularity = members ? MULTICAST_GRANULARITY : GRANULARITY;
+  if (bytes % granularity != 0 || ftruncate(file, bytes) != 0) return INVALID;
   std::lock_guard lock(mutex);
-  *object = by_inode[inode_of(file)] =
-      new Object{file, int(stack[depth] - contexts), bytes, members};
+  *object = by_inode[inode_of(file)] = new Object{file, current_device(), bytes, members};
   return SUCCESS;
 }
 
@@ -86,7 +90,10 @@ int cuDeviceGet(int* device, int ordinal) { return *device = ordinal, SUCCESS; }
 int cuDeviceGetName(char* name) { return strcpy(name, "emulated"), SUCCESS; }
 int cuDeviceGetUuid_v2(char* uuid, int device) { return memset(uuid, 1 + device, 16), SUCCESS; }
 int cuDeviceTotalMem_v2(size_t* bytes) { return *bytes = 1 << 30, SUCCESS; }
-int cuDeviceCanAccessPeer(int* can) { return *can = 1, SUCCESS; }
+
+int cuDeviceCanAccessPeer(int* can, int device, int peer) {
+  return *can = can_access(device, peer), SUCCESS;
+}
 
 int cuDeviceGetAttribute(int* value, int attribute) {
   const bool has =
@@ -116,22 +123,32 @@ int cuMemHostGetDevicePointer_v2(void** address, void* start) { return *address 
 int cuMemGetAllocationGranularity(size_t* bytes) { return *bytes = GRANULARITY, SUCCESS; }
 int cuMemCreate(Object** object, size_t bytes) { return create(object, bytes, 0); }
 int cuMemRelease() { return SUCCESS; }
-int cuMemSetAccess() { return SUCCESS; }
 int cuMemAddressFree(void* start, size_t bytes) { return munmap(start, bytes); }
 
-int cuMemAddressReserve(void** start, size_t bytes) {
-  *start = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return *start == MAP_FAILED ? INVALID : SUCCESS;
+int cuMemSetAccess(uint64_t start, size_t, const int* location) {
+  return can_access(location[1], find(start).second->device) ? SUCCESS : INVALID;
+}
+
+// The range is aligned no better than was asked for.
+int cuMemAddressReserve(uintptr_t* start, size_t bytes, size_t alignment) {
+  if (alignment & (alignment - 1)) return INVALID;
+  const size_t step = std::max(alignment, GRANULARITY);
+  void* room = mmap(nullptr, bytes + 2 * step, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  *start = ((uintptr_t(room) + step - 1) / step | 1) * step;
+  return room == MAP_FAILED ? INVALID : SUCCESS;
 }
 
 // A multicast object stays closed to plain accesses.
 int cuMemMap(void* start, size_t bytes, size_t, Object* object) {
   std::lock_guard lock(mutex);
-  if (bytes != object->bytes) return INVALID;
+  if (bytes != object->bytes || (object->members && uint64_t(start) % MULTICAST_GRANULARITY))
+    return INVALID;
   if (object->bound.size() != object->members) crash("cuMemMap would block");
   by_address[uint64_t(start)] = object;
   const int access = object->members ? PROT_NONE : PROT_READ | PROT_WRITE;
-  return mmap(start, bytes, access, MAP_SHARED | MAP_FIXED, object->file, 0) != start;
+  const bool is_lost = current_device() == UNHEARD && object->device != UNHEARD;
+  const int sharing = is_lost ? MAP_PRIVATE : MAP_SHARED;
+  return mmap(start, bytes, access, sharing | MAP_FIXED, object->file, 0) != start;
 }
 
 int cuMemUnmap(uint64_t start) {
@@ -158,7 +175,7 @@ int cuMemImportFromShareableHandle(Object** object, intptr_t file) {
   return (*object = by_inode[inode_of(file)]) ? SUCCESS : INVALID;
 }
 
-int cuMulticastGetGranularity(size_t* bytes) { return *bytes = GRANULARITY, SUCCESS; }
+int cuMulticastGetGranularity(size_t* bytes) { return *bytes = MULTICAST_GRANULARITY, SUCCESS; }
 
 int cuMulticastCreate(Object** object, const MulticastProperties* properties) {
   return properties->members < 2 ? INVALID : create(object, properties->bytes, properties->members);
@@ -174,7 +191,7 @@ int cuMulticastBindAddr(Object* object, size_t offset, char* address, size_t byt
   std::lock_guard lock(mutex);
   if (object->bound.size() != object->members) crash("cuMulticastBindAddr would block");
   if (start != uint64_t(address) || offset != 0 || bytes != object->bytes ||
-      bytes > memory->bytes || !object->bound.count(memory->device))
+      start % MULTICAST_GRANULARITY || bytes > memory->bytes || !object->bound.count(memory->device))
     return INVALID;
   return object->bound[memory->device] = address, SUCCESS;
 }

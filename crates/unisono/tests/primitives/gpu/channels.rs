@@ -1,7 +1,6 @@
 //! Kernels move data, in graphs that are launched again and again.
 
 use unisono::primitives::{PortChannel, RegisteredMemory, Semaphores};
-use unisono::{CommunicatorBuilder, Gpu};
 
 use super::{Actor, BLOCKS, Bench, Scene};
 use crate::{assert_same, builder, on_host, pattern, run};
@@ -30,7 +29,7 @@ fn replay(
     actor.comm.barrier().unwrap();
 }
 
-fn put_and_get(actor: &Actor) {
+pub(super) fn put_and_get(actor: &Actor) {
     let shapes = [(0, 100_000), (16, 5), (4, 4099), (3, 777), (0, 0)];
     replay(actor, Scene::PutAndGet, &shapes, |offset, own, theirs| {
         assert_same(&actor.contents(1, offset, own.len()), theirs, "put");
@@ -41,7 +40,7 @@ fn put_and_get(actor: &Actor) {
 #[test]
 fn puts_and_gets_at_any_alignment() {
     let Some(bench) = Bench::take() else { return };
-    run(vec![bench.builder(); 3], |comm| put_and_get(&Actor::new(comm, &bench.gpu)));
+    run(bench.spread(3), |comm| put_and_get(&bench.actor(comm)));
 }
 
 #[test]
@@ -60,8 +59,8 @@ fn memory_of_the_callers_own_is_reached() {
 fn packets_of_an_earlier_replay_are_not_taken() {
     let Some(bench) = Bench::take() else { return };
     // With two, each puts and takes by one semaphore.
-    run(vec![bench.builder(); 2], |comm| {
-        let actor = Actor::new(comm, &bench.gpu);
+    run(bench.spread(2), |comm| {
+        let actor = bench.actor(comm);
         replay(&actor, Scene::Packets, &[(0, 20_008), (0, 8)], |_, _, theirs| {
             assert_same(&actor.contents(1, 0, theirs.len()), theirs, "packets");
         });
@@ -69,9 +68,9 @@ fn packets_of_an_earlier_replay_are_not_taken() {
 }
 
 /// The sizes of the pieces and of the whole. The first makes more requests than the queue holds.
-fn through_ports(gpu: &Gpu, builders: [CommunicatorBuilder; 3]) {
-    run(builders, |comm| {
-        let actor = Actor::new(comm, gpu);
+fn through_ports(bench: &Bench, hosts: [usize; 3]) {
+    run(bench.spread(3).into_iter().zip(hosts).map(|(it, host)| on_host(it, host)), |comm| {
+        let actor = bench.actor(comm);
         replay(&actor, Scene::Port, &[(7, 8000), (1 << 30, Actor::ROOM)], |_, _, theirs| {
             assert_same(&actor.contents(2, 0, theirs.len()), theirs, "port");
         });
@@ -81,13 +80,13 @@ fn through_ports(gpu: &Gpu, builders: [CommunicatorBuilder; 3]) {
 #[test]
 fn ports_drive_copy_engines() {
     let Some(bench) = Bench::take() else { return };
-    through_ports(&bench.gpu, [(); 3].map(|()| bench.builder()));
+    through_ports(&bench, [0; 3]);
 }
 
 #[test]
 fn ports_reach_other_hosts() {
     let Some(bench) = Bench::take() else { return };
-    through_ports(&bench.gpu, [0, 0, 1].map(|host| on_host(bench.builder(), host)));
+    through_ports(&bench, [0, 0, 1]);
 }
 
 #[test]

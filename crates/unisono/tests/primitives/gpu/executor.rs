@@ -14,7 +14,7 @@ fn values(rank: usize, step: usize, count: usize) -> Vec<f32> {
 }
 
 /// In place from a graph, and out of place.
-fn all_reduces(comm: &Communicator, stream: &Stream, counts: &[usize], algorithm: &str) {
+pub(super) fn all_reduces(comm: &Communicator, stream: &Stream, counts: &[usize], algorithm: &str) {
     let rank = comm.rank();
     for &count in counts {
         let sums = |step| {

@@ -29,8 +29,8 @@ fn a_wait_ends_at_the_timeout() {
 fn an_abort_ends_a_wait_for_packets() {
     let Some(bench) = Bench::take() else { return };
     let is_waiting = Barrier::new(2);
-    run(vec![bench.builder(); 2], |comm| {
-        let actor = Actor::new(comm, &bench.gpu);
+    run(bench.spread(2), |comm| {
+        let actor = bench.actor(comm);
         if actor.comm.rank() == 1 {
             is_waiting.wait();
             return actor.comm.abort();
@@ -46,8 +46,8 @@ fn an_abort_ends_a_wait_for_packets() {
 fn a_rank_that_leaves_is_named_once_its_signals_are_used_up() {
     let Some(bench) = Bench::take() else { return };
     let has_left = Barrier::new(2);
-    run(vec![bench.builder(); 2], |comm| {
-        let actor = Actor::new(comm, &bench.gpu);
+    run(bench.spread(2), |comm| {
+        let actor = bench.actor(comm);
         if actor.comm.rank() == 1 {
             let outcome = actor.perform(&actor.arguments(Scene::Signal, 0, 0));
             drop(actor);

@@ -1,9 +1,10 @@
-//! Kernels on the primitives. Ranks are threads that share a GPU, unless a test needs several.
+//! Kernels on the primitives. Ranks are threads, which share a GPU where there are too few.
 
 mod channels;
 mod executor;
 mod failures;
 mod manual;
+mod pairs;
 mod switch;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -44,6 +45,24 @@ impl Bench {
 
     fn builder(&self) -> unisono::CommunicatorBuilder {
         crate::builder().gpu(&self.gpu).set("gpu_specialise", "off")
+    }
+
+    /// That many ranks, each on a GPU of its own as far as there are some with peer access.
+    fn spread(&self, ranks: usize) -> Vec<unisono::CommunicatorBuilder> {
+        (0..ranks).map(|rank| self.builder().gpu(&self.gpu_of(rank))).collect()
+    }
+
+    fn gpu_of(&self, rank: usize) -> Gpu {
+        let ordinal = rank % Gpu::count().unwrap();
+        let device = |ordinal| unisono_device::Device::open(ordinal).unwrap();
+        let is_near = (0..ordinal).all(|other| device(ordinal).can_access(&device(other)));
+        if is_near { Gpu::open(ordinal).unwrap() } else { self.gpu.clone() }
+    }
+
+    /// For a rank of [`Self::spread`].
+    fn actor(&self, comm: Communicator) -> Actor {
+        let gpu = self.gpu_of(comm.rank());
+        Actor::new(comm, &gpu)
     }
 }
 

@@ -1,22 +1,17 @@
 //! Calls that the peer does not match: puts into its window, signals, and waits for signals.
 
+mod delivery;
+mod waiting;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::{Duration, Instant};
 
-use unisono_transport::{Cause, Condition, Errand, Plane, Report};
-use unisono_types::{Error, Fingerprint, Rank, Result};
+use unisono_transport::Errand;
+use unisono_types::{Error, Rank, Result};
 
-use crate::diagnosis::{Stall, Wait};
 use crate::membership::Membership;
 use crate::memory::Destination;
 use crate::{Communicator, Queue, Region, Window};
-
-/// Some microseconds of polling, which cover a peer that is only a little late.
-const SPINS: u32 = 600;
-/// A wait then yields its core for this long, and then sleeps, ever longer up to the second figure.
-const YIELD_FOR: Duration = Duration::from_micros(500);
-const LONGEST_NAP: Duration = Duration::from_millis(1);
 
 /// What a rank does to, or expects of, one peer.
 pub enum OneSided {
@@ -34,9 +29,6 @@ pub enum OneSided {
     /// Waits for this many more of the peer's signals.
     Wait(u32),
 }
-
-/// How many signals a rank has raised, and how many of those were waited for.
-pub(crate) type Tally = (u32, u32);
 
 impl Communicator {
     /// Checks the arguments of a one-sided call.
@@ -112,125 +104,8 @@ impl Communicator {
 }
 
 impl Membership {
-    /// Has `peer`'s courier do a put or a signal, or else fails the communicator.
-    pub(crate) fn deliver(
-        &self,
-        peer: Rank,
-        errand: Errand,
-        payload: &[u8],
-        has_sequel: bool,
-    ) -> Result<()> {
-        self.check()?;
-        let (request, timeout) = ((errand, None, payload.into()), self.settings.timeout);
-        let Err(detail) = self.endpoint.send_errand(peer, request, has_sequel, timeout) else {
-            return Ok(());
-        };
-        let departure = self.await_departure_of(peer);
-        // It may have left on seeing the signal, before its courier could say so.
-        if matches!(
-            (errand, departure),
-            (Errand::Signal | Errand::Raise { .. }, Some(_)) | (Errand::Flush, Some(Cause::Left))
-        ) {
-            return self.check();
-        }
-        let report = self.report(departure.unwrap_or(Cause::Refused), peer, Fingerprint::SIGNAL);
-        Err(self.fail(Report { detail, ..report }))
-    }
-
-    /// Fails the communicator if `peer` has died. Its memory stays mapped, so no copy would tell.
-    pub(crate) fn check_alive(&self, peer: Rank) -> Result<()> {
-        self.check()?;
-        if self.departure_of(peer) == Some(Cause::Died) {
-            return Err(self.fail(self.report(Cause::Died, peer, Fingerprint::SIGNAL)));
-        }
-        Ok(())
-    }
-
-    /// Fails the communicator if a kernel's wait for `peer`'s signals is in vain or has lasted too
-    /// long. It is for the monitor.
-    pub(crate) fn check_signal_stall(
-        self: &Arc<Self>,
-        stall: &mut Stall<Tally>,
-        peer: Rank,
-    ) -> Result<()> {
-        let signals = self.region.signals(self.seat);
-        let tally = (signals.raised[peer].load(Relaxed), signals.taken[peer].load(Relaxed));
-        self.check_kernel_stall(stall, tally, peer)
-    }
-
-    /// The same for any kernel's wait that `peer` ends with no call. `at` tells one from the next.
-    pub(crate) fn check_kernel_stall<At: PartialEq>(
-        self: &Arc<Self>,
-        stall: &mut Stall<At>,
-        at: At,
-        peer: Rank,
-    ) -> Result<()> {
-        self.check()?;
-        stall.check_on_monitor(self, at, self.one_sided_wait(Plane::Device, peer))
-    }
-
-    fn one_sided_wait(&self, plane: Plane, peer: Rank) -> Wait<'static> {
-        let port = self.is_remote(peer).then_some(Condition::Unconnected);
-        Wait { plane, call: Fingerprint::SIGNAL, peer, port }
-    }
-
-    /// Waits for `peer` until `poll` gives a value. It polls, since a GPU could not wake it.
-    #[inline]
-    pub(crate) fn await_peer<T>(
-        &self,
-        peer: Rank,
-        mut poll: impl FnMut() -> Option<T>,
-    ) -> Result<T> {
-        for _ in 0..if self.crowded { 1 } else { SPINS } {
-            match poll() {
-                Some(value) => return Ok(value),
-                None => std::hint::spin_loop(),
-            }
-        }
-        let (started, mut stall) = (Instant::now(), Stall::default());
-        loop {
-            if let Some(value) = poll() {
-                return Ok(value);
-            }
-            let waited = started.elapsed();
-            if waited < YIELD_FOR {
-                std::thread::yield_now();
-            } else {
-                crate::interruption::allow();
-                self.check()?;
-                stall.check(self, (), &self.one_sided_wait(self.host_plane(), peer))?;
-                std::thread::sleep((waited / 16).min(LONGEST_NAP));
-            }
-        }
-    }
-
-    /// Sends `payload` to `offset` in a window of `peer`. Only if it `has_sequel` may it still be on
-    /// its way afterwards.
-    pub(crate) fn put_by_courier(
-        &self,
-        peer: Rank,
-        (key, offset): (u64, usize),
-        payload: &[u8],
-        has_sequel: bool,
-    ) -> Result<()> {
-        let parts = (0..).step_by(Errand::MOST_BYTES).zip(payload.chunks(Errand::MOST_BYTES));
-        parts.into_iter().try_for_each(|(start, part)| {
-            let errand = Errand::Put { key, offset: offset + start, bytes: part.len() };
-            self.deliver(peer, errand, part, has_sequel || start + part.len() < payload.len())
-        })
-    }
-
-    /// Gives the news of a departure, which travels on another connection, a moment to arrive.
-    fn await_departure_of(&self, peer: Rank) -> Option<Cause> {
-        const LOOKS: u32 = 50;
-        const GAP: Duration = Duration::from_millis(10);
-        (0..LOOKS).take_while(|_| !self.board().has_failed()).find_map(|_| {
-            self.endpoint.inquire(peer, GAP);
-            std::thread::sleep(GAP);
-            self.departure_of(peer)
-        })
-    }
-
+    /// # Safety
+    /// `source` begins `bytes` readable bytes, and the destination has room for them.
     unsafe fn put(
         &self,
         source: usize,

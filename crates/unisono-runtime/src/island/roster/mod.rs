@@ -1,11 +1,12 @@
 //! Sorts a job's ranks into islands. All ranks arrive at the same, from what each says of itself.
 
+mod links;
+
 use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use unisono_device::{Device, Library, Platform};
 use unisono_observe::log;
-use unisono_schedule::{Link, Topology};
 use unisono_transport::Rendezvous;
 use unisono_types::{Error, ErrorKind, Hosts, Rank, Result};
 
@@ -34,6 +35,8 @@ struct Accelerator {
     platform: String,
     /// Where it is known. Vendors' libraries refuse ranks that share a device.
     identity: Option<[u8; 16]>,
+    /// Its place in its machine. MIG instances of one card differ in identity, but are refused too.
+    card: Option<[i32; 3]>,
     runs_our_kernels: bool,
     /// It would take its vendor's library.
     is_undecided: bool,
@@ -50,6 +53,7 @@ impl Candidate {
             equipment.platform().or(gpu.map(|_| Platform::Cuda)).map(|platform| Accelerator {
                 platform: platform.name().into(),
                 identity: gpu.map(Device::uuid),
+                card: gpu.and_then(|gpu| gpu.card().ok()),
                 runs_our_kernels,
                 is_undecided: settings.islands.library.is_none() && !is_steered,
             });
@@ -78,7 +82,7 @@ impl Roster {
         if all.iter().any(|it| it.library.as_deref() == Some(Library::Mpi.name())) {
             meeting.agree(equipment.let_mpi_start(&settings.islands))?;
         }
-        let groups = undecided_groups(&all);
+        let groups = undecided_groups(&all, machines);
         if groups.is_empty() {
             return Ok(Self(all));
         }
@@ -157,53 +161,21 @@ impl Roster {
         let islands = islands.with_link_speeds(|rank| speeds[rank]);
         if self.has_libraries() { islands.with_libraries() } else { islands }
     }
-
-    /// In kbit/s. Ranks that use the same NIC have a share of it each.
-    fn link_speeds(&self, machines: &Hosts) -> Vec<u64> {
-        let mut users = HashMap::<_, u64>::new();
-        let links = |rank: Rank| {
-            let links = self.0[rank].links.iter();
-            links.map(move |(name, megabits)| ((machines.host_of(rank), name), *megabits))
-        };
-        (0..self.0.len()).flat_map(links).for_each(|(nic, _)| *users.entry(nic).or_default() += 1);
-        let share = |(nic, megabits): (_, u64)| megabits.min(u32::MAX.into()) * 1000 / users[&nic];
-        (0..self.0.len()).map(|rank| links(rank).map(share).sum()).collect()
-    }
-
-    /// The job as far as its ranks know it: a switch in each of the `hosts`, and their NICs on one
-    /// more. The speeds within a host are typical ones.
-    pub(crate) fn topology(&self, machines: &Hosts, hosts: &Hosts) -> Result<Topology> {
-        const UNKNOWN_NIC_GB_PER_S: f64 = 1.25;
-        let speeds = self.link_speeds(machines);
-        let ports = Hosts::new(
-            self.0.iter().enumerate().map(|(rank, it)| (hosts.host_of(rank), &it.links)),
-        );
-        let mut links = Vec::new();
-        for port in 0..ports.count() {
-            let kilobits: u64 = ports.members(port).iter().map(|&rank| speeds[rank]).sum();
-            let speed = if kilobits == 0 { UNKNOWN_NIC_GB_PER_S } else { kilobits as f64 / 8e6 };
-            let name = format!("port {port}");
-            links.push(Link::new(&*name, "network", speed, 15.0));
-            for &rank in ports.members(port) {
-                let within =
-                    if self.0[rank].device.is_some() { 100.0 } else { 10.0_f64 }.max(2.0 * speed);
-                links.push(Link::new(rank, &*format!("host {}", hosts.host_of(rank)), within, 1.0));
-                links.push(Link::new(rank, &*name, speed, 0.0));
-            }
-        }
-        Topology::new(hosts.ranks(), links)
-    }
 }
 
 /// Those that would gain from a library: several ranks, each with a device of its own.
-fn undecided_groups(all: &[Candidate]) -> Vec<Vec<Rank>> {
+fn undecided_groups(all: &[Candidate], machines: &Hosts) -> Vec<Vec<Rank>> {
     let undecided = |rank: Rank| all[rank].device.as_ref().filter(|it| it.is_undecided);
     let key = |rank: Rank| undecided(rank).map(|it| (&all[rank].name, &it.platform));
     let groups = Hosts::new((0..all.len()).map(key));
     let is_worth_it = |group: &&[Rank]| {
-        let mut seen = HashSet::new();
-        let mut is_apart = |it: &Accelerator| it.identity.is_none_or(|it| seen.insert(it));
-        group.len() > 1 && group.iter().all(|&rank| undecided(rank).is_some_and(&mut is_apart))
+        let (mut identities, mut cards) = (HashSet::new(), HashSet::new());
+        let mut is_apart = |rank, it: &Accelerator| {
+            it.identity.is_none_or(|it| identities.insert(it))
+                && it.card.is_none_or(|it| cards.insert((machines.host_of(rank), it)))
+        };
+        group.len() > 1
+            && group.iter().all(|&rank| undecided(rank).is_some_and(|it| is_apart(rank, it)))
     };
     (0..groups.count()).map(|it| groups.members(it)).filter(is_worth_it).map(Vec::from).collect()
 }
@@ -232,14 +204,16 @@ mod tests {
 
     fn gpu(number: u8, is_undecided: bool) -> Candidate {
         let (platform, identity) = ("cuda".into(), Some([number; 16]));
-        let device = Some(Accelerator { platform, identity, runs_our_kernels: true, is_undecided });
+        let card = Some([0, (number % 10).into(), 0]);
+        let device =
+            Some(Accelerator { platform, identity, card, runs_our_kernels: true, is_undecided });
         Candidate { device, ..Candidate::default() }
     }
 
     #[test]
     fn only_ranks_with_gpus_of_their_own_get_the_vendors_library() {
         let (cpu, named) = (Candidate::default(), |it| Candidate { name: "b".into(), ..it });
-        let groups = |all: &[Candidate]| undecided_groups(all).concat();
+        let groups = |all: &[Candidate]| undecided_groups(all, &Hosts::single(all.len())).concat();
         assert_eq!(groups(&[gpu(0, true), cpu.clone(), gpu(1, true), cpu.clone()]), [0, 2]);
         assert!(groups(&[gpu(0, true), gpu(1, true), gpu(0, true)]).is_empty());
         assert!(groups(&[gpu(0, true), gpu(1, false), cpu]).is_empty());
@@ -247,13 +221,9 @@ mod tests {
     }
 
     #[test]
-    fn ranks_share_the_speed_of_a_nic_that_they_share() {
-        let with = |name: &str, megabits| Candidate {
-            links: vec![(name.into(), megabits)],
-            ..Candidate::default()
-        };
-        let roster = Roster(vec![with("a", 100), with("a", 100), with("b", 100), with("a", 100)]);
-        let hosts = Hosts::new("xxxy".chars());
-        assert_eq!(roster.islands(&hosts, &hosts).gateways(0), [2, 0, 1, 2]);
+    fn instances_of_one_card_go_without_the_vendors_library() {
+        let in_one_slot = [gpu(1, true), gpu(11, true)];
+        assert!(undecided_groups(&in_one_slot, &Hosts::single(2)).is_empty());
+        assert_eq!(undecided_groups(&in_one_slot, &Hosts::new("xy".chars())), [[0, 1]]);
     }
 }
