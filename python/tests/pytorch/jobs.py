@@ -21,6 +21,13 @@ def libraries_in(timeline):
     return set(re.findall(r"[ /](gloo|\w+cl)\b", timeline.read_text()))
 
 
+def take_gpu(rank: int) -> "torch.device":
+    """The first, unless `scripts/test-several-gpus` has the ranks take all in turn."""
+    gpus = torch.cuda.device_count() if os.environ.get("UNISONO_TEST_SEVERAL_GPUS") else 1
+    torch.cuda.set_device(rank % gpus)
+    return torch.device("cuda", rank % gpus)
+
+
 def job(body, ranks=3, layout="cpu", seconds=30, prepare=lambda rank: None):
     """Calls `body(rank, device)`. In `mixed` rank 0 has no GPU, and in `hosts` it is apart.
 
@@ -33,7 +40,7 @@ def job(body, ranks=3, layout="cpu", seconds=30, prepare=lambda rank: None):
             has_gpu = layout == "cuda" or (layout == "mixed" and rank > 0)
             os.environ["UNISONO_DEVICE"] = "auto" if has_gpu else "cpu"
             os.environ["UNISONO_HOST_ID"] = "apart" if layout == "hosts" and rank == 0 else ""
-            device = prepare(rank) or torch.device("cuda:0" if has_gpu else "cpu")
+            device = prepare(rank) or (take_gpu(rank) if has_gpu else torch.device("cpu"))
             where = {"init_method": f"file://{folder}/store", "rank": rank, "world_size": ranks}
             dist.init_process_group("unisono", timeout=timedelta(seconds=seconds), **where)
             result = body(rank, device)

@@ -122,7 +122,7 @@ macro_rules! setups {
             use crate::Setup;
             #[allow(unused_imports)]
             use {
-                crate::harness::{Memory::*, Runner::*},
+                crate::harness::{Memory::*, Runner::*, Spread::{Hidden, InTurn}},
                 unisono_device::{Library, Platform},
             };
 
@@ -361,14 +361,67 @@ mod gpu {
                 unnoticed: a_rank_that_leaves_mid_call_finishes_it_and_is_then_missed;
             }
         }
-        threads_on_several: Setup::threads(SeveralGpus) => { gpu_thread_tests!(); }
-        processes_on_several: Setup::processes(SeveralGpus) => {
+    }
+}
+
+/// Where a scenario has more ranks than there are GPUs, some share one.
+mod several_gpus {
+    setups! {
+        threads: Setup::threads(OneGpu).spread(InTurn) => {
+            gpu_thread_tests!();
+            compression_tests!();
+            tests! { properties: a_rank_on_each_gpu; }
+        }
+        direct: Setup::threads(OneGpu).spread(InTurn).with("gpu_path", "direct") => {
+            gpu_thread_tests!();
+            tests! { properties: a_rank_on_each_gpu; }
+        }
+        via_host: Setup::threads(OneGpu).spread(InTurn).with("gpu_path", "host") => {
+            transport_tests!();
+            tests! { properties: a_rank_on_each_gpu, ten_thousand_calls_with_a_slow_rank; }
+        }
+        processes: Setup::processes(OneGpu).spread(InTurn) => {
             transport_tests!();
             further_tests!();
             tests! {
+                properties: a_rank_on_each_gpu;
                 streams: graphs_replay_on_new_input;
                 unnoticed: a_rank_that_leaves_mid_call_finishes_it_and_is_then_missed;
             }
+        }
+        hidden: Setup::processes(OneGpu).spread(Hidden) => {
+            tests! {
+                properties: a_rank_on_each_gpu;
+                failures: a_lost_rank_is_named;
+            }
+        }
+        across_hosts: Setup::processes(OneGpu).spread(InTurn).across_hosts() => {
+            tests! {
+                properties: a_rank_on_each_gpu;
+                failures: a_lost_rank_is_named;
+                streams: graphs_replay_on_new_input;
+            }
+        }
+        nccl_threads: Setup::threads(Islands(&[Nccl])).spread(InTurn) => {
+            tests! {
+                properties: a_rank_on_each_gpu;
+                groups: one_thread_drives_all_ranks;
+            }
+        }
+        nccl_processes: Setup::processes(Islands(&[Nccl])).spread(InTurn) => {
+            library_tests!();
+            tests! {
+                properties: a_rank_on_each_gpu;
+                failures: different_calls_are_shown, a_lost_rank_is_named;
+                streams: graphs_replay_on_new_input;
+            }
+        }
+        nccl_hidden: Setup::processes(Islands(&[Nccl])).spread(Hidden) => {
+            tests! { properties: a_rank_on_each_gpu; }
+        }
+        nccl_kernels_and_cpus: Setup::processes(Islands(&[Nccl, Kernels, Host])).spread(InTurn) => {
+            library_tests!();
+            tests! { failures: different_calls_are_shown, a_lost_rank_is_named; }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use unisono::{DataType, Op, Pod};
+use unisono::{DataType, Gpu, Op, Pod};
 
 use crate::harness::{Member, Setup};
 use crate::oracle::{Case, Data, Dice, Kind, Operator, mix, pattern, pattern_sum};
@@ -33,6 +33,17 @@ pub(crate) fn every_call(setup: Setup) {
             Case::check_all(&member, cases);
         });
     }
+}
+
+/// As many ranks as GPUs, so that none shares one unless there is no other.
+pub(crate) fn a_rank_on_each_gpu(setup: Setup) {
+    setup.run(Gpu::count().unwrap().clamp(2, 8), |member| {
+        let dice = &mut Dice::new(50);
+        for count in [0, 61, 16_381, 300_007] {
+            let case = |kind| Case::random(dice, kind, member.ranks, count);
+            Case::check_all(&member, Kind::all().map(case));
+        }
+    });
 }
 
 pub(crate) fn every_type_and_operator(setup: Setup) {

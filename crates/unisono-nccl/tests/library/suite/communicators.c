@@ -33,21 +33,17 @@ CASE(every_way_to_join) {
   }
 }
 
-static void drive_two(Rank *self, ncclComm_t *comms) {
-  Rank pair[2] = {*self, *self};
+static void drive_two(Rank *pair, ncclComm_t *comms) {
   float *buffers[2];
-#ifdef WITH_GPU
-  EXPECT(cudaStreamCreateWithFlags(&pair[1].stream, cudaStreamNonBlocking) == cudaSuccess);
-#endif
   for (size_t n = 10; n <= 1000000; n *= 100000) {
-    for (int it = 0; it < 2; ++it) buffers[it] = floats(self, n);
-    for (int it = 0; it < 2; ++it) FILL(buffers[it], n, datum(it, i));
+    for (int it = 0; it < 2; ++it) buffers[it] = floats(&pair[it], n);
+    for (Rank *self = pair; self < pair + 2; ++self) FILL(buffers[self - pair], n, datum(self - pair, i));
     OK(ncclGroupStart());
     for (int it = 0; it < 2; ++it)
       OK(ncclAllReduce(buffers[it], buffers[it], n, ncclFloat, ncclSum, comms[it], pair[it].stream));
     OK(ncclGroupEnd());
     for (int it = 0; it < 2; ++it) OK(outcome(&pair[it], comms[it], ncclSuccess));
-    for (int it = 0; it < 2; ++it) HOLDS(buffers[it], n, datum(0, i) + datum(1, i));
+    for (Rank *self = pair; self < pair + 2; ++self) HOLDS(buffers[self - pair], n, datum(0, i) + datum(1, i));
   }
 }
 
@@ -56,18 +52,25 @@ CASE(one_thread_drives_several_ranks) {
   ncclComm_t all[2], joined[2], halves[2];
   ncclWindow_t windows[2];
   ncclUniqueId id;
-  OK(ncclCommInitAll(all, 2, (int[]){0, 0}));
-  drive_two(self, all);
+  Rank pair[2] = {*self, *self};
+  equip(&pair[1], self->rank + 1);
+  const bool has_gpus = self->device != UNISONO_CPU;
+  OK(ncclCommInitAll(all, 2, has_gpus ? (int[]){pair[0].device, pair[1].device} : (int[]){0, 0}));
+  drive_two(pair, all);
 
   OK(ncclGetUniqueId(&id));
   OK(ncclGroupStart());
-  for (int it = 0; it < 2; ++it) OK(ncclCommInitRank(&joined[it], 2, id, it));
+  for (int it = 0; it < 2; ++it) {
+    enter(&pair[it]);
+    OK(ncclCommInitRank(&joined[it], 2, id, it));
+  }
   OK(ncclGroupEnd());
   OK(ncclGroupStart());
   for (int it = 0; it < 2; ++it) OK(ncclCommSplit(joined[it], 7, it, &halves[it], NULL));
-  for (int it = 0; it < 2; ++it) OK(ncclCommWindowRegister(joined[it], floats(self, 4), 16, &windows[it], 0));
+  for (int it = 0; it < 2 && !has_nccl(); ++it)
+    OK(ncclCommWindowRegister(joined[it], floats(&pair[it], 4), 16, &windows[it], 0));
   OK(ncclGroupEnd());
-  drive_two(self, halves);
+  drive_two(pair, halves);
 
   OK(ncclGroupStart());
   for (int it = 0; it < 2; ++it) {

@@ -1,7 +1,7 @@
 /* Usage: suite LAYOUT [CASE...]. It runs those cases, or all, each in processes of its own.
  *
  * The layouts: `processes`, `threads`, `hosts` (rank 0 is on another), and `mixed` (rank 0 has no
- * GPU). Built with WITH_GPU, ranks share GPU 0. */
+ * GPU). Built with WITH_GPU, ranks share GPU 0, or with UNISONO_TEST_SEVERAL_GPUS take all in turn. */
 
 #include "harness.h"
 
@@ -41,8 +41,32 @@ void fail(const char *file, int line, const char *condition) {
 void meet(void) { pthread_barrier_wait(&shared->barrier); }
 bool is_layout(const char *name) { return strcmp(layout, name) == 0; }
 
+bool has_nccl(void) {
+  const char *library = getenv("UNISONO_ISLAND_LIBRARY");
+  return library && strcmp(library, "nccl") == 0;
+}
+
+void enter(const Rank *self) {
+#ifdef WITH_GPU
+  if (self->device != UNISONO_CPU) EXPECT(cudaSetDevice(self->device) == cudaSuccess);
+#endif
+  (void)self;
+}
+
+void equip(Rank *self, int rank) {
+#ifdef WITH_GPU
+  int gpus = 1;
+  if (getenv("UNISONO_TEST_SEVERAL_GPUS")) EXPECT(cudaGetDeviceCount(&gpus) == cudaSuccess);
+  self->device = rank % gpus;
+  enter(self);
+  EXPECT(cudaStreamCreateWithFlags(&self->stream, cudaStreamNonBlocking) == cudaSuccess);
+#endif
+  (void)self, (void)rank;
+}
+
 float *floats(Rank *self, size_t count) {
   void *start = NULL;
+  enter(self);
   if (self->device == UNISONO_CPU) start = calloc(count + 1, sizeof(float));
 #ifdef WITH_GPU
   else EXPECT(cudaMalloc(&start, (count + 1) * sizeof(float)) == cudaSuccess);
@@ -97,12 +121,7 @@ static void *run_rank(void *number) {
                .device = UNISONO_CPU, .ids = shared->ids + 1};
   if (is_layout("hosts") && rank == 0) setenv("UNISONO_HOST_ID", "apart", 1);
   if (is_layout("mixed") && rank == 0) setenv("UNISONO_DEVICE", "cpu", 1);
-#ifdef WITH_GPU
-  if (!is_layout("mixed") || rank != 0) {
-    self.device = 0;
-    EXPECT(cudaStreamCreateWithFlags(&self.stream, cudaStreamNonBlocking) == cudaSuccess);
-  }
-#endif
+  if (!is_layout("mixed") || rank != 0) equip(&self, rank);
   for (int id = 0; id <= IDS && rank == 0; ++id) OK(ncclGetUniqueId(&shared->ids[id]));
   meet();
   OK(unisonoCommInitRank(&self.comm, RANKS, shared->ids[0], rank, self.device, NULL));

@@ -66,3 +66,9 @@ void expect_members(Rank *self, ncclComm_t comm, int count, const int *members);
 /* A barrier that does not go through the library. */
 void meet(void);
 bool is_layout(const char *name);
+/* Whether the real NCCL runs the calls, beneath this library. */
+bool has_nccl(void);
+/* In a build with GPUs, gives it that of `rank` and a new stream, and enters it. */
+void equip(Rank *self, int rank);
+/* Makes its GPU the thread's current one. */
+void enter(const Rank *self);

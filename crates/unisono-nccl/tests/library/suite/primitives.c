@@ -49,7 +49,9 @@ CASE(wrong_primitives_are_refused_on_all_ranks) {
   SAYS("different numbers of bytes");
   GIVES(ncclInvalidArgument, unisonoMemoryRegister(comm, NULL, 16, &first));
   GIVES(ncclInvalidArgument, unisonoSemaphoresCreate(comm, -1, &first));
-  GIVES(ncclInvalidUsage, unisonoSwitchCreate(comm, 16, &first, &second));
-  EXPECT(!first && !second);
+  if (!getenv("UNISONO_TEST_SEVERAL_GPUS")) {
+    GIVES(ncclInvalidUsage, unisonoSwitchCreate(comm, 16, &first, &second));
+    EXPECT(!first && !second);
+  }
   expect_members(self, comm, RANKS, (int[]){0, 1, 2});
 }

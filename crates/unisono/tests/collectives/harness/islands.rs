@@ -18,11 +18,11 @@ pub(crate) enum Runner {
     Vendor(Library),
     /// A stand-in runtime, with no library.
     Copies(Platform),
-    /// Our kernels, on GPU 0.
+    /// Our kernels.
     Kernels,
-    /// GPU 0, served as if it could not run them.
+    /// A GPU, served as if it could not run them.
     GpuCopies,
-    /// The real one, on GPU 0.
+    /// The real one.
     Nccl,
 }
 

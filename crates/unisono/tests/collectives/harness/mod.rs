@@ -43,9 +43,19 @@ pub(crate) enum Memory {
     OneGpu,
     /// Even ranks share a GPU, and odd ones have none.
     GpuAndHeap,
-    SeveralGpus,
     /// Each island has the next of these, if there is more than one.
     Islands(&'static [Runner]),
+}
+
+/// Which GPU a rank has, if it has one.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Spread {
+    /// The first.
+    None,
+    /// Ranks take the visible ones in turn.
+    InTurn,
+    /// The same, and a rank's process sees no other, as under Slurm or Ray.
+    Hidden,
 }
 
 /// One way of running a job.
@@ -55,17 +65,19 @@ pub(crate) struct Setup {
     memory: Memory,
     setting: Option<(&'static str, &'static str)>,
     pub(crate) spans_hosts: bool,
+    spread: Spread,
     /// Among the tests of this process that have islands.
     number: usize,
 }
 
 impl Setup {
     pub(crate) const fn threads(memory: Memory) -> Self {
-        Self { processes: false, memory, setting: None, spans_hosts: false, number: 0 }
+        let spread = Spread::None;
+        Self { processes: false, memory, setting: None, spans_hosts: false, spread, number: 0 }
     }
 
     pub(crate) const fn processes(memory: Memory) -> Self {
-        Self { processes: true, memory, setting: None, spans_hosts: false, number: 0 }
+        Self { processes: true, ..Self::threads(memory) }
     }
 
     pub(crate) const fn with(self, name: &'static str, value: &'static str) -> Self {
@@ -76,6 +88,10 @@ impl Setup {
     /// spreads each one that a library runs.
     pub(crate) const fn across_hosts(self) -> Self {
         Self { spans_hosts: true, ..self }
+    }
+
+    pub(crate) const fn spread(self, spread: Spread) -> Self {
+        Self { spread, ..self }
     }
 
     /// Hosts are uneven, and their ranks interleaved.
@@ -101,7 +117,7 @@ impl Setup {
     }
 
     pub(crate) fn on_gpu(self) -> bool {
-        matches!(self.memory, Memory::OneGpu | Memory::GpuAndHeap | Memory::SeveralGpus)
+        matches!(self.memory, Memory::OneGpu | Memory::GpuAndHeap)
             || self.runners().iter().any(|it| it.has_gpu())
     }
 
@@ -137,29 +153,29 @@ impl Setup {
 
     fn has_gpus(self) -> bool {
         static NONE: Once = Once::new();
-        static ONLY_ONE: Once = Once::new();
+        static UNASKED: Once = Once::new();
+        if self.spread != Spread::None && env::var_os("UNISONO_TEST_SEVERAL_GPUS").is_none() {
+            UNASKED
+                .call_once(|| say("skipping several_gpus::, which scripts/test-several-gpus runs"));
+            return false;
+        }
         if let Err(error) = Gpu::open(0) {
             let required = env::var("UNISONO_TEST_REQUIRE_GPU").is_ok_and(|value| value == "1");
             assert!(!required, "a GPU is required, but {error}");
             NONE.call_once(|| say(&format!("skipping the tests under gpu::, since {error}")));
             return false;
         }
-        if self.memory == Memory::SeveralGpus && Gpu::count().unwrap() < 2 {
-            ONLY_ONE.call_once(|| say("skipping the tests on several GPUs, since there is one"));
-            return false;
-        }
         true
     }
 
     pub(crate) fn gpu(self, rank: usize) -> Option<Gpu> {
-        let ordinal = match self.memory {
-            Memory::OneGpu => 0,
-            Memory::GpuAndHeap if rank.is_multiple_of(2) => 0,
-            Memory::SeveralGpus => rank % Gpu::count().unwrap(),
-            _ if self.runner(rank).is_some_and(Runner::has_gpu) => 0,
-            _ => return None,
+        let has_gpu = match self.memory {
+            Memory::OneGpu => true,
+            Memory::GpuAndHeap => rank.is_multiple_of(2),
+            _ => self.runner(rank).is_some_and(Runner::has_gpu),
         };
-        Some(Gpu::open(ordinal).unwrap())
+        let gpus = || if self.spread == Spread::None { 1 } else { Gpu::count().unwrap() };
+        has_gpu.then(|| Gpu::open(rank % gpus()).unwrap())
     }
 
     /// A rank keeps its device through all jobs of a test, and shares it with no other test.
@@ -183,8 +199,12 @@ impl Setup {
         } else if self.spans_hosts {
             builder = builder.set("interface", "lo").set("host_id", self.host_of(rank));
         }
-        if self.memory == Memory::SeveralGpus {
-            builder = builder.set("island_library", "none");
+        if self.spread != Spread::None {
+            // Contexts on many GPUs take long to make, and so does NCCL's search for its rings.
+            builder = builder.timeout(4 * TIMEOUT);
+            if self.runners().is_empty() {
+                builder = builder.set("island_library", "none");
+            }
         }
         match self.gpu(rank) {
             Some(gpu) => builder.gpu(&gpu),

@@ -11,7 +11,7 @@ use unisono::UniqueId;
 use unisono_stand_ins::plugin_path;
 
 use super::islands::MPICC;
-use super::{Member, Runner, Setup, TEST, run_threads};
+use super::{Member, Runner, Setup, Spread, TEST, run_threads};
 
 /// Tells a process which of its test's jobs it is a rank of.
 const JOB: &str = "UNISONO_TEST_JOB";
@@ -28,7 +28,7 @@ pub(super) fn run(setup: Setup, ranks: usize, body: &(impl Fn(Member) + Sync)) {
         Ok(own_job) if own_job == job => be_a_rank(setup, body),
         Ok(_) => {}
         Err(_) if setup.runners().contains(&Runner::Plugin("mpi")) => start_by_mpirun(&job, ranks),
-        Err(_) => start_ranks(&job, ranks),
+        Err(_) => start_ranks(setup, &job, ranks),
     }
 }
 
@@ -88,10 +88,14 @@ fn start_by_mpirun(job: &str, ranks: usize) {
     assert!(output.status.success() && printed.matches(FINISHED).count() == ranks, "{printed}");
 }
 
-fn start_ranks(job: &str, ranks: usize) {
+fn start_ranks(setup: Setup, job: &str, ranks: usize) {
     let id = UniqueId::local().unwrap();
     let start = |rank: usize| {
         let mut command = Command::new(env::current_exe().unwrap());
+        if setup.spread == Spread::Hidden {
+            let visible = env::var("CUDA_VISIBLE_DEVICES").expect("the script lists the GPUs");
+            command.env("CUDA_VISIBLE_DEVICES", visible.split(',').cycle().nth(rank).unwrap());
+        }
         as_ranks(&mut command, job, &id, ranks)
             .env("UNISONO_RANK", rank.to_string())
             .spawn()
