@@ -40,10 +40,21 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// Loads the `extern "C"` kernel `entry` from the output of [`compile`](crate::compile).
+    /// Loads the `extern "C"` kernel `entry`, which has one parameter, from the output of
+    /// [`compile`](crate::compile).
     ///
     /// This blocks while any kernel of the process is resident on `device`. No launch will.
     pub fn load(device: &Device, image: &[u8], entry: &str) -> Result<Self> {
+        Self::load_up_to(device, image, entry, 1)
+    }
+
+    /// The same for any number of parameters. They are counted by asking until the driver refuses,
+    /// which a sanitizer reports as an error.
+    pub fn load_any(device: &Device, image: &[u8], entry: &str) -> Result<Self> {
+        Self::load_up_to(device, image, entry, usize::MAX)
+    }
+
+    fn load_up_to(device: &Device, image: &[u8], entry: &str, parameters: usize) -> Result<Self> {
         let name = CString::new(entry).map_err(|_| {
             Error::invalid_argument(format!("the kernel name {entry:?} contains a NUL"))
         })?;
@@ -73,7 +84,7 @@ impl Kernel {
         Ok(Self {
             device: device.clone(),
             function,
-            parameters: parameters_of(&cuda, function),
+            parameters: parameters_of(&cuda, function, parameters),
             can_overlap: device.compute_capability().0 >= 9 && driver_version()? >= OVERLAP_DRIVER,
         })
     }
@@ -172,19 +183,19 @@ fn pointer_to<T: ?Sized>(value: &T) -> *mut c_void {
 }
 
 /// Where each parameter lies, counted from the first. `None` if the driver cannot tell.
-fn parameters_of(cuda: &Driver, function: Handle) -> Option<Arc<[Range<usize>]>> {
+fn parameters_of(cuda: &Driver, function: Handle, most: usize) -> Option<Arc<[Range<usize>]>> {
     let (mut parameters, mut first) = (Vec::new(), None);
-    loop {
-        let (index, mut offset, mut bytes) = (parameters.len(), 0, 0);
+    for index in 0..most {
+        let (mut offset, mut bytes) = (0, 0);
         // SAFETY: the pointers are valid, and the function is loaded.
         match unsafe { cuda.cuFuncGetParamInfo(function, index, &mut offset, &mut bytes) }? {
             Ok(()) => offset -= *first.get_or_insert(offset),
-            Err(failure) => {
-                return (failure.code == abi::CUDA_ERROR_INVALID_VALUE).then(|| parameters.into());
-            }
+            Err(failure) if failure.code == abi::CUDA_ERROR_INVALID_VALUE => break,
+            Err(_) => return None,
         }
         parameters.push(offset..offset + bytes);
     }
+    Some(parameters.into())
 }
 
 fn load_function(cuda: &Driver, image: &[u8], name: &CString) -> Result<Handle, Failure> {

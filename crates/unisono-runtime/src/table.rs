@@ -68,6 +68,8 @@ const EVERY: &[Collective] = Collective::ALL;
 const WHOLE: &[Collective] = &[AllReduce, Reduce];
 /// Those where no two ranks could share a staged copy.
 const UNSHARED: &[Collective] = &[AllToAll, Gather, Scatter];
+/// Those where every rank has other data for each peer, so that packets take a move for each.
+const DEALT: &[Collective] = &[ReduceScatter, AllToAll];
 
 /// The first row that fits wins. On one host, all its algorithms reduce in rank order.
 #[rustfmt::skip]
@@ -89,6 +91,8 @@ const TABLE: &[Row] = &[
     Row(HOST,                   EVERY,        ANY, ANY,       OnePhase, Bulk),
 
     Row(GPUS,                   EVERY,        2,   256 * KIB, OnePhase, Packets),
+    Row(&[DirectGpus],          DEALT,        4,   16 * KIB,  OnePhase, Packets),
+    Row(&[DirectGpus],          DEALT,        ANY, ANY,       OnePhase, Direct),
     Row(GPUS,                   EVERY,        4,   128 * KIB, OnePhase, Packets),
     Row(GPUS,                   EVERY,        ANY, 32 * KIB,  OnePhase, Packets),
     Row(&[StagedGpus],          WHOLE,        8,   64 * KIB,  OnePhase, Packets),

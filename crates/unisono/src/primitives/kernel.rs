@@ -44,7 +44,7 @@ impl Kernel {
     pub fn compile(gpu: &Gpu, source: &str, name: &str) -> Result<Self> {
         let architecture = gpu.device().compute_capability();
         let image = compile_with_header(source, &|it| unisono_device::compile(it, architecture))?;
-        unisono_device::Kernel::load(gpu.device(), &image, name).map(Self)
+        unisono_device::Kernel::load_any(gpu.device(), &image, name).map(Self)
     }
 
     /// Enqueues it, also during a capture. If it fails the communicator,

@@ -109,6 +109,7 @@ macro_rules! gpu_thread_tests {
             streams: opposite_orders_beside_a_matrix_product, device_buffers_behave;
             bad_input: misplaced_buffers_are_named;
             specialised: hot_programs_give_the_same_results, hot_programs_fail_alike;
+            streams: hot_calls_in_a_row_build_on_each_other;
             streams: changing_streams_waits_for_no_other_work, one_thread_drives_a_long_group;
             unnoticed: a_late_kernel_leaves_a_failed_calls_buffer_alone;
             unnoticed: a_rank_that_leaves_mid_call_finishes_it_and_is_then_missed;

@@ -32,6 +32,7 @@ pub(crate) fn hot_programs_give_the_same_results(setup: Setup) {
         (2, "one-phase", "packets", [(AllReduce, F32, Sum), (AllToAll, I64, Sum)]),
         (8, "one-phase", "packets", [(AllReduce, Bf16, Avg), (Broadcast, U8, Sum)]),
         (3, "one-phase", "direct", [(AllGather, F16, Sum), (ReduceScatter, F64, Max)]),
+        (5, "one-phase", "direct", [(Broadcast, F32, Sum), (Scatter, U8, Sum)]),
         (8, "two-phase", "direct", [(AllReduce, F32, Sum), (Reduce, F8E4M3, PreMulSum)]),
         (5, "two-phase", "packets", [(AllReduce, F16, PreMulSum), (Broadcast, I32, Sum)]),
         (4, "ring", "direct", [(AllReduce, Bf16, Sum), (AllGather, U32, Sum)]),

@@ -113,6 +113,37 @@ pub(crate) fn device_buffers_behave(setup: Setup) {
     });
 }
 
+/// A specialised kernel lets the next one start before it has ended.
+pub(crate) fn hot_calls_in_a_row_build_on_each_other(setup: Setup) {
+    const LEN: usize = 1_000_003;
+    const LENS: [usize; 4] = [LEN, 101, 70_001, 101];
+    let body = |member: &Member| {
+        let mut buffer = stream_of(member).upload(&pattern(member.rank, LEN)).unwrap();
+        let mut calls = Vec::new();
+        // The first laps have the kernels compiled and loaded.
+        for laps in [3, 1, 200] {
+            for len in LENS.repeat(laps) {
+                member.comm.all_reduce(&mut buffer.slice_mut(..len), Op::Sum).unwrap();
+                calls.push(len);
+            }
+            for _ in 0..2 {
+                buffer.stream().synchronize().unwrap();
+                member.meet();
+            }
+        }
+        assert!(member.comm.last_algorithm().unwrap().ends_with("/specialised"));
+        // After the first call, each triples what it covers.
+        let mut expected = pattern_sum([0, 1, 2], LEN);
+        for (start, end) in [(0, 101), (101, 70_001), (70_001, LEN)] {
+            let factor =
+                3u32.wrapping_pow(calls[1..].iter().filter(|&&it| it >= end).count() as u32);
+            expected[start..end].iter_mut().for_each(|it| *it = it.wrapping_mul(factor));
+        }
+        member.expect("the last result", &buffer.to_vec().unwrap(), &expected);
+    };
+    setup.run(3, |member| member.in_new_job(|job| job.set("gpu_specialise", "auto"), body));
+}
+
 const MATRIX_PRODUCT: &str = r#"
 struct Product { const unsigned *left, *right; unsigned *result; unsigned long long side; };
 
