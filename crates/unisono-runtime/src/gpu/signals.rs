@@ -142,6 +142,8 @@ impl GpuExecutor {
     }
 }
 
+/// CUDA forbids a callback to wait for later work, and this waits for couriers, which copy to GPUs.
+/// Should the driver put such a copy behind it, `deliver` fails at its deadline and frees the stream.
 extern "C" fn send(dispatch: *mut c_void) {
     let dispatch = dispatch.cast::<Dispatch>().cast_const();
     // SAFETY: its graph holds it, or else its one reference was left for this call.

@@ -4,8 +4,9 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use unisono_types::Rank;
@@ -85,15 +86,24 @@ impl Endpoint {
     ) -> Result<(), String> {
         let frame =
             Frame { files: file.into_iter().collect(), ..Frame::of(&(errand, !has_sequel)) };
-        let endpoint = self.clone();
-        Monitor::courier().map_err(|error| error.to_string())?.run(async move {
-            tokio::select! {
-                biased;
-                outcome = endpoint.deliver(peer, &frame, &payload, !has_sequel) => outcome,
-                () = endpoint.failure() => Err("the communicator has failed".into()),
-                () = tokio::time::sleep(timeout) => Err("it does not answer".into()),
+        let (endpoint, started, (sender, answer)) =
+            (self.clone(), Instant::now(), mpsc::sync_channel(1));
+        let task = Monitor::courier().map_err(|error| error.to_string())?.spawn(async move {
+            _ = sender.send(endpoint.deliver(peer, &frame, &payload, !has_sequel).await);
+        });
+        // This thread keeps the deadline. The courier may be in a driver's call, which in turn may
+        // wait for this thread, if that runs a stream's callback.
+        let reason = loop {
+            match answer.recv_timeout(timeout.saturating_sub(started.elapsed()).min(Waiter::NAP)) {
+                Ok(outcome) => return outcome,
+                Err(RecvTimeoutError::Disconnected) => break "the courier has panicked",
+                Err(_) if self.board().has_failed() => break "the communicator has failed",
+                Err(_) if started.elapsed() >= timeout => break "it does not answer",
+                Err(RecvTimeoutError::Timeout) => {}
             }
-        })
+        };
+        task.abort();
+        Err(reason.into())
     }
 
     /// Sends `errand` to `peer` some time soon, if that can be done.
@@ -169,12 +179,6 @@ impl Endpoint {
             if is_answered {
                 wire.say(&std::mem::replace(&mut outcome, Ok(()))).await?;
             }
-        }
-    }
-
-    async fn failure(&self) {
-        while !self.board().has_failed() {
-            tokio::time::sleep(Waiter::NAP).await;
         }
     }
 }

@@ -120,3 +120,18 @@ fn ranks_follow_one_that_has_settled_in_the_epoch_before() {
     assert_eq!(endpoint.agree_on_survivors(1, PATIENCE).unwrap(), None);
     endpoint.leave();
 }
+
+#[test]
+fn an_errand_keeps_its_deadline_while_the_courier_is_held_up() {
+    let (endpoint, (release, held)) = (endpoint(), std::sync::mpsc::channel::<()>());
+    Monitor::courier().unwrap().spawn(async move { _ = held.recv_timeout(PATIENCE) });
+    let send = |timeout| endpoint.send_errand(1, (Errand::Signal, None, vec![]), false, timeout);
+    let started = std::time::Instant::now();
+    assert_eq!(send(Duration::from_millis(50)).unwrap_err(), "it does not answer");
+    let too_long = Frame { bytes: (MESSAGE_LIMIT as u32 + 1).to_le_bytes().into(), files: vec![] };
+    assert!(!is_tolerated(&endpoint, vec![link(), too_long]));
+    assert_eq!(send(PATIENCE).unwrap_err(), "the communicator has failed");
+    assert!(started.elapsed() < PATIENCE / 2);
+    drop(release);
+    endpoint.leave();
+}
