@@ -83,7 +83,7 @@ typedef struct {
   UnisonoCodecStatus (*create)(const UnisonoCodecParameters *parameters, UnisonoCodecTraits *traits,
       UnisonoCodec **codec, UnisonoCodecError *error);
 
-  /* The most bytes that `count` values are encoded in. */
+  /* The most bytes that `count` values are encoded in. It must not fall as `count` grows. */
   size_t (*encoded_len)(const UnisonoCodec *codec, int32_t type, size_t count);
 
   /* Writes `bytes`, which has room for `encoded_len` and holds anything. `*len` starts as that room,

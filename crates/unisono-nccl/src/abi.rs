@@ -39,6 +39,9 @@ impl RawId {
 
 impl Stamp {
     /// Reads the stamp of the struct `name`, which should come from its `initializer`.
+    ///
+    /// # Safety
+    /// `stamped` is null, or starts with as many readable bytes as a stamp has.
     pub(crate) unsafe fn of<T>(stamped: *const T, initializer: &str) -> Outcome<Self> {
         // SAFETY: the caller's struct starts with one.
         let stamp = unsafe { read("the struct", stamped.cast::<Self>())? };
@@ -51,6 +54,9 @@ impl Stamp {
     }
 
     /// The fields that both the caller's version of the struct and ours have, and else `unset`'s.
+    ///
+    /// # Safety
+    /// `stamped` is as large as this stamp says, and any bits are a valid `T`.
     pub(crate) unsafe fn read_known<T>(self, stamped: *const T, mut unset: T) -> T {
         let known = self.size.min(size_of::<T>());
         // SAFETY: both have that many bytes, and any bits are valid in our structs.

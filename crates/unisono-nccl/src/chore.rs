@@ -7,7 +7,8 @@ use std::thread::Builder;
 
 use unisono_types::Error;
 
-use crate::handle::{Handle, Profile};
+use crate::handle::Handle;
+use crate::profile::Profile;
 use crate::rank::Token;
 use crate::status::{Failure, Outcome, contain};
 use crate::{group, lock};

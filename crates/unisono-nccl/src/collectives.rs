@@ -77,6 +77,8 @@ export! {
     }
 }
 
+/// # Safety
+/// As for [`group::submit`], for the operator's scalar too. A configuration is null or valid.
 #[inline(always)]
 pub(crate) unsafe fn run(
     collective: Collective,
@@ -127,6 +129,9 @@ pub(crate) unsafe fn run(
 }
 
 /// A send or a receive.
+///
+/// # Safety
+/// As for [`group::submit`].
 #[inline(always)]
 pub(crate) unsafe fn transfer(
     check: fn(Caller, ItemType, Region, usize) -> unisono_types::Result<Call>,

@@ -42,6 +42,9 @@ pub(crate) struct Options {
 
 impl Options {
     /// Those of the environment, and below that of `config` unless it is null.
+    ///
+    /// # Safety
+    /// `config` is null, or as large as its stamp says.
     pub(crate) unsafe fn read(config: *const CommConfig) -> Outcome<Self> {
         let [blocking, max_blocks] = if config.is_null() {
             [None; 2]
@@ -54,6 +57,9 @@ impl Options {
     }
 
     /// As [`Self::read`], but these if `config` is null.
+    ///
+    /// # Safety
+    /// `config` is null, or as large as its stamp says.
     pub(crate) unsafe fn or_read(&self, config: *const CommConfig) -> Outcome<Self> {
         if config.is_null() {
             return Ok(self.clone());
@@ -70,6 +76,9 @@ impl Options {
 
 impl CommConfig {
     /// Its `blocking` and `maxCTAs`.
+    ///
+    /// # Safety
+    /// `config` is null, or as large as its stamp says.
     unsafe fn read(config: *const Self) -> Outcome<[Option<c_int>; 2]> {
         /// Before this version, the struct had padding where the numbers of blocks are now.
         const WITH_BLOCKS: u32 = 21700;
@@ -107,6 +116,9 @@ impl CommConfig {
 
 impl CallConfig {
     /// Checks it, and returns the event that it wants recorded at the launch, or null.
+    ///
+    /// # Safety
+    /// `config` is null or as large as its stamp says, and its `algSelection` is null or a string.
     pub(crate) unsafe fn launch_event(config: *const Self) -> Outcome<*mut c_void> {
         // SAFETY: the caller's struct is as large as its stamp says, and zeros are valid in ours.
         unsafe {

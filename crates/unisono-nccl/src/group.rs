@@ -126,7 +126,7 @@ impl Group {
     }
 
     /// # Safety
-    /// For this and all that it calls, that of [`submit`] for each entry.
+    /// That of [`submit`], for each entry.
     unsafe fn issue(self) -> Outcome {
         let refusal = |failure: &Failure| {
             Failure::new(
@@ -149,6 +149,8 @@ impl Group {
         self.doomed.into_iter().try_for_each(ending::destroy).and(outcome)
     }
 
+    /// # Safety
+    /// That of [`submit`], for each entry.
     unsafe fn issue_shares(&self) -> Outcome {
         // In one order on all threads, so that none waits for another that waits for it.
         let mut handles: Vec<_> = self.shares.iter().map(|share| share.comm).collect();
@@ -187,6 +189,8 @@ impl Share {
         }
     }
 
+    /// # Safety
+    /// That of [`submit`], for each entry.
     unsafe fn begin(&self, rank: &Rank) -> Outcome {
         let Some((first, others)) = self.streams.split_first() else { return Ok(()) };
         others.iter().try_for_each(|other| rank.comm.order(other, first))?;
@@ -199,6 +203,8 @@ impl Share {
         })
     }
 
+    /// # Safety
+    /// That of [`submit`], for each entry.
     unsafe fn run_one_sided(&self, rank: &Rank, waits: bool) -> Outcome {
         let mut calls =
             self.one_sided.iter().filter(|(call, _)| matches!(call, OneSided::Wait(_)) == waits);
@@ -218,6 +224,9 @@ impl Share {
 }
 
 /// Puts and signals go first and waits last, so that none of them can hold up another.
+///
+/// # Safety
+/// That of [`submit`], for each entry.
 unsafe fn issue(work: &[(&Rank, &Share)]) -> Outcome {
     let with_calls = work.iter().filter(|(_, share)| !share.calls.is_empty());
     let mut prepared: Vec<_> = with_calls

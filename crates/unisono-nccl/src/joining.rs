@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use unisono_device::Device;
 use unisono_runtime::{Communicator, UniqueId};
-use unisono_types::Error;
+use unisono_types::{Error, Fingerprint};
 
 use crate::abi::{self, RawId};
 use crate::chore::Chore;
 use crate::config::{CommConfig, Options};
-use crate::handle::{Handle, Profile};
+use crate::handle::Handle;
+use crate::profile::Profile;
 use crate::status::{Failure, Outcome};
 use crate::{environment, export};
 
@@ -55,6 +56,9 @@ export! {
     fn ncclCommInitAll(comms: *mut Handle, count: c_int, devices: *const c_int) {
         abi::present("comms", comms)?;
         let (count, prefers_gpus) = (abi::natural("ndev", count)?, environment::prefers_gpus()?);
+        if count > Fingerprint::MAX_RANKS {
+            return Err(Failure::argument(format_args!("`ndev` is {count}, but a communicator has at most {} ranks", Fingerprint::MAX_RANKS)));
+        }
         let listed = abi::slice("devlist", devices, count).ok();
         let options = options_on(DEFAULT_DEVICE, std::ptr::null())?;
         let open = |rank: usize| {

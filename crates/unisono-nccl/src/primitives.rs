@@ -84,6 +84,9 @@ fn find(rank: &Rank, token: Token) -> Outcome<&Primitive> {
 }
 
 /// Hands the caller a token for each of what `make` gives. It may wait for other ranks.
+///
+/// # Safety
+/// The variables are null, or valid until the end of the thread's group.
 unsafe fn create<const COUNT: usize>(
     comm: Handle,
     variables: [(&str, *mut Token); COUNT],

@@ -4,7 +4,8 @@ use std::ffi::{c_char, c_int};
 
 use crate::abi::{self, Stamp, VERSION};
 use crate::export;
-use crate::handle::{Handle, Profile};
+use crate::handle::Handle;
+use crate::profile::Profile;
 use crate::status::{Code, Failure};
 
 /// A wrong question does not spoil the group that it is asked in.

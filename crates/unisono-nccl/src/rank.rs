@@ -10,8 +10,9 @@ use unisono_runtime::primitives::Primitive;
 use unisono_runtime::{Communicator, DeviceRegion, Queue, Region, Registration, Window};
 
 use crate::abi::RawStream;
-use crate::handle::{Handle, Profile};
+use crate::handle::Handle;
 use crate::operators::PreMulSum;
+use crate::profile::Profile;
 use crate::status::{Failure, Outcome};
 
 pub(crate) struct Rank {

@@ -11,7 +11,7 @@ use unisono_observe::log;
 use unisono_types::{Error, ErrorKind};
 
 use crate::handle::Handle;
-use crate::{environment, group, lock, queries, twin};
+use crate::{group, lock, logging, queries, twin};
 
 /// `ncclResult_t`
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +69,7 @@ impl Failure {
         let message = format!("{function}: {}", self.0.1).replace('\0', " ");
         let text = CString::new(message.as_str()).ok();
         let before = LATEST.with(|latest| latest.replace(text.clone()));
-        if before != text && environment::logs_errors() {
+        if before != text && logging::logs_errors() {
             log!(Failure, Warn, "{message}");
         }
         *lock(&LATEST_OF_ALL) = text;

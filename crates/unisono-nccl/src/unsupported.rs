@@ -48,7 +48,7 @@ macro_rules! warn {
         extern "C" fn $name() -> $type {
             let _ = contain(|| {
                 Failure::usage($reason).record(stringify!($name));
-                if !crate::environment::logs_errors() {
+                if !crate::logging::logs_errors() {
                     log!(Failure, Warn, "{}: {}", stringify!($name), $reason);
                 }
                 Ok(())

@@ -74,6 +74,9 @@ impl Shape {
 
     /// A buffer up to the end of its last segment, their layout, and the bytes in this rank's own.
     /// Without `offsets` they lie back to back.
+    ///
+    /// # Safety
+    /// Each list is null, or has an entry for each rank and lasts for `'a`.
     unsafe fn whole<'a>(
         &self,
         name: &str,

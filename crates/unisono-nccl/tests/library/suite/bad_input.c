@@ -79,6 +79,8 @@ CASE(wrong_arguments) {
   }
   REFUSED(ncclCommInitRank(NULL, 1, self->ids[0], 0));
   REFUSED(ncclCommInitAll(&child, -1, NULL));
+  REFUSED(ncclCommInitAll(&child, INT_MAX, NULL));
+  SAYS("`ndev` is 2147483647");
   REFUSED(ncclCommInitRankScalable(&child, 1, 0, 1, NULL, NULL));
   REFUSED(ncclCommSplit(self->comm, -2, 0, &child, NULL));
   REFUSED(ncclCommShrink(self->comm, &self->rank, 1, &child, NULL, 0));
