@@ -121,3 +121,10 @@ def test_an_exception_does_not_wait_for_unfinished_calls():
     for status, output in run_script(script, environments):
         assert status == 1
         assert "KeyError: 'mine'" in output
+
+
+def test_joining_waits_although_nccl_is_told_not_to_block():
+    script = PRELUDE + "ones = paddle.ones([1]); dist.all_reduce(ones); assert ones.item() == 2"
+    environments = [it | {"NCCL_COMM_BLOCKING": "0"} for it in rank_environments(2)]
+    for status, output in run_script(script, environments):
+        assert status == 0, output

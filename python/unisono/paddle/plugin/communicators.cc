@@ -4,8 +4,10 @@
 
 #include <unisono.h>
 
+#include <chrono>
 #include <cstring>
 #include <set>
+#include <thread>
 
 #include "calls.h"
 #include "errors.h"
@@ -25,10 +27,15 @@ C_Status join(size_t ranks, C_CCLRootId* root_id, size_t rank, C_CCLComm* commun
   ncclUniqueId id;
   if (root_id->sz != sizeof id) return C_ERROR;
   std::memcpy(&id, root_id->data, sizeof id);
-  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.blocking = 1;
   ncclComm_t handle;
-  raise_unless_success(unisonoCommInitRank(&handle, ranks, id, rank, UNISONO_CPU, &config));
+  ncclResult_t state = unisonoCommInitRank(&handle, ranks, id, rank, UNISONO_CPU, nullptr);
+  // NCCL_COMM_BLOCKING=0 makes the library join in the background, whatever it is asked.
+  while (state == ncclInProgress) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    raise_unless_success(ncclCommGetAsyncError(handle, &state));
+    if (state != ncclInProgress && state != ncclSuccess) ncclCommAbort(handle);
+  }
+  raise_unless_success(state);
   *communicator = new C_CCLComm_st{handle, rank, ranks};
   std::lock_guard lock(communicators_mutex);
   communicators.insert(*communicator);
