@@ -71,7 +71,8 @@ def _find(name: str, array: Any, stream: int | None) -> tuple[Buffer, bool, bool
         code, size = view.format.split(":")
         kind = CODES.get(code) if size.endswith("x1") else None
     else:
-        if "O" in view.format.split(":")[::2] or view.format.endswith("O"):
+        # The names of a record's fields are between colons.
+        if "O" in "".join(view.format.split(":")[::2]):
             raise Error(f"`{name}` holds Python objects, which mean nothing to another process")
         kind = LETTERS.get(view.format.lstrip("@=<"))
     element = _element(kind, view.item_bytes)
@@ -102,6 +103,8 @@ def _from_interface(
     dtype = getattr(array, "dtype", None)
     if kind == "O" or getattr(dtype, "hasobject", False) or interface.get("mask") is not None:
         raise Error(f"`{name}` is masked or holds Python objects")
+    if not isinstance(interface.get("data"), tuple):
+        raise Error(f"`{name}` gives no address in its array interface; pass `numpy.array` of it")
     item_bytes, shape = getattr(dtype, "itemsize", None) or int(digits), interface["shape"]
     known = kind if kind in "iufcb" and order != ">" else None
     element = NAMES.get(getattr(dtype, "name", "")) or _element(known, item_bytes)

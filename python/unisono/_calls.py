@@ -6,9 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from unisono._arguments import check_text, natural, naturals
 from unisono._buffers import Buffer, describe
 from unisono._error import Error
-from unisono._numbers import BYTES, DATA_TYPE, KIND, OPERATOR, SUM
+from unisono._numbers import BARRIER, BYTES, DATA_TYPE, KIND, OPERATOR
 
 if TYPE_CHECKING:
     from unisono._native import Call, Comm
@@ -17,6 +18,7 @@ Op = Literal["sum", "prod", "max", "min", "avg", "and", "or", "xor"]
 Counts = Sequence[int] | None
 
 OPERATORS = {name: number for name, number in OPERATOR.items() if name != "pre-mul-sum"}
+REDUCING = {"all-reduce", "reduce", "reduce-scatter"}
 # Types that are reduced as another, and the operators that then mean the same.
 STAND_INS = {
     "c64": ("f32", {"sum", "avg"}),
@@ -46,59 +48,63 @@ class Calls(ABC):
         source, target = self._input("buffer", buffer), None
         if root == self._comm.rank:
             target = self._output("buffer", buffer) if out is None else self._output("out", out)
-        self._call("reduce", source, target, op, root)
+        self._call("reduce", source, target, op, natural("root", root))
 
     def broadcast(self, buffer: Any, root: int) -> None:
         """Gives every rank the `root`'s `buffer`."""
         own = describe("buffer", buffer, self._stream, is_written=root != self._comm.rank)
-        self._call("broadcast", own, own, party=root)
+        self._call("broadcast", own, own, party=natural("root", root))
 
-    def all_gather(self, shard: Any, whole: Any, counts: Counts = None) -> None:
+    def all_gather(self, shard: Any, whole: Any, *, counts: Counts = None) -> None:
         """Fills `whole` with every rank's `shard`, which has `counts[rank]` elements if given."""
         source, target = self._input("shard", shard), self._output("whole", whole)
-        self._call("all-gather", source, target, counts=(None, counts))
+        self._call("all-gather", source, target, counts=(None, _counts("counts", counts)))
 
-    def reduce_scatter(self, whole: Any, shard: Any, op: Op = "sum", counts: Counts = None) -> None:
+    def reduce_scatter(
+        self, whole: Any, shard: Any, op: Op = "sum", *, counts: Counts = None
+    ) -> None:
         """Gives each rank its `shard` of the reduction of `whole`."""
         source, target = self._input("whole", whole), self._output("shard", shard)
-        self._call("reduce-scatter", source, target, op, counts=(counts, None))
+        self._call("reduce-scatter", source, target, op, counts=(_counts("counts", counts), None))
 
     def gather(self, shard: Any, whole: Any, root: int) -> None:
         """Fills the `root`'s `whole` with every rank's `shard`. The others' may be `None`."""
         target = self._output("whole", whole) if root == self._comm.rank else None
-        self._call("gather", self._input("shard", shard), target, party=root)
+        self._call("gather", self._input("shard", shard), target, party=natural("root", root))
 
     def scatter(self, whole: Any, shard: Any, root: int) -> None:
         """Gives each rank its `shard` of the `root`'s `whole`. The others' may be `None`."""
         source = self._input("whole", whole) if root == self._comm.rank else None
-        self._call("scatter", source, self._output("shard", shard), party=root)
+        self._call("scatter", source, self._output("shard", shard), party=natural("root", root))
 
     def all_to_all(
-        self, input: Any, output: Any, input_counts: Counts = None, output_counts: Counts = None
+        self, input: Any, output: Any, *, input_counts: Counts = None, output_counts: Counts = None
     ) -> None:
         """Sends each rank its segment of `input`. They are equal, unless counts are given."""
         if (input_counts is None) != (output_counts is None):
             raise Error("give both `input_counts` and `output_counts`, or neither")
         source, target = self._input("input", input), self._output("output", output)
-        self._call("all-to-all", source, target, counts=(input_counts, output_counts))
+        counts = _counts("input_counts", input_counts), _counts("output_counts", output_counts)
+        self._call("all-to-all", source, target, counts=counts)
 
     def custom(self, name: str, input: Any, output: Any, op: Op | None = None) -> None:
         """Runs the schedule `name`, which defines its own result. It needs `op` if it reduces."""
         source, target = self._input("input", input), self._output("output", output)
+        check_text(name=name)
         kind = "custom" if op is None else "custom-reduce"
         self._call(kind, source, target, op, self._comm.find_custom(name))
 
     def send(self, buffer: Any, to: int) -> None:
         """Sends to one rank. Put sends and receives that depend on each other in a group."""
-        self._call("send", self._input("buffer", buffer), None, party=to)
+        self._call("send", self._input("buffer", buffer), None, party=natural("to", to))
 
     def recv(self, buffer: Any, source: int) -> None:
         """Receives as many elements as `source` sends."""
-        self._call("recv", None, self._output("buffer", buffer), party=source)
+        self._call("recv", None, self._output("buffer", buffer), party=natural("source", source))
 
     def barrier(self) -> None:
         """Waits for all ranks."""
-        self._submit((KIND["barrier"], BYTES, 0, 0, 0, 0, SUM, 0, None), [])
+        self._submit(BARRIER, [])
 
     @abstractmethod
     def _submit(self, call: Call, buffers: list[Buffer]) -> None: ...
@@ -122,8 +128,6 @@ class Calls(ABC):
         first, last = buffers[0], buffers[-1]
         if (first.element, first.item_bytes) != (last.element, last.item_bytes):
             raise Error(f"{kind}: the input holds {first.element}, but the output {last.element}")
-        if party < 0 or any(count < 0 for each in counts if each is not None for count in each):
-            raise Error(f"{kind}: a rank or a count is negative")
         element, scale = _as_known(kind, first, op)
         sent, received = (None if each is None else [scale * n for n in each] for each in counts)
         extras = None if sent is None and received is None else (0, None, sent, received)
@@ -144,9 +148,13 @@ class Calls(ABC):
         self._submit(call, buffers)
 
 
+def _counts(name: str, counts: Counts) -> Counts:
+    return None if counts is None else naturals(name, counts, "counts, one for each rank")
+
+
 def _as_known(kind: str, buffer: Buffer, op: str | None) -> tuple[int, int]:
     """The type that the call is made on, and how many of those are one of the buffer's."""
-    if op is not None and op not in OPERATORS:
+    if (op is not None or kind in REDUCING) and not (isinstance(op, str) and op in OPERATORS):
         raise Error(f"{kind}: unknown operator {op!r}; choose from {', '.join(OPERATORS)}")
     if buffer.element in DATA_TYPE:
         return DATA_TYPE[buffer.element], 1

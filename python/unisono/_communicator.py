@@ -7,7 +7,16 @@ from os import PathLike
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
-from unisono._arguments import check_natural, check_text, listed
+from unisono._arguments import (
+    check_natural,
+    check_optional_real,
+    check_optional_text,
+    check_text,
+    integer,
+    listed,
+    natural,
+    optional_natural,
+)
 from unisono._buffers import Buffer
 from unisono._calls import Calls, Op
 from unisono._error import Error
@@ -18,6 +27,7 @@ if TYPE_CHECKING:
     from unisono._native import Call, Comm, Role, Ticket, Verified
 
 DEFAULT_STREAM = 0
+LARGEST_COLOR = 2**32 - 1
 # The platforms whose arrays say that they are CUDA's, or ROCm's.
 PLATFORMS = {"CUDA": ("cuda", "cudart", "maca", "xpu"), "ROCm": ("hip",)}
 
@@ -46,7 +56,7 @@ class Communicator(Calls):
     @classmethod
     def from_env(cls, *, device: int | None = None, **settings: object) -> Self:
         """Joins the job of `unisono run`, torchrun, mpirun or srun."""
-        return cls(_setup(settings).join_launch(device))
+        return cls(_setup(settings).join_launch(optional_natural("device", device)))
 
     @classmethod
     def join(
@@ -54,13 +64,14 @@ class Communicator(Calls):
     ) -> Self:
         """Joins the job of `id`, which one process has made with `new_id` and handed to all."""
         check_natural(rank=rank, ranks=ranks)
-        return cls(_setup(settings).join(lambda: id, rank, ranks, device))
+        known, device = _id(id), optional_natural("device", device)
+        return cls(_setup(settings).join(lambda: known, rank, ranks, device))
 
     @classmethod
     def local(cls, ranks: int, *, device: int | None = None, **settings: object) -> list[Self]:
         """Makes a whole job in this process. Give each rank a thread."""
-        check_natural(ranks=ranks)
-        return [cls(comm) for comm in _setup(settings).local([device] * ranks)]
+        devices = [optional_natural("device", device)] * natural("ranks", ranks)
+        return [cls(comm) for comm in _setup(settings).local(devices)]
 
     @property
     def rank(self) -> int:
@@ -97,6 +108,7 @@ class Communicator(Calls):
 
     @role.setter
     def role(self, role: Role | None) -> None:
+        check_optional_text(role=role)
         self._comm.set_role(role)
 
     def group(self, *, wait: bool = True, compressed: bool = False) -> Group:
@@ -113,8 +125,9 @@ class Communicator(Calls):
 
     def split(self, color: int | None, key: int = 0) -> Self | None:
         """A communicator of the ranks with this `color`, ordered by `key`. All ranks call it."""
-        check_natural(color=color or 0)
-        comm = self._comm.split(color, key)
+        if not -(2**63) <= integer("key", key) < 2**63:
+            raise Error(f"`key` is {key}, which does not fit in 64 bits")
+        comm = self._comm.split(optional_natural("color", color, LARGEST_COLOR), key)
         return None if comm is None else type(self)(comm)
 
     def with_schedules(self, schedules: Iterable[Schedule]) -> Self:
@@ -128,7 +141,7 @@ class Communicator(Calls):
     def grow(self, id: bytes, ranks: int) -> Self:
         """A communicator of `ranks`: these, and newcomers who `join` with the same new `id`."""
         check_natural(ranks=ranks)
-        return type(self)(self._comm.grow(id, ranks))
+        return type(self)(self._comm.grow(_id(id), ranks))
 
     def check(self) -> None:
         """Raises the error that has ended the communicator, if there is one. It does not wait."""
@@ -148,7 +161,8 @@ class Communicator(Calls):
         For example, `explain("all-reduce", "f16", 4096, "avg")`. Without `op`, a reduction is a
         sum. The text is for people, and its wording may change.
         """
-        check_text(collective=collective, data_type=data_type, op="" if op is None else op)
+        check_text(collective=collective, data_type=data_type)
+        check_optional_text(op=op)
         check_natural(bytes=bytes)
         return self._comm.explain(collective, data_type, bytes, op).rstrip()
 
@@ -225,8 +239,9 @@ class Group(Calls):
         if self._waits:
             _finish(self._comm, self._ticket)
 
-    def done(self) -> bool:
+    def is_done(self) -> bool:
         """Whether `wait` would return at once."""
+        self._check_issued()
         return self._ticket is None or self._ticket.is_done()
 
     def wait(self, timeout: float | None = None) -> bool:
@@ -234,9 +249,13 @@ class Group(Calls):
 
         They go on after a timeout or Ctrl-C.
         """
+        self._check_issued()
+        check_optional_real(timeout=timeout)
+        return self._ticket is None or self._ticket.wait(timeout)
+
+    def _check_issued(self) -> None:
         if self._calls is not None:
             raise Error("a group's calls start at the end of its `with` block")
-        return self._ticket is None or self._ticket.wait(timeout)
 
     def _submit(self, call: Call, buffers: list[Buffer]) -> None:
         if self._calls is None:
@@ -280,9 +299,15 @@ def _handle_of(stream: Any) -> int:
     if hasattr(stream, "__cuda_stream__"):
         return int(stream.__cuda_stream__()[1])
     handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
-    if not isinstance(handle, int) or handle < 0:
+    if not isinstance(handle, int):
         raise Error(f"`stream` is a {type(stream).__name__}, which is no CUDA stream or handle")
-    return handle
+    return natural("stream", handle)
+
+
+def _id(id: object) -> bytes:
+    if not isinstance(id, bytes | bytearray | memoryview):
+        raise Error(f"`id` is a {type(id).__name__}, but must be the bytes from `new_id`")
+    return bytes(id)
 
 
 def _setup(settings: dict[str, object]) -> Setup:

@@ -8,3 +8,4 @@ OPERATOR = {name: number for number, name in enumerate(_native.OPERATORS)}
 
 BYTES = DATA_TYPE["u8"]
 SUM = OPERATOR["sum"]
+BARRIER = KIND["barrier"], BYTES, 0, 0, 0, 0, SUM, 0, None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from unisono._arguments import check_natural, check_text, integer, listed, natural, pair
+from unisono._arguments import check_natural, check_optional_text, integer, listed, natural, pair
 from unisono._error import Error
 
 if TYPE_CHECKING:
@@ -170,6 +170,5 @@ def _places(name: str, places: Places) -> list[Place]:
 
 
 def _options(channel: Channel | None, lane: int) -> Options:
-    if channel is not None:
-        check_text(channel=channel)
+    check_optional_text(channel=channel)
     return channel, natural("lane", lane)

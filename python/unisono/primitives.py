@@ -12,6 +12,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any, Self
 
+from unisono._arguments import natural
 from unisono._buffers import describe
 from unisono._communicator import Communicator
 from unisono._error import Error
@@ -44,7 +45,7 @@ class RegisteredMemory(_Parameter):
 
     def __init__(self, comm: Communicator, size: int) -> None:
         """Gives every rank `size` zeroed bytes. All ranks must call this."""
-        self._primitive = Primitive.memory(comm._comm, _natural("size", size), None)
+        self._primitive = Primitive.memory(comm._comm, natural("size", size), None)
 
     @classmethod
     def of(cls, comm: Communicator, array: Any) -> Self:
@@ -79,7 +80,7 @@ class Semaphores(_Parameter):
 
     def __init__(self, comm: Communicator, lanes: int = 1) -> None:
         """All ranks must call this, with the same number of `lanes`."""
-        self._primitive = Primitive.semaphores(comm._comm, _natural("lanes", lanes))
+        self._primitive = Primitive.semaphores(comm._comm, natural("lanes", lanes))
 
 
 class Proxy(_Parameter):
@@ -95,11 +96,5 @@ class SwitchChannel(_Parameter):
 
     def __init__(self, comm: Communicator, size: int) -> None:
         """Gives every rank at least `size` zeroed bytes. All ranks must call this."""
-        self._primitive = Primitive.switch(comm._comm, _natural("size", size))
+        self._primitive = Primitive.switch(comm._comm, natural("size", size))
         self.memory = RegisteredMemory._wrap(self._primitive.reached(), None)
-
-
-def _natural(name: str, number: int) -> int:
-    if not 0 <= number < 1 << 64:
-        raise Error(f"`{name}` is {number}, which is negative or too large")
-    return number

@@ -16,7 +16,16 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Self, SupportsIndex
 
-from unisono._arguments import check_natural, check_text, listed, natural, pair
+from unisono._arguments import (
+    LARGEST,
+    check_natural,
+    check_optional_text,
+    check_path,
+    check_text,
+    listed,
+    naturals,
+    pair,
+)
 from unisono._error import Error
 from unisono._native import Verified
 from unisono._steps import Channel, Place, Steps, input, output, peer, scratch
@@ -25,8 +34,6 @@ if TYPE_CHECKING:
     from unisono._native import Goal
 
 __all__ = ["Channel", "Custom", "Place", "Schedule", "Steps", "input", "output", "peer", "scratch"]
-
-ANY_SIZE = 2**64 - 1
 
 
 @dataclass(frozen=True)
@@ -85,43 +92,42 @@ class Schedule:
         as a communicator's has. `channel` is that of the steps that name none.
         """
         check_text(name=name)
-        if channel is not None:
-            check_text(channel=channel)
+        check_optional_text(channel=channel)
         check_natural(ranks=ranks, pieces=pieces, root=root)
-        options = (pieces, root, None if islands is None else _islands(islands), channel)
+        what = "island numbers, one for each rank"
+        numbers = None if islands is None else naturals("islands", islands, what)
+        options = (pieces, root, numbers, channel)
         goal = _goal(collective)
         return cls(Verified.build(name, goal, ranks, options, lambda it: write(Steps(it))))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Reads and verifies a file: Unisono's JSON, MSCCL's XML, or a plan of MSCCL++."""
+        check_path(path=path)
         return cls(Verified.load(path))
 
     @classmethod
     def parse(cls, text: str) -> Self:
         """As `load`, from the text of a file."""
+        check_text(text=text)
         return cls(Verified.parse(text))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes Unisono's JSON if the name ends in `.json`, and MSCCL's XML if in `.xml`."""
+        check_path(path=path)
         self._verified.save(path)
 
     def to_json(self) -> str:
         """Unisono's JSON, from which `parse` makes the same schedule."""
         return self._verified.to_json()
 
-    def for_sizes(self, least: int = 0, most: int = ANY_SIZE) -> Self:
+    def for_sizes(self, least: int = 0, most: int = LARGEST) -> Self:
         """The same, for only the calls whose larger buffer has from `least` to `most` bytes."""
         check_natural(least=least, most=most)
         return type(self)(self._verified.for_sizes(least, most))
 
     def __repr__(self) -> str:
         return f"<unisono.schedule.Schedule {self.name!r}: {self.collective}, {self.ranks} ranks>"
-
-
-def _islands(islands: Iterable[SupportsIndex]) -> list[int]:
-    numbers = listed("islands", islands, "island numbers, one for each rank")
-    return [natural(f"islands[{rank}]", island) for rank, island in enumerate(numbers)]
 
 
 def _goal(collective: str | Custom) -> Goal:

@@ -13,14 +13,21 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from unisono._arguments import check_text, natural
+from unisono._arguments import (
+    check_optional_real,
+    check_optional_text,
+    check_path,
+    check_text,
+    optional_natural,
+)
+from unisono._error import Error
 from unisono._native import Search
 from unisono.schedule import Schedule
 
 __all__ = ["Progress", "Report", "Synthesized", "synthesize"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Progress:
     """The share of the allowed work that is `done`, what the search is at, and its best so far."""
 
@@ -29,7 +36,7 @@ class Progress:
     best_us: float | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Report:
     """What `unisono synth --json` prints. The manual's page on synthesis explains each field."""
 
@@ -63,7 +70,11 @@ class Synthesized:
 
     def save_sketches(self, path: str | PathLike[str]) -> None:
         """Another search can start from them, also for another collective or size."""
-        Path(path).write_text(self._sketches, encoding="utf-8")
+        check_path(path=path)
+        try:
+            Path(path).write_text(self._sketches, encoding="utf-8")
+        except OSError as cause:
+            raise Error(f"cannot write {path}: {cause.strerror}", "system") from cause
 
     def __repr__(self) -> str:
         return f"<unisono.synth.Synthesized {self.schedule.name!r}: {self.report.time_us:.1f} µs>"
@@ -96,22 +107,24 @@ def synthesize(
     The same arguments give the same result. The search ends early, with the best so far, after
     `time_limit` seconds, at Ctrl-C, or when `progress` returns `False`.
     """
-    texts = {"collective": collective, "name": name, "codec": codec}
     check_text(data_type=data_type, solver=solver)
-    check_text(**{key: text for key, text in texts.items() if text is not None})
-    search = Search(topology, collective, size if isinstance(size, str) else _count("size", size))
-    search.set_call(name, _count("root", root), data_type)
+    check_optional_text(collective=collective, name=name, codec=codec)
+    check_optional_real(
+        codec_ratio=codec_ratio, codec_gb_per_s=codec_gb_per_s, time_limit=time_limit
+    )
+    paths = {"topology": topology, "sketches": sketches}
+    check_path(**{key: path for key, path in paths.items() if path is not None})
+    size = size if isinstance(size, str) else optional_natural("size", size)
+    search = Search(topology, collective, size)
+    search.set_call(name, optional_natural("root", root), data_type)
     search.round_partial_sums(round_partial_sums)
     search.set_codec(codec, codec_ratio, codec_gb_per_s)
-    search.set_shape(_count("pieces", pieces), _count("steps", steps), sketches)
+    search.set_shape(optional_natural("pieces", pieces), optional_natural("steps", steps), sketches)
     search.set_effort(solver, time_limit)
 
     def goes_on(done: float, stage: str, best_us: float | None) -> bool:
-        return progress is None or progress(Progress(done, stage, best_us)) is not False
+        so_far = Progress(done=done, stage=stage, best_us=best_us)
+        return progress is None or progress(so_far) is not False
 
     verified, report, found_sketches = search.run(goes_on)
     return Synthesized(Schedule(verified), Report(**json.loads(report)), found_sketches)
-
-
-def _count(name: str, number: int | None) -> int | None:
-    return None if number is None else natural(name, number)

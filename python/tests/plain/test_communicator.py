@@ -39,6 +39,14 @@ class OnlyDLPack:
         self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
 
 
+class Image:
+    """As Pillow's, whose interface has a copy of its pixels."""
+
+    @property
+    def __array_interface__(self):
+        return {"typestr": "|u1", "shape": (4,), "data": b"abcd", "version": 3}
+
+
 @pytest.mark.parametrize("count", [0, 1, 100_003])
 def test_every_collective(count):
     def body(comm):
@@ -100,12 +108,14 @@ def test_any_plain_data_moves_with_variable_counts():
         counts = [2, 0, 1]
         shard = np.array([(comm.rank, b"abc")] * counts[comm.rank], record)
         whole = np.zeros(3, record)
-        comm.all_gather(shard, whole, counts)
+        comm.all_gather(shard, whole, counts=counts)
         assert whole.tolist() == [(0, b"abc"), (0, b"abc"), (2, b"abc")]
 
         received = array.array("h", [0] * RANKS * counts[comm.rank])
         sent = array.array("h", [10 * comm.rank + it for it in range(3)])
-        comm.all_to_all(sent, received, counts, [counts[comm.rank]] * RANKS)
+        comm.all_to_all(
+            sent, received, input_counts=counts, output_counts=[counts[comm.rank]] * RANKS
+        )
         assert received.tolist() == [[0, 1, 10, 11, 20, 21], [], [2, 12, 22]][comm.rank]
 
         text = b"hello" if comm.rank == 0 else bytearray(5)
@@ -113,6 +123,13 @@ def test_any_plain_data_moves_with_variable_counts():
         assert text == b"hello"
 
     on_threads(body)
+
+
+@pytest.mark.parametrize("counts", [lambda: np.array([200], "u1"), lambda: iter([200])])
+def test_counts_may_be_narrow_integers_or_an_iterator(counts):
+    [comm], whole = Communicator.local(1), np.zeros(200, "c8")
+    comm.all_gather(data(0, 200, "c8"), whole, counts=counts())
+    assert np.array_equal(whole, data(0, 200, "c8"))
 
 
 def test_a_group_in_the_background_keeps_its_buffers():
@@ -127,7 +144,7 @@ def test_a_group_in_the_background_keeps_its_buffers():
             group.send(outgoing, 1 - comm.rank)
             group.recv(incoming, 1 - comm.rank)
         if comm.rank == 0:
-            assert not group.wait(timeout=0.01) and not group.done()
+            assert not group.wait(timeout=0.01) and not group.is_done()
             del group, outgoing
             gc.collect()
             assert alive() is not None
@@ -147,6 +164,13 @@ def test_bad_input_is_named_and_harms_nothing():
         (lambda: comm.all_reduce(b"abcd"), "read-only"),
         (lambda: comm.all_reduce([1.0]), "is a list"),
         (lambda: comm.broadcast(np.array([None]), 0), "Python objects"),
+        (lambda: comm.broadcast(np.zeros(2, [("a", "O"), ("b", "i8")]), 0), "Python objects"),
+        (lambda: comm.broadcast(np.zeros(2, [("a", "i8"), ("b", "O", 2)]), 0), "Python objects"),
+        (lambda: comm.broadcast(Image(), 0), "gives no address"),
+        (lambda: comm.all_reduce(values.astype("i2"), None), "unknown operator None"),
+        (lambda: comm.reduce(values, 0, None), "unknown operator None"),
+        (lambda: comm.reduce_scatter(values, values, None), "unknown operator None"),
+        (lambda: comm.all_reduce(values, values), "unknown operator array"),
         (lambda: comm.all_reduce(values, "total"), "unknown operator 'total'"),
         (lambda: comm.all_reduce(values.astype("i2")), "sum of i16"),
         (lambda: comm.all_reduce(values.astype(">f4")), "cannot take the sum"),
@@ -156,6 +180,21 @@ def test_bad_input_is_named_and_harms_nothing():
         (lambda: comm.all_gather(values, values[:3].copy()), "needs 8"),
         (lambda: comm.broadcast(values, 1), "`root` is 1"),
         (lambda: comm.send(values, -1), "negative"),
+        (lambda: comm.recv(values, 2**70), "`source` is .* too large"),
+        (lambda: comm.broadcast(values, 0.0), "`root` is 0.0, which is no integer"),
+        (lambda: comm.all_gather(values, values, counts=8), "`counts` is 8, but must be a list"),
+        (lambda: comm.all_gather(values, values, counts=[8.0]), r"`counts\[0\]` is 8.0"),
+        (lambda: comm.custom(1, values, values), "`name` is 1"),
+        (lambda: comm.split(2**32), "`color` is .* too large"),
+        (lambda: comm.split(0, 2**63), "`key` is .* 64 bits"),
+        (lambda: comm.grow("abc", 2), "`id` is a str"),
+        (lambda: comm.on(-1), "`stream` is -1"),
+        (lambda: setattr(comm, "role", 1), "`role` is 1"),
+        (lambda: comm.group().wait("1s"), "`timeout` is '1s'"),
+        (lambda: comm.group().__enter__().is_done(), "start at the end"),
+        (lambda: Communicator.local(1, device="cuda:0"), "`device` is 'cuda:0'"),
+        (lambda: Communicator.from_env(device=-1), "`device` is -1"),
+        (lambda: Communicator.join("abc", 0, 1), "`id` is a str"),
         (lambda: comm.group().barrier(), "inside its `with` block"),
         (lambda: comm.on(0).all_reduce(values), "must all be on the GPU"),
         (lambda: Communicator.local(1, timout="1s"), "unknown setting `timout`"),

@@ -7,6 +7,8 @@ from datetime import timedelta
 import pytest
 from jobs import dist, job, needs_gpu, torch
 
+import unisono.torch
+
 
 def raises(text):
     return pytest.raises(dist.DistBackendError, match=text)
@@ -120,6 +122,18 @@ def test_bad_input_is_named_and_harms_nothing():
         assert one.tolist() == [2] * 4
 
     job(body, ranks=2)
+
+
+def test_a_rank_outside_a_group_may_give_it_a_role_too():
+    def body(rank, _):
+        group = dist.new_group([0])
+        unisono.torch.set_role("tp", group)
+        with raises("`role` is 1, which is no string"):
+            unisono.torch.set_role(1)
+        dist.barrier()
+        return group == dist.GroupMember.NON_GROUP_MEMBER
+
+    assert job(body, ranks=2) == [False, True]
 
 
 def test_a_group_can_be_made_again_on_the_same_store(tmp_path):

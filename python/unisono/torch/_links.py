@@ -18,7 +18,7 @@ from unisono._numbers import BYTES, KIND, SUM
 from unisono._torch_entry import device_types
 from unisono.torch import _devices as devices
 from unisono.torch._errors import in_pair
-from unisono.torch._work import Lane
+from unisono.torch._lanes import Lane
 
 if TYPE_CHECKING:
     from unisono._native import Role

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from unisono._error import Error
-from unisono._numbers import BYTES, KIND, SUM
+from unisono._numbers import BARRIER, KIND
 from unisono.torch import _collectives as plans
 from unisono.torch._batches import Message
 from unisono.torch._dispatch import Dispatcher
@@ -155,7 +155,7 @@ class Operations:
     def barrier(self, opts: Any) -> Any:
         """As NCCL's does, it also waits for this rank's GPU."""
         transfer = Transfer(torch.device("cpu"))
-        transfer.calls.append((KIND["barrier"], BYTES, 0, 0, 0, 0, SUM, 0, None))
+        transfer.calls.append(BARRIER)
         is_async, is_hasty = getattr(opts, "asyncOp", True), opts.timeout > timedelta(0)
         try:
             self._links.synchronize()
