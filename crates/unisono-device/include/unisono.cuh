@@ -7,7 +7,7 @@
 // What returns bool gives false once the communicator has failed: a wait has passed the timeout, a
 // rank is gone or has aborted, or an argument was wrong. The host has the reason by then.
 //
-// Only the public members of the classes in unisono::primitives are promised to stay.
+// Only what unisono::primitives makes public is promised to stay.
 
 #ifndef UNISONO_CUH_
 #define UNISONO_CUH_
