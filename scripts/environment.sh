@@ -24,13 +24,18 @@ provide_paddle() {
     install_in paddle paddlepaddle==3.3.1 pytest
 }
 
+# Makes .venv/NAME of conda-forge's packages: install_conda_packages NAME PACKAGE...
+install_conda_packages() {
+    micromamba create --quiet --yes --prefix "$PWD/.venv/$1" --override-channels \
+        --channel conda-forge "${@:2}"
+}
+
 # Puts conda-forge's Julia in .venv/julia, unless there is one on the path.
 provide_julia() {
     export PATH=$PATH:$PWD/.venv/julia/bin
     command -v julia >/dev/null && return
     echo "Installing conda-forge's Julia in .venv/julia" >&2
-    micromamba create --quiet --yes --prefix "$PWD/.venv/julia" --override-channels \
-        --channel conda-forge 'julia>=1.10'
+    install_conda_packages julia 'julia>=1.10'
 }
 
 # Installs those of these Debian packages that are missing.
