@@ -15,7 +15,8 @@ pub const BLOCK_LEN: usize = 8192;
 /// Every machine must decode the same bytes to the same bits. A NaN or an infinity must decode to
 /// one of those. Decoding may be given any bytes at all, and must not panic on them.
 pub trait Codec: Send + Sync + 'static {
-    /// The most bytes that `count` values of `data_type` are encoded in.
+    /// The most bytes that `count` values of `data_type` are encoded in. It must not fall as `count`
+    /// grows.  A job asks once, when the codec is made.
     fn encoded_len(&self, data_type: DataType, count: usize) -> usize;
 
     /// Writes the start of `bytes`, which is as long as [`Self::encoded_len`] says, and returns how
@@ -57,6 +58,7 @@ pub trait Codec: Send + Sync + 'static {
     }
 
     /// The same codec for GPUs, in CUDA C++. Without it, a job with GPUs does not use the codec.
+    /// It is compiled and run as it is, so it is trusted as a plugin is.
     fn gpu_source(&self) -> Option<String> {
         None
     }

@@ -8,6 +8,7 @@ pub mod conformance;
 mod frame;
 pub mod gpu;
 mod parameters;
+mod pinned;
 mod plugin;
 mod registry;
 mod values;

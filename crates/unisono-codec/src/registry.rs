@@ -6,6 +6,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use unisono_compute::Simd;
 use unisono_types::{Error, Result};
 
+use crate::pinned::Pinned;
 use crate::{Codec, Parameters, Value};
 
 /// Makes a codec from its parameters.
@@ -84,7 +85,8 @@ impl Configured {
         let simd = simd.map(|simd| if simd.is_available() { simd } else { Simd::best() });
         let mut parameters =
             Parameters { given, resolved: Vec::new(), culprit: None, remarks: Vec::new(), simd };
-        let made = make(&mut parameters);
+        let unusable = |cause: Error| cause.about(format_args!("the codec {name} is unusable"));
+        let made = make(&mut parameters).and_then(|codec| Pinned::new(codec).map_err(unusable));
         let Parameters { given, resolved, culprit, remarks, .. } = parameters;
         let codec = made.map_err(|error| Refusal { key: culprit, error })?;
 
@@ -104,7 +106,7 @@ impl Configured {
             name: name.into(),
             description: format!("{name}({})", settings.join(", ")).into(),
             remarks: remarks.into(),
-            codec: codec.into(),
+            codec: Arc::new(codec),
         })
     }
 }

@@ -7,6 +7,7 @@ macro_rules! block {
     ($(#[$meta:meta])* $name:ident $($mut:ident)?, $cast:ident, $from_raw:ident, $pointer:ty) => {
         $(#[$meta])*
         #[derive(Debug)]
+        #[non_exhaustive]
         pub enum $name<'a> {
             /// The only kind that a lossy codec meets.
             F32(&'a $($mut)? [f32]),

@@ -11,6 +11,7 @@ use crate::BLOCK_LEN;
 const DAMAGED_COPIES: usize = 24;
 
 pub(super) fn lengths(trial: Trial) -> Outcome {
+    crate::pinned::lengths(&*trial.format.configured.codec, trial.format.coded_type)?;
     trial.for_samples(|values, memory| {
         let most = trial.format.encoded_len(values.len());
         let len = trial.encode(&trial.stored(values), memory)?.len();

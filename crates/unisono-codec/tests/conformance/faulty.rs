@@ -45,7 +45,7 @@ pub(crate) fn faulty(fault: Fault) -> Format {
 
 impl Codec for Faulty {
     fn encoded_len(&self, _: DataType, count: usize) -> usize {
-        if self.fault == Fault::AsksForTooMuch { count << 20 } else { 4 + 4 * count }
+        if self.fault == Fault::AsksForTooMuch { count << 16 } else { 4 + 4 * count }
     }
 
     fn encode(&self, values: Values<'_>, memory: &[f32], bytes: &mut [u8]) -> Result<usize> {
