@@ -10,8 +10,10 @@ use unisono::DataType;
 use unisono_codec::conformance::{Check, DEFAULT_BYTES, Measurement, Verdict, measure};
 use unisono_codec::{Configured, Factory, Format, Value, load_plugin};
 use unisono_compute::Simd;
+use unisono_runtime::Settings;
 
 use crate::output;
+use crate::values::{parse_data_type, parse_size};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -28,10 +30,10 @@ pub(crate) struct Flags {
     #[arg(value_name = "KEY=VALUE", value_parser = parse_parameter)]
     parameters: Vec<(String, Value)>,
     /// The element type: f32, f16 or bf16 [default: the first that the codec is for]
-    #[arg(short = 'd', long = "type", value_name = "TYPE")]
+    #[arg(short = 'd', long = "datatype", value_name = "TYPE", value_parser = parse_data_type)]
     data_type: Option<DataType>,
     /// How much data to measure on; K, M and G are powers of 1024 [default: 256M]
-    #[arg(long, value_name = "BYTES", value_parser = crate::values::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     size: Option<usize>,
     /// Print one JSON object instead
     #[arg(long)]
@@ -39,7 +41,8 @@ pub(crate) struct Flags {
 }
 
 pub(crate) fn run(Command::Check(flags): &Command) -> Result<ExitCode> {
-    let format = flags.format()?;
+    let simd = Settings::from_env()?.simd();
+    let format = flags.format(simd)?;
     // Each line comes as soon as it is known, so a plugin that crashes shows how far it got.
     let say = |line: String| if flags.json { Ok(true) } else { output::print(line) };
     say(format!("{} on {}\n", format.configured.description, format.data_type))?;
@@ -63,7 +66,7 @@ pub(crate) fn run(Command::Check(flags): &Command) -> Result<ExitCode> {
 
     // Frames have no margins, so a codec that is known to misbehave is kept out of them.
     let size = flags.size.unwrap_or(DEFAULT_BYTES);
-    let measured = faults.is_empty().then(|| measure(&format, size, Simd::best())).transpose()?;
+    let measured = faults.is_empty().then(|| measure(&format, size, simd)).transpose()?;
     if flags.json {
         output::print(json!({
             "codec": &*format.configured.description,
@@ -82,14 +85,14 @@ pub(crate) fn run(Command::Check(flags): &Command) -> Result<ExitCode> {
 }
 
 impl Flags {
-    fn format(&self) -> Result<Format> {
+    fn format(&self, simd: Simd) -> Result<Format> {
         let (name, make) = self.factory()?;
         for (index, (key, _)) in self.parameters.iter().enumerate() {
             if self.parameters[..index].iter().any(|earlier| earlier.0 == *key) {
                 bail!("`{key}` is given twice");
             }
         }
-        let configured = Configured::new(name, &make, self.parameters.clone(), Some(Simd::best()))
+        let configured = Configured::new(name, &make, self.parameters.clone(), Some(simd))
             .map_err(|refusal| refusal.error)?;
         configured.remarks.iter().for_each(|(_, remark)| output::remark(remark));
 
@@ -141,9 +144,9 @@ fn as_json(measured: Measurement) -> serde_json::Value {
         "ratio": measured.ratio,
         "squared_error": measured.squared_error,
         "max_error": measured.max_error,
-        "encode_gbps": measured.encode_gb_per_s,
-        "decode_gbps": measured.decode_gb_per_s,
-        "copy_gbps": measured.copy_gb_per_s,
+        "encode_gb_per_s": measured.encode_gb_per_s,
+        "decode_gb_per_s": measured.decode_gb_per_s,
+        "copy_gb_per_s": measured.copy_gb_per_s,
     })
 }
 

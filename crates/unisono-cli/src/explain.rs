@@ -5,14 +5,14 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use unisono::tuning::Supposition;
+use unisono::tuning::{Query, Supposition};
 use unisono::{Collective, Communicator, DataType};
-use unisono_types::Operator;
+use unisono_types::{Fingerprint, Operator};
 
 use crate::output;
 use crate::values::{Device, parse_data_type, parse_size};
 
-const MOST_RANKS: usize = 1 << 17;
+const MOST_RANKS: usize = Fingerprint::MAX_RANKS;
 
 #[derive(Args)]
 pub(crate) struct Flags {
@@ -27,6 +27,9 @@ pub(crate) struct Flags {
     /// The operator of a reduction [default: sum]
     #[arg(short = 'o', long)]
     op: Option<Operator>,
+    /// The root of broadcast, reduce, gather and scatter
+    #[arg(short = 'r', long, value_name = "RANK", default_value = "0")]
+    root: usize,
     /// A send-recv is from the last rank to the first
     #[arg(long)]
     backward: bool,
@@ -64,13 +67,14 @@ pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
         .into_iter()
         .filter_map(|(name, value)| Some((name, value.as_ref()?)))
         .fold(Communicator::builder(), |builder, (name, value)| builder.set(name, value));
+    let query = match flags.size {
+        Some(bytes) => Query::new(collective, flags.datatype, bytes),
+        None => Query::variable(collective, flags.datatype),
+    };
     let explanation = builder.explain(&Supposition {
         host_sizes: hosts,
         has_gpus: flags.device == Device::Gpu,
-        collective,
-        data_type: flags.datatype,
-        operator: flags.op.unwrap_or(Operator::Sum),
-        bytes: flags.size,
+        query: query.operator(flags.op).root(flags.root),
         is_backward: flags.backward,
     })?;
     output::print(explanation.to_string().trim_end())?;

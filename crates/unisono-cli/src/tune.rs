@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use unisono::tuning::{Progress, Tuning};
-use unisono::{Communicator, CommunicatorBuilder, Gpu, Launch, Op, UniqueId};
+use unisono::{Communicator, CommunicatorBuilder, Gpu, Launch, Op};
 
 use crate::launch::Job;
 use crate::progress::Bar;
@@ -62,10 +62,7 @@ pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
 
     let mut tuning = measure(&comm, flags)?;
     if tuning.has_libraries() {
-        let mut id = UniqueId::new()?.to_bytes();
-        comm.broadcast(&mut id, 0)?;
-        let (id, bare) = (UniqueId::from_bytes(&id)?, builder.set("island_library", "none"));
-        tuning.merge(measure(&bare.join(&id, comm.rank(), comm.ranks())?, flags)?);
+        tuning.merge(measure(&builder.set("island_library", "none").from_env()?, flags)?);
     }
     if let Some(mut stored) = stored {
         stored.merge(tuning);
@@ -92,7 +89,7 @@ fn builder(flags: &Flags, launch: &Launch) -> Result<CommunicatorBuilder> {
 
 /// What the file holds, once it has proved to be writable.
 fn open(path: &Path) -> Result<Tuning> {
-    let stored = if path.exists() { Tuning::read(path)? } else { Tuning::default() };
+    let stored = if path.exists() { Tuning::load(path)? } else { Tuning::default() };
     store(path, &stored).map(|()| stored)
 }
 

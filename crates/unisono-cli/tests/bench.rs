@@ -99,8 +99,8 @@ fn sizes_and_bandwidths_follow_nccl_tests() {
         let rows = rows(&format!("{collective} -t 4 --sizes 1005"));
         assert_eq!((column(&rows, "bytes"), column(&rows, "count")), (vec![bytes], vec![count]));
         let figure = |name: &str| rows[0][name].as_f64().unwrap();
-        assert!((figure("algbw_gbps") * figure("time_us") * 1e3 - bytes as f64).abs() < 1e-6);
-        assert!((figure("busbw_gbps") / figure("algbw_gbps") - factor).abs() < 1e-9);
+        assert!((figure("algbw_gb_per_s") * figure("time_us") * 1e3 - bytes as f64).abs() < 1e-6);
+        assert!((figure("busbw_gb_per_s") / figure("algbw_gb_per_s") - factor).abs() < 1e-9);
     }
 }
 
@@ -273,4 +273,17 @@ fn a_schedule_that_cannot_be_timed_says_why() {
     let ended = finish(from_folder.env("UNISONO_SCHEDULES", folder.path()).spawn());
     let warning = "own.json is not used, since it uses the port channel";
     assert!(ended.code == Some(0) && ended.stderr.contains(warning), "{}", ended.stderr);
+}
+
+#[test]
+fn ranks_do_not_wait_for_one_that_got_no_thread() {
+    // The address space has room for a few of these stacks, and not for all.
+    let script = "ulimit -v 8000000; RUST_MIN_STACK=1000000000 exec \"$0\" bench all-reduce -t 16";
+    let mut command = std::process::Command::new("sh");
+    command.args(["-c", script, common::UNISONO]).env("UNISONO_TIMEOUT", "60s");
+    let started = std::time::Instant::now();
+    let piped = std::process::Stdio::piped;
+    common::finish(command.stdout(piped()).stderr(piped()).spawn())
+        .failed_saying("cannot start a thread for rank");
+    assert!(started.elapsed().as_secs() < 30);
 }

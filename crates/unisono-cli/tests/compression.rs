@@ -130,3 +130,28 @@ fn a_training_jobs_groups_are_tuned_and_explained_one_by_one() {
     run("tune -o tuning.json --ranks 7").failed_saying("but a communicator has 7");
     run("explain all-gather --size 1M --ranks 4+4").failed_saying("but a communicator has 8");
 }
+
+#[test]
+fn a_call_is_explained_with_its_own_operator_root_and_counts() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |arguments: &str| run_in(folder.path(), arguments, &[]);
+    let says = |arguments: &str, words: &str| {
+        let finished = run(&format!("bench {arguments} -t 2 --sizes 64K -n 1"));
+        assert!(finished.stderr.contains(words), "{arguments}: {}", finished.stderr);
+        finished
+    };
+    write_policy(folder.path(), "enabled = false", INT4);
+    let policy = folder.path().join("policy.toml");
+    fs::write(&policy, fs::read_to_string(&policy).unwrap().replace("bytes = 0", "bytes = 8"))
+        .unwrap();
+    says("all-reduce -o max --config policy.toml", "not for max").succeeded();
+    says("all-to-all-v --config policy.toml", "no size is known to all ranks").succeeded();
+
+    run("convert --algorithm ring --collective reduce --ranks 2 -o reduce.json").succeeded();
+    says("reduce -r 1 --schedule reduce.json", "since it is for root 0")
+        .failed_saying("ran instead");
+
+    run("explain all-reduce --variable").failed_saying("all-reduce has no variable counts");
+    run("explain all-reduce --size 1K -o xor").failed_saying("`xor` takes integers, not f32");
+    run("explain reduce --size 1K --root 2").failed_saying("root 2 is not one of the 2 ranks");
+}

@@ -16,6 +16,8 @@ pub struct ScheduleFile {
     pub name: String,
     /// The algorithm. A format that knows no hosts gives one with all ranks on one host.
     pub schedule: Schedule,
+    /// What the verifier said of that when the file was read or made.
+    pub verdict: Verdict,
     /// The sizes of the calls that it serves: the bytes of the larger buffer (on the root, if there
     /// is one). That is the count times the element's size, and times the ranks where a buffer has
     /// a segment for each.
@@ -47,6 +49,24 @@ impl Placements {
     pub(crate) fn check(self) -> Result<(), &'static str> {
         self.each().next().map(drop).ok_or("it serves calls neither in place nor out of place")
     }
+
+    /// Proves `schedule` right for each that is claimed. `describe` words what is wrong.
+    pub(crate) fn prove(
+        self,
+        schedule: &Schedule,
+        describe: impl Fn(&Violation) -> String,
+    ) -> Result<Verdict> {
+        let verdict = unisono_schedule::verify(schedule)
+            .map_err(|violation| Error::invalid_argument(describe(&violation)))?;
+        for in_place in self.each() {
+            let proof = if in_place { &verdict.in_place } else { &verdict.out_of_place };
+            if let Err(violation) = proof {
+                let message = format!("{}, {}", placement(in_place), describe(violation));
+                return Err(Error::invalid_argument(message));
+            }
+        }
+        Ok(verdict)
+    }
 }
 
 impl fmt::Display for Placements {
@@ -63,7 +83,7 @@ impl ScheduleFile {
     /// A file for calls of every size, which claims the placements that `schedule` is right for.
     pub fn new(name: impl Into<String>, schedule: Schedule) -> Result<Self> {
         let verdict = unisono_schedule::verify(&schedule)?;
-        Self::with_verdict(name, schedule, &verdict)
+        Self::with_verdict(name, schedule, verdict)
     }
 
     /// Says why no schedule of ours can have this name, if none can.
@@ -75,14 +95,14 @@ impl ScheduleFile {
     pub fn with_verdict(
         name: impl Into<String>,
         schedule: Schedule,
-        verdict: &Verdict,
+        verdict: Verdict,
     ) -> Result<Self> {
         let (name, bytes) = (name.into(), 0..=u64::MAX);
         Self::check_name(&name)?;
-        let Verdict { in_place, out_of_place, .. } = verdict;
+        let Verdict { in_place, out_of_place, .. } = &verdict;
         let placements =
             Placements { in_place: in_place.is_ok(), out_of_place: out_of_place.is_ok() };
-        Ok(Self { name, schedule, bytes, placements, protocol: None, remarks: Vec::new() })
+        Ok(Self { name, schedule, verdict, bytes, placements, protocol: None, remarks: Vec::new() })
     }
 
     /// The author of a foreign file could not know which names are taken.
@@ -96,22 +116,8 @@ impl ScheduleFile {
         self
     }
 
-    /// Proves the schedule right for each placement that the file claims.
+    /// Proves the schedule, as it is now, right for each placement that the file claims.
     pub fn verify(&self) -> Result<Verdict> {
-        self.verified(Violation::to_string)
-    }
-
-    /// The same, where `describe` words what is wrong.
-    pub(crate) fn verified(&self, describe: impl Fn(&Violation) -> String) -> Result<Verdict> {
-        let verdict = unisono_schedule::verify(&self.schedule)
-            .map_err(|violation| Error::invalid_argument(describe(&violation)))?;
-        for in_place in self.placements.each() {
-            let proof = if in_place { &verdict.in_place } else { &verdict.out_of_place };
-            if let Err(violation) = proof {
-                let message = format!("{}, {}", placement(in_place), describe(violation));
-                return Err(Error::invalid_argument(message));
-            }
-        }
-        Ok(verdict)
+        self.placements.prove(&self.schedule, Violation::to_string)
     }
 }

@@ -1,6 +1,5 @@
 //! How large a file may be. Each limit is checked before the work that it bounds is done.
 
-use unisono_schedule::Buffer::{Input, Output};
 use unisono_schedule::{Algorithm, Schedule};
 
 use crate::ScheduleFile;
@@ -59,9 +58,8 @@ pub(crate) fn check_chunks(ranks: usize, chunks: usize) -> Result<(), String> {
 }
 
 pub(crate) fn check_schedule(Schedule { outline, .. }: &Schedule) -> Result<(), String> {
-    let segments = |buffer| outline.segments(outline.root, buffer);
     check_ranks(outline.ranks)?;
-    check_chunks(outline.ranks, segments(Input).max(segments(Output)) * outline.pieces)
+    check_chunks(outline.ranks, outline.most_segments() * outline.pieces)
 }
 
 pub(crate) fn check_bytes(least: u64, most: u64) -> Result<(), String> {

@@ -26,6 +26,7 @@ named_enum! {
 
 named_enum! {
     /// What a communicator does in a training job.
+    #[non_exhaustive]
     pub enum Role: "role" {
         /// Data parallelism.
         Data = "dp",

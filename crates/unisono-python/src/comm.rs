@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use unisono_device::RawStream;
-use unisono_runtime::{Call, Communicator, Control, Prepared, Queue, Role, UniqueId};
+use unisono_runtime::{Call, Communicator, Control, Prepared, Query, Queue, Role, UniqueId};
 use unisono_types::{Error, Result};
 
 use crate::call::RawCall;
@@ -137,7 +137,8 @@ impl Comm {
     ) -> PyResult<String> {
         self.with(py, |comm| {
             let operator = op.map(str::parse).transpose()?;
-            Ok(comm.explain(collective.parse()?, data_type.parse()?, operator, bytes)?.to_string())
+            let query = Query::new(collective.parse()?, data_type.parse()?, bytes);
+            Ok(comm.explain(query.operator(operator))?.to_string())
         })
     }
 

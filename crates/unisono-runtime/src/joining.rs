@@ -210,8 +210,7 @@ impl Applicant {
                  vendor's device stages its data on the host; use `prefer`, or UNISONO_ISLAND_LIBRARY=none",
             ));
         }
-        let compression =
-            Compression::new(settings.choices.policy()?, roster.has_kernels(), gpu.clone());
+        let compression = Compression::new(settings.policy()?, roster.has_kernels(), gpu.clone());
         let runs_kernels = roster.runs_kernels(&hosts);
         settings.check_switch(runs_kernels)?;
         let schedules =

@@ -33,7 +33,7 @@ mod tuning;
 mod work;
 
 pub use call::*;
-pub use choosing::{Alternative, Explanation, Question, Supposition, Treatment, Tuner};
+pub use choosing::{Alternative, Explanation, Query, Question, Supposition, Treatment, Tuner};
 pub use communicator::Communicator;
 pub use compression::Fidelity;
 pub use failure::Control;

@@ -35,9 +35,13 @@ pub use lower::Lowering;
 pub use outline::Outline;
 pub use program::{Access, Instruction, Message, Move, Payload, Phase, Program, Protocol, Site};
 pub use promise::{Origin, Promise};
+pub use rules::check_call;
 pub use schedule::{
     Buffer, Channel, Chunk, Coding, Form, IslandStep, Operand, Schedule, Share, Step,
 };
-pub use simulate::{CodecCost, Hop, Micros, Routes, Timeline, Transfer, simulate, simulate_coded};
+pub use simulate::{
+    CodecCost, Hop, MOST_SIMULATED_BYTES, Micros, Routes, Timeline, Transfer, simulate,
+    simulate_coded, smallest_simulated_chunk,
+};
 pub use topology::{Description, Edge, Kind, Link, Node, Part, Topology, cluster};
 pub use verify::{StepId, Verdict, Violation, verify};

@@ -75,7 +75,7 @@ fn is_wide(step: &Step) -> bool {
 }
 
 /// Says why no call can have this collective, rank count and root, if none can.
-pub(crate) fn check_call(collective: Collective, ranks: usize, root: Rank) -> Result<(), String> {
+pub fn check_call(collective: Collective, ranks: usize, root: Rank) -> Result<(), String> {
     let most = Fingerprint::MAX_RANKS;
     if !(1..=most).contains(&ranks) {
         Err(format!("a schedule has 1 to {most} ranks, not {ranks}"))

@@ -165,7 +165,7 @@ impl Step {
     }
 
     /// Whether the switch adds up its sources, when `rank` performs it.
-    pub fn reduces_in_switch(&self, hosts: &Hosts, rank: Rank) -> bool {
+    pub(crate) fn reduces_in_switch(&self, hosts: &Hosts, rank: Rank) -> bool {
         self.channel == Some(Channel::Switch)
             && self.sources.len() > 1
             && self.senders().any(|from| hosts.are_together(from, rank))

@@ -97,14 +97,14 @@ fn a_refusal_names_the_file_the_line_and_the_cause() {
     let nodes = |list: &str| format!("ranks = 2\nnodes = [\n{list}]");
     let twice = nodes("{ id = 0 },\n{ id = 0 }");
     for (old, new, line, cause) in [
-        ("ranks = 2", "rank = 2", 2, "`rank` is not a key of a topology; did you mean `ranks`?"),
-        ("ranks = 2", "", 1, "a topology needs `ranks`"),
+        ("ranks = 2", "rank = 2", 2, "`rank` at the top of the file; did you mean `ranks`?"),
+        ("ranks = 2", "", 1, "the file needs `ranks`"),
         ("ranks = 2", "ranks =\u{a0}2", 2, "does not allow a no-break space"),
         ("ranks = 2", "ranks = 0", 2, "1 to 131072 ranks, not 0"),
-        ("ranks = 2", "ranks = -2", 2, "`ranks` takes a whole number, not -2"),
+        ("ranks = 2", "ranks = -2", 2, "`ranks` takes a whole number from 0 up, not -2"),
         ("ranks = 2", "ranks = 3", 2, "no path joins rank 2 to rank 0: rank 2 has no link"),
         ("ranks = 2", "ranks = 2\nranks = 2", 3, "not valid TOML: duplicate key"),
-        ("ranks = 2", "version = 0", 2, "`version` takes a number from 1 up, not 0"),
+        ("ranks = 2", "version = 0", 2, "`version` takes a whole number from 1 up, not 0"),
         (
             "ranks = 2",
             "hosts = 2\nversion = 2",
@@ -112,7 +112,7 @@ fn a_refusal_names_the_file_the_line_and_the_cause() {
             "version 2, but this release reads up to version 1",
         ),
         ("gb_per_s = 300", "gb_per_sec = 300", 4, "did you mean `gb_per_s`?"),
-        ("gb_per_s = 300", "speed = 300", 4, "use one of `a`, `b`, `gb_per_s`, `latency_us`"),
+        ("gb_per_s = 300", "speed = 300", 4, "`speed` in a link; choose from a, b, gb_per_s"),
         (", latency_us = 0 ", "", 5, "a link needs `latency_us`"),
         ("12.5", "0", 5, "needs a finite, positive gb_per_s, not 0"),
         ("12.5", "-inf", 5, "needs a finite, positive gb_per_s, not -inf"),

@@ -1,6 +1,8 @@
 //! The chunks that a collective moves.
 
-use unisono_schedule::{Buffer, Chunk, Geometry, Segments};
+use unisono_schedule::{
+    Buffer, Chunk, Geometry, MOST_SIMULATED_BYTES, Segments, check_call, smallest_simulated_chunk,
+};
 use unisono_types::{Collective, DataType, Error, Rank, Result};
 
 /// The collectives that can be synthesized.
@@ -24,7 +26,6 @@ pub(crate) struct Demand {
 impl Demand {
     /// A schedule's messages grow with the square of its ranks.
     const MOST_RANKS: usize = 1024;
-    const MOST_BYTES: u64 = 1 << 44;
 
     pub(crate) fn check(&self) -> Result<()> {
         let Self { collective, ranks, root, bytes, data_type, .. } = *self;
@@ -34,14 +35,13 @@ impl Demand {
             format!("{collective} cannot be synthesized; choose from {all}")
         } else if !(2..=Self::MOST_RANKS).contains(&ranks) {
             format!("synthesis takes 2 to {} ranks, but the topology has {ranks}", Self::MOST_RANKS)
-        } else if root >= ranks {
-            format!("root {root} is not one of the {ranks} ranks, which count from 0")
-        } else if root != 0 && !collective.has_root() {
-            format!("{collective} has no root")
-        } else if !(least..=Self::MOST_BYTES).contains(&bytes) {
+        } else if let Err(fault) = check_call(collective, ranks, root) {
+            fault
+        } else if !(least..=MOST_SIMULATED_BYTES).contains(&bytes) {
             format!(
                 "the size is that of the whole buffer, which for {collective} of {data_type} on \
-                 {ranks} ranks is from {least} bytes to 16 TiB, not {bytes}"
+                 {ranks} ranks is from {least} bytes to {} TiB, not {bytes}",
+                MOST_SIMULATED_BYTES >> 40
             )
         } else {
             return Ok(());
@@ -60,11 +60,7 @@ impl Demand {
 
     /// In the larger buffer.
     fn segments(&self) -> usize {
-        if self.collective.has_root() || self.collective == Collective::AllReduce {
-            1
-        } else {
-            self.ranks
-        }
+        self.collective.segments(self.ranks)
     }
 
     fn segment_len(&self) -> usize {
@@ -103,8 +99,7 @@ impl Demand {
 
     /// The most pieces that the cost model allows.
     pub(crate) fn allowed_pieces(&self) -> usize {
-        const LARGE_MESSAGE: u64 = 64 << 20;
-        let smallest = if self.bytes >= LARGE_MESSAGE { 64 << 10 } else { self.data_type.size() };
+        let smallest = self.data_type.size().max(smallest_simulated_chunk(self.bytes) as usize);
         (self.chunk_bytes(1) as usize / smallest).max(1)
     }
 

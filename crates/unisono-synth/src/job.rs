@@ -85,14 +85,12 @@ impl Line {
     ) -> Result<Self> {
         let latency_us = simulate(schedule, topology, 0, data_type)?.total_us;
         let timeline = simulate(schedule, topology, bytes, data_type)?;
-        let links = topology.links().iter().zip(&timeline.link_bytes);
-        let busy_us = links.map(|(link, [there, back])| link.occupancy_us(*there.max(back)));
         let of_ranks = timeline.transfers.chunk_by(|a, b| a.send.rank == b.send.rank);
         Ok(Self {
             fixed_us: latency_us
                 + US_PER_MESSAGE * of_ranks.map(<[_]>::len).max().unwrap_or(0) as f64,
             us_per_byte: timeline.total_us / bytes as f64,
-            least_us_per_byte: busy_us.fold(0.0, f64::max) / bytes as f64,
+            least_us_per_byte: timeline.busiest_link_us(topology) / bytes as f64,
         })
     }
 }

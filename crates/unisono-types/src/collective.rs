@@ -32,7 +32,7 @@ named_enum! {
 
 impl Collective {
     /// Those whose result a user defines. They are not in [`Self::ALL`].
-    pub const CUSTOM: &'static [Self] = &[Self::Custom, Self::CustomReduce];
+    pub(crate) const CUSTOM: &'static [Self] = &[Self::Custom, Self::CustomReduce];
 
     /// Whether a user defines its result.
     pub const fn is_custom(self) -> bool {
@@ -47,6 +47,17 @@ impl Collective {
     /// Whether one rank plays a special part.
     pub const fn has_root(self) -> bool {
         matches!(self, Self::Broadcast | Self::Gather | Self::Scatter | Self::Reduce)
+    }
+
+    /// How many segments the larger buffer has, unless a user defines that.
+    #[doc(hidden)]
+    pub const fn segments(self, ranks: usize) -> usize {
+        use Collective::{AllGather, AllToAll, Gather, ReduceScatter, Scatter};
+        if matches!(self, AllGather | AllToAll | Gather | ReduceScatter | Scatter) {
+            ranks
+        } else {
+            1
+        }
     }
 }
 

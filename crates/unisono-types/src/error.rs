@@ -69,7 +69,7 @@ impl Error {
         self.0.rank
     }
 
-    #[doc(hidden)]
+    /// An error for a codec or a solver of your own to return.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Arc::new(Details { kind, rank: None, message: message.into() }))

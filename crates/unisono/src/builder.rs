@@ -53,9 +53,10 @@ impl CommunicatorBuilder {
     /// | `algorithm` | `auto`, `one-phase`, `two-phase`, `ring`, `tree`, `halving-doubling`, `recursive-doubling`, `hierarchical`, `hierarchical-small` | Collectives that it lacks keep the automatic choice. |
     /// | `protocol` | `auto`, `packets`, `bulk`, `direct`, `port`, `switch` | How data and its flags travel. |
     /// | `schedules` | `none`, or a folder or a file | [Schedules](Self::schedule) for the calls that they suit. |
+    /// | `synthesis` | `off`, `auto`, or a topology file | Schedules that are made for the job, where they are predicted to win. |
     /// | `reduction` | `auto`, `ordered` | `ordered` makes any other order than that of the ranks an error. |
     /// | `single_copy` | `auto`, `off` | With `off`, ranks never read each other's heap. |
-    /// | `simd` | `auto`, `avx512`, `avx2`, `portable` | The instructions that reduce on the host. |
+    /// | `simd` | `auto`, `avx512`, `avx2`, `portable` | The instructions that reduce and compress on the host. |
     /// | `gpu_path` | `auto`, `direct`, `staged`, `host` | How GPU data reaches a peer. |
     /// | `gpu_blocks` | a number | The most thread blocks that a call may occupy. |
     /// | `gpu_specialise` | `auto`, `off` | With `off`, no kernel is compiled for a call that repeats. |

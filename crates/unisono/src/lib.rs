@@ -49,6 +49,7 @@
 //! | see or change how a call is carried out | [`Communicator::explain`], [`tuning`] |
 //! | write an algorithm or a collective, or run one from a file | [`schedule`] |
 //! | find the best schedule for a topology | [`synth`] |
+//! | build a collective from puts and signals, also in your own kernels | [`primitives`] |
 //! | communicate on a GPU, also in a graph | [`Gpu`], [`Stream`], [`DeviceBuffer`] |
 //!
 //! # Numbers
@@ -65,6 +66,11 @@
 //! timeout or exit cause an [`Error`] that names the rank. After that, the contents of the call's
 //! output are unspecified, and every later call on that communicator fails at once. It can
 //! still be shrunk to the ranks that are left.
+//!
+//! # Stability
+//!
+//! What these pages show is kept from one release to the next. Items that they hide, the
+//! `unisono-*` crates behind this one, and the wording of messages may change.
 
 /// A documentation example that three ranks run, each with its `comm` and `rank`.
 macro_rules! on_three_ranks {

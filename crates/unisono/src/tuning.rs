@@ -1,7 +1,7 @@
 //! How a call's algorithm is chosen, and whether it is compressed: by measurement, or by a hook.
 //!
 //! ```
-//! use unisono::tuning::{Alternative, Question, Tuner};
+//! use unisono::tuning::{Alternative, Query, Question, Tuner};
 //! use unisono::{Collective, Communicator, DataType};
 //!
 //! struct PreferTwoPhase;
@@ -13,7 +13,7 @@
 //! }
 //!
 //! let ranks = Communicator::builder().tuner(PreferTwoPhase).local(2)?;
-//! let explanation = ranks[0].explain(Collective::AllReduce, DataType::F32, 64)?;
+//! let explanation = ranks[0].explain(Query::new(Collective::AllReduce, DataType::F32, 64))?;
 //! assert_eq!(explanation.chosen().name(), "uncompressed/two-phase");
 //! # Ok::<(), unisono::Error>(())
 //! ```
@@ -23,8 +23,8 @@ use std::sync::Arc;
 #[doc(hidden)]
 pub use unisono_runtime::Supposition;
 #[doc(inline)]
-pub use unisono_runtime::{Alternative, Explanation, Progress, Question, Tuner, Tuning};
-use unisono_types::{Collective, DataType, Op, Result};
+pub use unisono_runtime::{Alternative, Explanation, Progress, Query, Question, Tuner, Tuning};
+use unisono_types::Result;
 
 use crate::{Communicator, CommunicatorBuilder};
 
@@ -49,26 +49,9 @@ impl CommunicatorBuilder {
 
 /// # Tuning
 impl Communicator {
-    /// What a sum, or a call that reduces nothing, would use if its larger buffer had `bytes`, and
-    /// why. A send is taken to be to the next rank. Nothing is sent.
-    pub fn explain(
-        &self,
-        collective: Collective,
-        data_type: DataType,
-        bytes: usize,
-    ) -> Result<Explanation> {
-        self.inner.explain(collective, data_type, None, bytes)
-    }
-
-    /// As [`explain`](Self::explain), for a reduction with any operator.
-    pub fn explain_reduction(
-        &self,
-        collective: Collective,
-        data_type: DataType,
-        op: Op,
-        bytes: usize,
-    ) -> Result<Explanation> {
-        self.inner.explain(collective, data_type, Some(op.operator()), bytes)
+    /// What a call would use now, and why. A send is taken to be to the next rank. Nothing is sent.
+    pub fn explain(&self, query: Query) -> Result<Explanation> {
+        self.inner.explain(query)
     }
 
     /// Measures links, codecs and calls over the policy's whole range, but no more than `most_bytes`.

@@ -20,8 +20,8 @@ pub(super) struct Row {
     root: Option<usize>,
     in_place: bool,
     time_us: f64,
-    algbw_gbps: f64,
-    busbw_gbps: f64,
+    algbw_gb_per_s: f64,
+    busbw_gb_per_s: f64,
     algorithm: String,
     wrong: u64,
     ratio: Option<f64>,
@@ -34,7 +34,8 @@ impl Row {
     pub(super) fn new(plan: &Plan, case: Case, found: &Measurement) -> Self {
         let operation = plan.flags.collective;
         let bytes = case.len * case.data_type.size();
-        let algbw_gbps = if found.time_us > 0.0 { bytes as f64 / found.time_us / 1e3 } else { 0.0 };
+        let algbw_gb_per_s =
+            if found.time_us > 0.0 { bytes as f64 / found.time_us / 1e3 } else { 0.0 };
         Self {
             collective: name(operation),
             ranks: plan.ranks,
@@ -45,8 +46,8 @@ impl Row {
             root: operation.has_root().then_some(plan.flags.root),
             in_place: plan.flags.in_place,
             time_us: found.time_us,
-            algbw_gbps,
-            busbw_gbps: algbw_gbps * operation.bus_factor(plan.ranks),
+            algbw_gb_per_s,
+            busbw_gb_per_s: algbw_gb_per_s * operation.bus_factor(plan.ranks),
             algorithm: found.algorithm.clone().unwrap_or_else(|| "none".into()),
             wrong: found.wrong,
             ratio: found.ratio,
@@ -61,8 +62,8 @@ impl Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { bytes, count, data_type, algorithm, wrong, .. } = self;
         let op = self.op.as_deref().unwrap_or("-");
-        let [time, algbw, busbw] =
-            [self.time_us, self.algbw_gbps, self.busbw_gbps].map(|figure| format!("{figure:.2}"));
+        let [time, algbw, busbw] = [self.time_us, self.algbw_gb_per_s, self.busbw_gb_per_s]
+            .map(|figure| format!("{figure:.2}"));
         let cells: [&dyn Display; 9] =
             [bytes, count, data_type, &op, &time, &algbw, &busbw, algorithm, wrong];
         f.write_str(&line(' ', cells))?;

@@ -20,8 +20,9 @@ pub(crate) struct Flags {
 pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
     let mut status = ExitCode::SUCCESS;
     for path in &flags.files {
-        match super::load(path).and_then(|file| Ok((facts(&file)?, file))) {
-            Ok((facts, file)) => {
+        match super::load(path) {
+            Ok(file) => {
+                let facts = facts(&file);
                 super::print_notes(path, &unisono_runtime::schedule_limits(&file));
                 let lines = facts.iter().map(|(topic, fact)| format!("\n  {topic:<11}{fact}"));
                 let (path, lines) = (path.display(), lines.collect::<String>());
@@ -37,7 +38,7 @@ pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
 }
 
 /// What a right schedule does, by topic.
-pub(super) fn facts(file: &ScheduleFile) -> Result<Vec<(&'static str, String)>> {
+pub(super) fn facts(file: &ScheduleFile) -> Vec<(&'static str, String)> {
     let Schedule { outline, hosts, shares, .. } = &file.schedule;
     let Outline { collective, ranks, root, pieces, .. } = *outline;
     let mut call = format!("{collective} on {}", counted(ranks, "rank"));
@@ -63,12 +64,12 @@ pub(super) fn facts(file: &ScheduleFile) -> Result<Vec<(&'static str, String)>> 
     ];
     facts.extend(file.protocol.map(|protocol| ("protocol", protocol.to_string())));
     if collective.reduces() {
-        let verdict = file.verify()?;
+        let verdict = &file.verdict;
         let order = if verdict.ordered { "ordered" } else { "not ordered" };
         let roundings = counted(verdict.roundings, "rounding");
         facts.push(("reduction", format!("{order}, with at most {roundings}")));
     }
-    Ok(facts)
+    facts
 }
 
 fn counted(count: usize, noun: &str) -> String {

@@ -106,9 +106,9 @@ pub(crate) fn read(text: &Text) -> Result<ScheduleFile> {
     }
     let (schedule, lines) = schedule(text, &top)?;
     let protocol = top.protocol.map(|it| it.0);
-    let file = ScheduleFile { name, schedule, bytes, placements, protocol, remarks: Vec::new() };
-    file.verified(|violation| with_lines(&violation.to_string(), &lines))?;
-    Ok(file)
+    let verdict =
+        placements.prove(&schedule, |violation| with_lines(&violation.to_string(), &lines))?;
+    Ok(ScheduleFile { name, schedule, verdict, bytes, placements, protocol, remarks: Vec::new() })
 }
 
 fn check_stamp(text: &Text) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Takes a kernel through its checks to a proven Schedule.
 
-use unisono_schedule::{Schedule, Share, Violation, verify};
+use unisono_schedule::{Schedule, Share, Verdict, Violation, verify};
 use unisono_types::{Error, Hosts, Result};
 
 use super::dataflow::Dataflow;
@@ -14,10 +14,13 @@ const REGROUPED: &str = "its ranks add up the same values in different orders; U
 const SPARES_INPUT: &str = "out of place, it overwrites its input; Unisono uses scratch instead";
 
 impl Kernel {
-    /// A schedule with the same flow of data, and remarks on how it differs.
-    pub(crate) fn import(&self, placements: Placements) -> Result<(Schedule, Vec<String>)> {
+    /// A schedule with the same flow of data, its verdict, and remarks on how it differs.
+    pub(crate) fn import(
+        &self,
+        placements: Placements,
+    ) -> Result<(Schedule, Verdict, Vec<String>)> {
         let order = Order::of(self)?;
-        let mut imported = None;
+        let mut imported = None::<(Schedule, _, _)>;
         for in_place in placements.each() {
             // With two placements, only the second's fault is known to depend on it.
             let preface = |error| match imported {
@@ -26,7 +29,7 @@ impl Kernel {
             };
             races::check(self, &order, in_place).map_err(preface)?;
             let translated = self.translate(&order, in_place).map_err(preface)?;
-            if let Some((Schedule { outline, .. }, _)) = &imported
+            if let Some((Schedule { outline, .. }, ..)) = &imported
                 && outline.root != translated.0.outline.root
             {
                 let (first, second) = (outline.root, translated.0.outline.root);
@@ -35,15 +38,15 @@ impl Kernel {
             }
             imported.get_or_insert(translated);
         }
-        let (schedule, is_regrouped) = imported.expect("a file claims a placement");
+        let (schedule, verdict, is_regrouped) = imported.expect("a file claims a placement");
         let mut targets = self.events.iter().flat_map(|it| &it.moves).flat_map(|it| &it.targets);
         let writes_input = placements.out_of_place && targets.any(|it| it.space == Space::Input);
         let remarks = [(is_regrouped, REGROUPED), (writes_input, SPARES_INPUT)];
-        Ok((schedule, remarks.iter().filter(|it| it.0).map(|it| it.1.into()).collect()))
+        Ok((schedule, verdict, remarks.iter().filter(|it| it.0).map(|it| it.1.into()).collect()))
     }
 
     /// Also says whether the folds had to be regrouped.
-    fn translate(&self, order: &Order, in_place: bool) -> Result<(Schedule, bool)> {
+    fn translate(&self, order: &Order, in_place: bool) -> Result<(Schedule, Verdict, bool)> {
         let Shape { collective, ranks, pieces, .. } = self.shape;
         let mut flow = Dataflow::trace(self, order, in_place);
         let (hosts, root) = (Hosts::single(ranks), flow.root());
@@ -54,8 +57,10 @@ impl Kernel {
         let mut is_regrouped = false;
         loop {
             let schedule = assemble(list(&flow, &outline, &results))?;
-            match verify(&schedule).and_then(|verdict| verdict.in_place.and(verdict.out_of_place)) {
-                Ok(()) => return Ok((schedule, is_regrouped)),
+            let for_both =
+                |it: Verdict| it.in_place.clone().and(it.out_of_place.clone()).map(|()| it);
+            match verify(&schedule).and_then(for_both) {
+                Ok(verdict) => return Ok((schedule, verdict, is_regrouped)),
                 Err(Violation::DifferentBits { .. }) if !is_regrouped => flow.regroup(&results),
                 Err(violation) => return Err(flow.explain(violation)),
             }

@@ -141,7 +141,7 @@ impl Algo {
 
 pub(crate) fn read(text: &Text) -> Result<ScheduleFile> {
     let algo = parse::algo(text)?;
-    let (schedule, mut remarks) = meaning::kernel(&algo, None)?.import(algo.placements)?;
+    let (schedule, verdict, mut remarks) = meaning::kernel(&algo, None)?.import(algo.placements)?;
     if let Err(cycle) = algo.check_window() {
         let window = algo.window();
         remarks.push(format!(
@@ -157,7 +157,7 @@ pub(crate) fn read(text: &Text) -> Result<ScheduleFile> {
         Proto::Ll128 => None,
     };
     let Algo { name, placements, bytes, .. } = algo;
-    Ok(ScheduleFile { name, schedule, bytes, placements, protocol, remarks })
+    Ok(ScheduleFile { name, schedule, verdict, bytes, placements, protocol, remarks })
 }
 
 /// The text, and the first limit of MSCCL's runtime that it is past.

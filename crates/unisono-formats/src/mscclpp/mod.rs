@@ -28,7 +28,7 @@ pub(crate) fn read(text: &Text) -> Result<ScheduleFile> {
     boundaries::check_scratch(&wiring.kernel)?;
     let kernel = wiring.finish()?;
     let placements = Placements { in_place: plan.in_place, out_of_place: !plan.in_place };
-    let (schedule, mut remarks) = kernel.import(placements)?;
+    let (schedule, verdict, mut remarks) = kernel.import(placements)?;
     remarks.extend(boundaries::check(&kernel, &Order::of(&kernel)?)?);
     if plan.shape.slices > 1 {
         let slices = plan.shape.slices;
@@ -36,5 +36,13 @@ pub(crate) fn read(text: &Text) -> Result<ScheduleFile> {
             .push(format!("groups of thread blocks share its chunks, so each is cut in {slices}"));
     }
     let protocol = Some(if plan.has_packets { Protocol::Packets } else { Protocol::Bulk });
-    Ok(ScheduleFile { name: plan.name, schedule, bytes: plan.bytes, placements, protocol, remarks })
+    Ok(ScheduleFile {
+        name: plan.name,
+        schedule,
+        verdict,
+        bytes: plan.bytes,
+        placements,
+        protocol,
+        remarks,
+    })
 }

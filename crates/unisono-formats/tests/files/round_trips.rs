@@ -236,8 +236,9 @@ fn many_peers_are_spread_over_channels() {
 
 #[test]
 fn what_msccl_cannot_run_is_refused_with_the_reason() {
-    let mut coded = file_of(Algorithm::OnePhase, Collective::AllToAll, 2);
-    coded.schedule = coded.schedule.coded(|_, _| Some(Coding { codec: 1, wide: false }));
+    let plain = file_of(Algorithm::OnePhase, Collective::AllToAll, 2).schedule;
+    let coded = plain.coded(|_, _| Some(Coding { codec: 1, wide: false }));
+    let coded = ScheduleFile::new("a", coded).unwrap();
     assert_survives_json(&coded);
     for (file, why) in [
         (coded, "it has no codecs"),

@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use unisono_codec::{Configured, Factory, Refusal, load_plugin};
+use unisono_codec::{Configured, Factory, Refusal, Value, load_plugin};
 use unisono_compute::Simd;
+use unisono_toml::{DeValue, Field, Table, advice};
 use unisono_types::Result;
-
-use super::fields::{Field, Table, advice};
 
 pub(super) struct Catalog<'a> {
     listed: Vec<Listed<'a>>,
@@ -106,7 +105,7 @@ impl<'a> Catalog<'a> {
     }
 
     fn make(&self, make: &Factory, compressor: Field, config: &Table) -> Result<Configured> {
-        let given = config.fields().into_iter().map(|it| Ok((it.key.to_owned(), it.scalar()?)));
+        let given = config.fields().into_iter().map(|it| Ok((it.key.to_owned(), parameter(it)?)));
         let given = given.collect::<Result<_>>()?;
         Configured::new(compressor.text()?, make, given, Some(self.simd)).map_err(
             |Refusal { key, error }| {
@@ -114,4 +113,14 @@ impl<'a> Catalog<'a> {
             },
         )
     }
+}
+
+fn parameter(field: Field) -> Result<Value> {
+    let value = match field.value() {
+        DeValue::Boolean(flag) => Some(Value::Flag(*flag)),
+        DeValue::String(text) => Some(Value::Text(text.to_string())),
+        DeValue::Float(float) => float.as_str().parse().ok().map(Value::Number),
+        _ => field.integer().map(Value::Integer),
+    };
+    value.ok_or_else(|| field.expected("a 64-bit number, text in quotes, true or false"))
 }

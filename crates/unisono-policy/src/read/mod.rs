@@ -1,22 +1,25 @@
 //! Reading the configuration file.
 
 mod catalog;
-mod fields;
+
 mod rules;
 mod settings;
-mod source;
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use unisono_compute::Simd;
-use unisono_types::Result;
+use unisono_toml::{Field, Source, Table};
+use unisono_types::{Error, Result};
 
 use self::catalog::Catalog;
-use self::fields::{Field, Table};
-use self::source::Source;
+
 use crate::{Mode, Policy};
 
 const VERSION: usize = 1;
+/// Far more than any policy, and little enough that naming a checkpoint by mistake does no harm.
+const MAX_BYTES: u64 = 1 << 20;
 const THRESHOLD_BYTES: usize = 8 << 20;
 const TOP_KEYS: &[&str] = &[
     "version",
@@ -33,14 +36,12 @@ impl Policy {
     /// Reads a configuration file, and loads the plugins that its rules use. Built-in codecs use the
     /// instructions of `simd`. An error names the file, the line and the valid choices.
     pub fn read(path: &Path, simd: Simd) -> Result<Self> {
-        let source = Source::load(path)?;
+        let source = load(path)?;
         let entries = source.parse()?;
-        let top = Table::top(&source, &entries);
+        let top = Table::top(&source, &entries, VERSION)?;
         if entries.is_empty() {
             return Err(top.refuse("the file sets nothing"));
         }
-        // First, because a later version may have keys that this one does not know.
-        top.read("version", check_version)?;
         let top = top.allow_only(TOP_KEYS)?;
 
         let runtime = top.table("runtime")?.allow_only(&["mode", "compression_threshold_bytes"])?;
@@ -79,12 +80,15 @@ impl Policy {
     }
 }
 
-fn check_version(field: Field) -> Result<()> {
-    match field.whole_number(1..=usize::MAX)? {
-        ..=VERSION => Ok(()),
-        newer => Err(field.refuse(format_args!(
-            "the file has format version {newer}, but this release reads up to version {VERSION}; \
-             upgrade Unisono"
-        ))),
+fn load(path: &Path) -> Result<Source> {
+    let (file, mut bytes) = (path.display().to_string(), Vec::new());
+    File::open(path)
+        .and_then(|opened| opened.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| Error::system(format_args!("read {file}"), cause))?;
+    if bytes.len() as u64 > MAX_BYTES {
+        let message = format!("{file} is over a configuration's {} MiB", MAX_BYTES >> 20);
+        return Err(Error::invalid_argument(message));
     }
+    // A byte order mark overrides the encoding. A comment in another one does no harm.
+    Source::new(file, encoding_rs::UTF_8.decode(&bytes).0)
 }

@@ -1,10 +1,10 @@
 //! The tables under `normal` and `training` that say which codec a kind of call gets.
 
 use unisono_codec::Configured;
+use unisono_toml::{Field, Table};
 use unisono_types::{Collective, Result};
 
 use super::catalog::Catalog;
-use super::fields::{Field, Table};
 use crate::names::RULES;
 use crate::{Mode, Purpose, Rule};
 

@@ -1,8 +1,8 @@
 //! The tables that hold no rules.
 
+use unisono_toml::{Field, Table};
 use unisono_types::Result;
 
-use super::fields::{Field, Table};
 use crate::names::{ALGORITHMS, AUTO};
 use crate::{Classifier, Mode, Policy, Shots, Strategy};
 

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use unisono_policy::Purpose;
 use unisono_schedule::Algorithm;
-use unisono_types::{Collective, DataType, Error, Hosts, Operator, Result};
+use unisono_types::{Collective, DataType, Error, Hosts, Operator, Rank, Result};
 
-use super::Treatment;
 use super::alternatives::Alternatives;
+use super::roles::Roles;
+use super::{Query, Treatment};
 use crate::Settings;
 use crate::compression::Compression;
 use crate::schedules::{Catalogue, Demand, Loaded};
@@ -153,17 +154,25 @@ impl Situation<'_> {
         question.schedule.map(|index| &self.schedules.loaded[index])
     }
 
-    /// Decides on a call whose root is 0, and also says what becomes of each schedule for it.
-    pub(super) fn explain(&self, question: Question, is_on_gpu: bool) -> Result<Explanation> {
-        let Question { collective, data_type, operator, bytes, .. } = question;
-        if collective.is_custom() {
-            return Err(Error::invalid_argument(
-                "a custom collective always uses the schedule that it names",
-            ));
-        }
-        let demand = Demand { collective, root: 0, data_type, operator, bytes, is_on_gpu };
-        let schedule = self.schedules.meeting(demand).map(|it| it.listing.index);
-        let decided = self.decide(&Question { schedule, ..question })?;
+    /// Decides on a call, and also says what becomes of each schedule for it. A send has these `ends`.
+    pub(super) fn explain(
+        &self,
+        query: Query,
+        (roles, ends): (&Roles, [Rank; 2]),
+        is_on_gpu: bool,
+    ) -> Result<Explanation> {
+        query.check(self.hosts.ranks())?;
+        let Query { collective, data_type, bytes, operator, root } = query;
+        let operator = operator.unwrap_or(Operator::Sum);
+        let ends = (collective == Collective::SendRecv).then_some(ends);
+        let demand = Demand { collective, root, data_type, operator, bytes, is_on_gpu };
+        let decided = self.decide(&Question {
+            bytes,
+            operator,
+            is_remote: ends.is_some_and(|[from, to]| !self.hosts.are_together(from, to)),
+            schedule: self.schedules.meeting(demand).map(|it| it.listing.index),
+            ..Question::new(collective, data_type, 0, roles.purpose(ends))
+        })?;
         Ok(Explanation { schedules: self.schedules.reasons(demand), ..decided })
     }
 
@@ -215,20 +224,11 @@ impl Situation<'_> {
                 (false, true) => Fabric::StagedGpus,
                 (false, false) => Fabric::Processes,
             };
-        let bytes =
-            question.bytes.map_or(usize::MAX, |bytes| bytes / segments(question.collective, hosts));
+        let bytes = question
+            .bytes
+            .map_or(usize::MAX, |bytes| bytes / question.collective.segments(hosts.ranks()));
         let choice = Choice::for_call(self.settings, fabric, question.collective, hosts, bytes);
         choice.map_or(Algorithm::OnePhase, |choice| choice.algorithm)
-    }
-}
-
-/// How many segments the larger buffer has.
-pub(crate) fn segments(collective: Collective, hosts: &Hosts) -> usize {
-    use Collective::{AllGather, AllToAll, Gather, ReduceScatter, Scatter};
-    if matches!(collective, AllGather | AllToAll | Gather | ReduceScatter | Scatter) {
-        hosts.ranks()
-    } else {
-        1
     }
 }
 

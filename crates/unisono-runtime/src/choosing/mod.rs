@@ -2,6 +2,7 @@
 
 mod alternatives;
 mod decision;
+mod query;
 mod roles;
 mod supposition;
 mod treatment;
@@ -11,10 +12,11 @@ use std::borrow::Cow;
 use unisono_observe::log;
 use unisono_policy::Role;
 use unisono_transport::Rendezvous;
-use unisono_types::{Collective, Counts, DataType, Error, Operator, Result};
+use unisono_types::{Collective, Counts, Result};
 
+pub(crate) use self::decision::Situation;
 pub use self::decision::{Alternative, Explanation, Question, Tuner};
-pub(crate) use self::decision::{Situation, segments};
+pub use self::query::Query;
 use self::roles::{Roles, check_sizes};
 pub use self::supposition::Supposition;
 pub use self::treatment::Treatment;
@@ -126,7 +128,7 @@ fn question(membership: &Membership, call: &Call, roles: &Roles) -> Question {
         Route::SendTo(peer) => Some([own, peer]),
         Route::RecvFrom(peer) => Some([peer, own]),
     };
-    let bytes = call.count * call.data_type.size() * segments(call.collective, hosts);
+    let bytes = call.count * call.data_type.size() * call.collective.segments(hosts.ranks());
     Question {
         bytes: (call.counts != Counts::Variable).then_some(bytes),
         is_remote: ends.is_some_and(|[from, to]| !hosts.are_together(from, to)),
@@ -198,37 +200,14 @@ impl Communicator {
         }
     }
 
-    /// What a call would use now. A send is to the next rank. Without an `operator`, a reduction
-    /// is a sum.
-    pub fn explain(
-        &self,
-        collective: Collective,
-        data_type: DataType,
-        operator: Option<Operator>,
-        bytes: usize,
-    ) -> Result<Explanation> {
-        let operator = match operator {
-            None => Operator::Sum,
-            Some(_) if !collective.reduces() => {
-                return Err(Error::invalid_argument(format!("{collective} takes no operator")));
-            }
-            Some(it) if !it.accepts(data_type) => {
-                return Err(Error::invalid_argument(format!(
-                    "`{it}` takes integers, not {data_type}"
-                )));
-            }
-            Some(it) => it,
-        };
+    /// What a call would use now. A send is to the next rank.
+    pub fn explain(&self, query: Query) -> Result<Explanation> {
         let (membership, chooser) =
             (&*self.membership, self.chooser.as_ref().map(|it| it.borrow()));
         let untrained = Roles::new(&membership.compression.policy, self.ranks(), None);
         let (roles, model) =
             chooser.as_ref().map_or((&untrained, None), |it| (&it.roles, it.model.as_ref()));
         let ends = [self.rank(), (self.rank() + 1) % self.ranks()];
-        let ends = (collective == Collective::SendRecv).then_some(ends);
-        let is_remote = ends.is_some_and(|[from, to]| !membership.islands.are_together(from, to));
-        let question = Question::new(collective, data_type, bytes, roles.purpose(ends));
-        let question = Question { is_remote, operator, ..question };
-        membership.situation(model).explain(question, self.has_device())
+        membership.situation(model).explain(query, (roles, ends), self.has_device())
     }
 }

@@ -1,9 +1,9 @@
 //! Explains a call of a job that is not running.
 
-use unisono_types::{Collective, DataType, Error, Hosts, Operator, Result};
+use unisono_types::{Error, Hosts, Result};
 
 use super::roles::{Roles, check_sizes};
-use super::{Explanation, Question, Situation};
+use super::{Explanation, Query, Situation};
 use crate::Settings;
 use crate::compression::Compression;
 use crate::schedules::{Catalogue, Site};
@@ -15,14 +15,8 @@ pub struct Supposition {
     pub host_sizes: Vec<usize>,
     /// Whether the buffers are on GPUs.
     pub has_gpus: bool,
-    /// The pattern.
-    pub collective: Collective,
-    /// The element type.
-    pub data_type: DataType,
-    /// That of a reduction, and otherwise the sum.
-    pub operator: Operator,
-    /// The size of the larger buffer; `None` with variable counts.
-    pub bytes: Option<usize>,
+    /// The call.
+    pub query: Query,
     /// A send is from the last rank to the first, and not the other way.
     pub is_backward: bool,
 }
@@ -30,13 +24,13 @@ pub struct Supposition {
 impl Supposition {
     /// As [`Communicator::explain`](crate::Communicator::explain).
     pub fn explain(&self, settings: &Settings) -> Result<Explanation> {
-        let Self { has_gpus, collective, data_type, operator, bytes, .. } = *self;
+        let Self { has_gpus, query, .. } = *self;
         let hosts = (0..).zip(&self.host_sizes).flat_map(|(host, &size)| vec![host; size]);
         let (hosts, choices) = (Hosts::new(hosts), &settings.choices);
         let Some(last) = hosts.ranks().checked_sub(1) else {
             return Err(Error::invalid_argument("a job needs a rank"));
         };
-        let compression = Compression::new(choices.policy()?, has_gpus, None);
+        let compression = Compression::new(settings.policy()?, has_gpus, None);
         let policy = &compression.policy;
         policy.classifier.map_or(Ok(()), |it| check_sizes(it, hosts.ranks(), None))?;
 
@@ -49,14 +43,7 @@ impl Supposition {
         let model = profile.cloned().map(Model::new);
 
         let ends = if self.is_backward { [last, 0] } else { [0, last] };
-        let ends = (collective == Collective::SendRecv).then_some(ends);
         let roles = Roles::new(policy, hosts.ranks(), choices.role);
-        let question = Question {
-            bytes,
-            operator,
-            is_remote: ends.is_some() && hosts.count() > 1,
-            ..Question::new(collective, data_type, 0, roles.purpose(ends))
-        };
         let runs_kernels = has_gpus && hosts.count() == 1;
         let schedules = &Catalogue::new(Site { settings, hosts: &hosts, runs_kernels }, false)?;
         let situation = Situation {
@@ -66,7 +53,7 @@ impl Supposition {
             hosts: &hosts,
             model: model.as_ref(),
         };
-        let mut explanation = situation.explain(question, has_gpus)?;
+        let mut explanation = situation.explain(query, (&roles, ends), has_gpus)?;
 
         explanation.reasons.extend(gap.map(|gap| format!("The tuning file lacks {gap}.")));
         let measures = choices.measures(policy, policy.rules().any(|it| roles.may_have(it.0)));

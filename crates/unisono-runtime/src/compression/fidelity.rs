@@ -42,7 +42,7 @@ impl Communicator {
         });
         let norm = block.iter().map(|&it| f64::from(it).powi(2)).sum::<f64>().sqrt();
         let error_bound = bounds.fold(0.0, f64::max) / norm * (label.encodings as f64).sqrt();
-        Ok(Some(Fidelity { ratio: ratio(&format)?, error_bound }))
+        Ok(Some(Fidelity { ratio: ratio(&format, self.settings().simd())?, error_bound }))
     }
 }
 
@@ -56,8 +56,8 @@ pub(crate) fn sample(data_type: DataType) -> Vec<u8> {
 }
 
 /// How many times smaller those are as a frame.
-pub(crate) fn ratio(format: &Format) -> Result<f64> {
-    let (data_type, simd, sample) = (format.data_type, Simd::best(), sample(format.data_type));
+pub(crate) fn ratio(format: &Format, simd: Simd) -> Result<f64> {
+    let (data_type, sample) = (format.data_type, sample(format.data_type));
     let mut frame = vec![0u128; format.bytes(SAMPLE_LEN).div_ceil(size_of::<u128>())];
     let mut memory = vec![0.0; SAMPLE_LEN * format.memory_words];
     let encoding = Transcoding {

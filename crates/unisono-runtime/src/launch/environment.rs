@@ -75,5 +75,5 @@ pub(super) fn malformed(name: &str, value: &str, expected: &str) -> Error {
 
 /// Says where an error came from.
 pub(super) fn about(subject: impl Display) -> impl FnOnce(Error) -> Error {
-    move |cause| Error::new(cause.kind(), format!("{subject}: {cause}"))
+    move |cause| cause.about(subject)
 }

@@ -1,14 +1,14 @@
 //! A whole job in one process.
 
 use std::panic::resume_unwind;
+use std::sync::OnceLock;
 use std::thread::ScopedJoinHandle;
 
-use crate::UniqueId;
 use unisono_device::Device;
 use unisono_types::{Error, ErrorKind, Result};
 
 use crate::membership::check_rank;
-use crate::{Communicator, Settings};
+use crate::{Communicator, Settings, UniqueId};
 
 impl Communicator {
     /// All ranks of a communicator in this process, one for each entry of `gpus`.
@@ -21,19 +21,25 @@ impl Communicator {
     pub fn local_with(all: Vec<(Settings, Option<Device>)>) -> Result<Vec<Self>> {
         let (id, ranks) = (&UniqueId::local()?, all.len());
         check_rank(0, ranks)?;
+        // No rank joins before all have a thread, or it would wait in vain until the timeout.
+        let started = &OnceLock::<Result<()>>::new();
         std::thread::scope(|scope| {
             let join = |(rank, (settings, gpu))| {
                 std::thread::Builder::new()
-                    .spawn_scoped(scope, move || Self::join(id, rank, ranks, settings, gpu))
+                    .spawn_scoped(scope, move || {
+                        started.wait().clone()?;
+                        Self::join(id, rank, ranks, settings, gpu)
+                    })
                     .map_err(|cause| {
                         Error::system(format!("start a thread for rank {rank}"), cause)
                     })
             };
-            let threads: Vec<_> = all.into_iter().enumerate().map(join).collect::<Result<_>>()?;
+            let threads: Result<Vec<_>> = all.into_iter().enumerate().map(join).collect();
+            started.get_or_init(|| threads.as_ref().map(drop).map_err(Error::clone));
             let finish = |thread: ScopedJoinHandle<'_, _>| {
                 thread.join().unwrap_or_else(|panic| resume_unwind(panic))
             };
-            let outcomes: Vec<Result<Self>> = threads.into_iter().map(finish).collect();
+            let outcomes: Vec<Result<Self>> = threads?.into_iter().map(finish).collect();
             // One rank's failure reaches the others only as the loss of that rank.
             let mut errors = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
             match errors.find(|error| error.kind() != ErrorKind::PeerLost) {

@@ -74,7 +74,7 @@ impl Loaded {
     /// Also returns what the log should say of it. An error says why it does not fit the `site`.
     pub(super) fn new(file: &ScheduleFile, index: usize, site: Site<'_>) -> Result<(Self, String)> {
         static LISTINGS: Interned<Listing> = Interned::new();
-        let (written, outline) = (file.verify()?, file.schedule.outline);
+        let (written, outline) = (&file.verdict, file.schedule.outline);
         let (mut fitted, mut framed) = (fit(file, site)?, None);
         if fitted.schedule.has_frames() {
             let mut plain = file.clone();

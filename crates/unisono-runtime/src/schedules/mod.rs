@@ -48,7 +48,7 @@ pub(crate) struct Demand {
 }
 
 impl Catalogue {
-    /// Verifies the schedules that are for this many ranks, and fits them to the `site`. Only one
+    /// Fits the schedules that are for this many ranks to the `site`, and verifies them so. Only one
     /// that was given to this very communicator has to fit.
     pub(crate) fn new(site: Site<'_>, is_loud: bool) -> Result<Self> {
         let (mut catalogue, ranks) = (Self::default(), site.hosts.ranks());

@@ -76,7 +76,7 @@ pub(crate) fn synthesize(
     let mut offers = Vec::new();
     for Parcel { schedule, for_narrow_sums, mut news } in parcels {
         let file = unisono_formats::read(schedule.as_bytes())?;
-        if site.settings.ordered && !file.verify()?.ordered {
+        if site.settings.ordered && !file.verdict.ordered {
             news += "; but it is not used, since UNISONO_REDUCTION is `ordered`";
         } else if site.runs_kernels && outgrows_kernels(&file.schedule) {
             news += "; but it is not used, since it is too large for the kernels";
@@ -115,7 +115,7 @@ fn topology(
         "UNISONO_ALGORITHM names an algorithm".into()
     } else if hosts.has_libraries() {
         "islands' libraries take part".into()
-    } else if settings.choices.policy()?.rules().next().is_some() {
+    } else if settings.policy()?.rules().next().is_some() {
         "a policy compresses the built-in algorithms".into()
     } else {
         return Ok(Ok(topology));
@@ -158,7 +158,7 @@ fn search(job: (&Topology, &Hosts), must_end: &dyn Fn() -> bool) -> Result<Strin
         let mut file = ScheduleFile::with_verdict(
             format!("synthesized-for-job-{collective}"),
             winner.schedule,
-            &winner.verdict,
+            winner.verdict,
         )?;
         file.bytes = winner.from_bytes..=u64::MAX;
         let (name, report) = (&file.name, winner.report);

@@ -10,7 +10,7 @@ use super::Settings;
 
 impl Settings {
     fn facts(&self, ranks: usize) -> Result<Vec<(String, String)>> {
-        Ok([self.choices.facts()?, self.schedules.facts(ranks)?].concat())
+        Ok([self.choices.facts(&*self.policy()?)?, self.schedules.facts(ranks)?].concat())
     }
 
     pub(crate) fn digest(&self, ranks: usize) -> Result<u64> {

@@ -82,10 +82,14 @@ impl ChoiceSettings {
         self.config.is_some()
     }
 
-    /// Its codecs use the processor's best instructions, since all levels give the same bits.
-    pub(crate) fn policy(&self) -> Result<Arc<Policy>> {
+    /// Has the policy read again, since its codecs keep the instructions that they were made with.
+    pub(super) fn forget_policy(&mut self) {
+        self.config = self.config.take().map(File::unread);
+    }
+
+    pub(super) fn policy(&self, simd: Simd) -> Result<Arc<Policy>> {
         let read = |path: &Path| {
-            let policy = Policy::read(path, Simd::best())?;
+            let policy = Policy::read(path, simd)?;
             policy.remarks.iter().for_each(|remark| log!(Compress, Warn, "{remark}"));
             log!(Compress, Info, "{} says:\n{policy}", path.display());
             Ok(policy)
@@ -94,11 +98,11 @@ impl ChoiceSettings {
     }
 
     pub(crate) fn stored(&self) -> Result<Option<Arc<Tuning>>> {
-        self.stored.as_ref().map(|file| file.read(Tuning::read)).transpose()
+        self.stored.as_ref().map(|file| file.read(|path| Tuning::load(path))).transpose()
     }
 
     /// Names and values that must be the same on all ranks.
-    pub(super) fn facts(&self) -> Result<Vec<(String, String)>> {
+    pub(super) fn facts(&self, policy: &Policy) -> Result<Vec<(String, String)>> {
         let named = if self.has_config() { "set" } else { "not set" };
         let stored =
             self.stored()?.map(|it| format!("a file with the digest {:016x}", it.digest()));
@@ -110,7 +114,7 @@ impl ChoiceSettings {
             ("UNISONO_ROLE", role),
             ("a tuner", if self.tuner.is_some() { "given" } else { "not given" }),
         ];
-        let policy = self.policy()?.facts().into_iter();
+        let policy = policy.facts().into_iter();
         let policy = policy.map(|(key, value)| (format!("the policy's {key}"), value));
         Ok(own.map(|(name, value)| (name.into(), value.into())).into_iter().chain(policy).collect())
     }

@@ -27,6 +27,10 @@ impl<T> File<T> {
         Ok(Some(Self { path, contents: Arc::default() }))
     }
 
+    pub(super) fn unread(self) -> Self {
+        Self { contents: Arc::default(), ..self }
+    }
+
     pub(crate) fn read(&self, read: impl FnOnce(&Path) -> Result<T>) -> Result<Arc<T>> {
         self.contents.get_or_init(|| read(&self.path).map(Arc::new)).clone()
     }

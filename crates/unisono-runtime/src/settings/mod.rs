@@ -13,6 +13,7 @@ use std::time::Duration;
 use unisono_compute::Simd;
 use unisono_device::Platform;
 use unisono_formats::ScheduleFile;
+use unisono_policy::Policy;
 use unisono_schedule::{Algorithm, Protocol};
 use unisono_transport::{GpuAccess, Network};
 use unisono_types::{Error, Result, named_enum, parse_name};
@@ -69,7 +70,7 @@ const SETTERS: &[(&str, Setter)] = &[
     ("protocol", |it, text| or_auto(text, str::parse).map(|value| it.protocol = value)),
     ("reduction", |it, text| switch(text, "ordered").map(|on| it.ordered = on)),
     ("single-copy", |it, text| switch(text, "off").map(|off| it.single_copy = !off)),
-    ("simd", |it, text| or_auto(text, parse_simd).map(|value| it.simd = value)),
+    ("simd", |it, text| or_auto(text, parse_simd).map(|value| it.set_simd(value))),
     ("gpu-path", |it, text| or_auto(text, str::parse).map(|value| it.gpu_path = value)),
     ("gpu-blocks", |it, text| or_auto(text, parse_blocks).map(|value| it.gpu_blocks = value)),
     ("gpu-specialise", |it, text| switch(text, "off").map(|off| it.gpu_specialise = !off)),
@@ -146,6 +147,21 @@ impl Settings {
             ("synthesis", Some(self.schedules.synthesis.as_ref().map_or("off", Synthesis::name))),
         ];
         values.map(|(name, value)| (variable(name), value.unwrap_or("auto").into())).into()
+    }
+
+    /// The instructions that reduce and compress on the host.
+    pub fn simd(&self) -> Simd {
+        self.simd.unwrap_or_else(Simd::best)
+    }
+
+    fn set_simd(&mut self, simd: Option<Simd>) {
+        if std::mem::replace(&mut self.simd, simd) != simd {
+            self.choices.forget_policy();
+        }
+    }
+
+    pub(crate) fn policy(&self) -> Result<Arc<Policy>> {
+        self.choices.policy(self.simd())
     }
 
     /// The platform that `UNISONO_ACCELERATOR` names, and the device's number if it has one.
@@ -286,6 +302,28 @@ mod tests {
         assert_eq!(settings.algorithm, Some(Algorithm::TwoPhase));
         settings.set("algorithm", "AUTO").unwrap();
         assert_eq!(settings.algorithm, None);
+    }
+
+    #[test]
+    fn codecs_are_made_with_the_instructions_that_are_asked_for() {
+        let (made, levels) = std::sync::mpsc::channel();
+        let taco = unisono_codec::factory("taco").unwrap();
+        let spy = move |parameters: &mut unisono_codec::Parameters| {
+            made.send(format!("{parameters:?}")).unwrap();
+            taco(parameters)
+        };
+        unisono_codec::register("spy", Arc::new(spy)).unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "normal.all_reduce.default.compressor = 'spy'").unwrap();
+
+        let mut settings = Settings::default();
+        settings.set("config", file.path().to_str().unwrap()).unwrap();
+        for (name, simd) in [("auto", Simd::best()), ("portable", Simd::Portable)] {
+            settings.set("simd", name).unwrap();
+            settings.policy().unwrap();
+            let parameters = levels.try_recv().unwrap();
+            assert!(parameters.contains(&format!("simd: Some({simd:?})")), "{parameters}");
+        }
     }
 
     #[test]

@@ -19,23 +19,23 @@ pub use self::profiler::Progress;
 const VERSION: u64 = 1;
 
 /// Measurements for any number of shapes of job.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Default)]
 pub struct Tuning {
-    version: u64,
     profiles: Vec<Profile>,
 }
 
-impl Default for Tuning {
-    fn default() -> Self {
-        Self { version: VERSION, profiles: Vec::new() }
-    }
+/// The file. It is apart from [`Tuning`], which nobody may deserialize unchecked.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Stored<Profiles> {
+    version: u64,
+    profiles: Profiles,
 }
 
 impl Tuning {
     /// Reads a file that holds what [`Self::to_json`] made.
-    pub fn read(path: &Path) -> Result<Self> {
-        let name = path.display();
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let (path, name) = (path.as_ref(), path.as_ref().display());
         let refuse = |problem| Error::invalid_argument(format!("the tuning file {name} {problem}"));
         let text = std::fs::read_to_string(path).map_err(|cause| {
             let others = "UNISONO_TUNING also takes auto, measure and off";
@@ -54,18 +54,21 @@ impl Tuning {
         if version != VERSION {
             return Err(format!("has version {version}, but this Unisono reads version {VERSION}"));
         }
-        let tuning: Self = serde_json::from_str(text).map_err(malformed)?;
-        match tuning.profiles.iter().position(|profile| !profile.is_plausible()) {
+        let Stored::<Vec<Profile>> { profiles, .. } =
+            serde_json::from_str(text).map_err(malformed)?;
+        match profiles.iter().position(|profile| !profile.is_plausible()) {
             Some(index) => {
                 Err(format!("has a size, speed or time of 0 or less in profile {index}"))
             }
-            None => Ok(tuning),
+            None => Ok(Self { profiles }),
         }
     }
 
     /// The stored form.
     pub fn to_json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("it has only numbers, strings and lists") + "\n"
+        let stored = Stored { version: VERSION, profiles: &self.profiles };
+        serde_json::to_string_pretty(&stored).expect("it has only numbers, strings and lists")
+            + "\n"
     }
 
     /// Adds the profiles of `newer`, in place of any for the same shapes of job.

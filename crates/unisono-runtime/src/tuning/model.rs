@@ -11,7 +11,7 @@ use unisono_schedule::{
 use unisono_types::{DataType, Hosts};
 
 use super::profile::{Line, Profile, Way};
-use crate::choosing::{Situation, segments};
+use crate::choosing::Situation;
 use crate::{Question, Treatment};
 
 /// What is taken for a call with variable counts.
@@ -99,7 +99,7 @@ impl Model {
         });
         let topology = self.topology(&hosts)?;
         let data_type = if way.element_bytes == 2 { DataType::Bf16 } else { DataType::F32 };
-        let chunks = segments(collective, &hosts) * schedule.outline.pieces;
+        let chunks = collective.segments(hosts.ranks()) * schedule.outline.pieces;
         let run = |bytes: usize| {
             // The codecs' time is added below, where tiles let it overlap.
             let cost = |it| CodecCost { ratio: codec(it).ratio, gb_per_s: f64::INFINITY };
@@ -107,10 +107,7 @@ impl Model {
         };
         // Tiles keep every link busy, so the busiest one sets the pace.
         let (latency_us, bytes) = (run(0)?.total_us, chunks << 20);
-        let loads = run(bytes)?.link_bytes.into_iter().zip(topology.links());
-        let busy_us =
-            loads.map(|([there, back], link)| there.max(back) as f64 / link.gb_per_s / 1e3);
-        let wire = busy_us.fold(0.0, f64::max) / bytes as f64;
+        let wire = run(bytes)?.busiest_link_us(&topology) / bytes as f64;
         let work = busiest_rank(&schedule, |it| 0.5 / codec(it).gb_per_s / 1e3) / chunks as f64;
 
         // Within a host, the cores that run the codec also move the bytes.

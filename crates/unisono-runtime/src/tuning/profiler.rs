@@ -15,7 +15,7 @@ use super::Tuning;
 use super::model::{Model, way_of};
 use super::profile::{Cluster, CodecCost, Line, Profile, Trial};
 use super::rig::Rig;
-use crate::choosing::segments;
+
 use crate::compression::ratio;
 use crate::{Buffers, Call, Communicator, Question, Request, Treatment};
 
@@ -71,7 +71,7 @@ impl Communicator {
         let rules: Vec<_> =
             self.membership.compression.policy.rules().map(|it| (it.0, it.1)).collect();
         let profile = self.profile(Budget { most_bytes, ..FULL }, &rules, progress)?;
-        Ok(Tuning { profiles: vec![profile], ..Tuning::default() })
+        Ok(Tuning { profiles: vec![profile] })
     }
 
     pub(crate) fn profile_briefly(&self, rules: &[Rule]) -> Result<Profile> {
@@ -154,7 +154,7 @@ impl Profiler<'_> {
             for (&(collective, purpose), data_type) in
                 kinds.iter().flat_map(|it| TYPES.map(|each| (it, each)))
             {
-                let unit = segments(collective, hosts) * data_type.size();
+                let unit = collective.segments(hosts.ranks()) * data_type.size();
                 let question =
                     Question::new(collective, data_type, (bytes / unit).max(1) * unit, purpose);
                 let reaches: &[_] =
@@ -291,7 +291,7 @@ impl Profiler<'_> {
                 costs.push(CodecCost {
                     codec: configured.description.to_string(),
                     element_bytes: format.data_type.size(),
-                    ratio: ratio(&format)?,
+                    ratio: ratio(&format, self.comm.settings().simd())?,
                     gb_per_s: CODEC_BYTES as f64 / self.time(&calls)? / 1e3,
                 });
             }

@@ -10,8 +10,17 @@ use unisono_types::{DataType, Error, Result};
 pub use self::route::Routes;
 use crate::graph::Graph;
 use crate::{
-    Buffer, Coding, Form, Geometry, Lowering, Outline, Schedule, Segments, Step, StepId, Topology,
+    Coding, Form, Geometry, Lowering, Outline, Schedule, Segments, Step, StepId, Topology,
 };
+
+/// The largest call that can be simulated: 16 TiB.
+pub const MOST_SIMULATED_BYTES: u64 = 1 << 44;
+
+/// The fewest bytes that a chunk may have in a call of `bytes`. The model has no cost for each
+/// message, so it would flatter a large call in small chunks.
+pub fn smallest_simulated_chunk(bytes: u64) -> u64 {
+    if bytes >= 64 << 20 { 64 << 10 } else { 0 }
+}
 
 /// What happened in a simulation. Times are microseconds since all ranks started together.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +32,14 @@ pub struct Timeline {
     pub transfers: Vec<Transfer>,
     /// For each of the topology's links, the bytes carried from `a` to `b`, and from `b` to `a`.
     pub link_bytes: Vec<[u64; 2]>,
+}
+
+impl Timeline {
+    /// For how long the busiest direction of any of the `topology`'s links was occupied.
+    pub fn busiest_link_us(&self, topology: &Topology) -> f64 {
+        let links = topology.links().iter().zip(&self.link_bytes);
+        links.map(|(link, &[there, back])| link.occupancy_us(there.max(back))).fold(0.0, f64::max)
+    }
 }
 
 /// One message's journey.
@@ -76,8 +93,7 @@ pub struct CodecCost {
 /// - A message takes the path through the fewest ranks, and of those the one with the least link
 ///   time for a byte. All messages between two ranks take the same path, in either direction, and
 ///   pairs of ranks are spread over equally good ones.
-/// - From 64 MiB up, a schedule with chunks under 64 KiB is refused: the model has no cost for
-///   each message, so it would flatter them.
+/// - A schedule with chunks under the [smallest](smallest_simulated_chunk) is refused.
 ///
 /// The schedule must be well formed and free of deadlock. Its result is not checked.
 pub fn simulate(
@@ -134,16 +150,11 @@ pub fn simulate_coded(
 
 /// The elements in each segment of a call of `bytes`.
 fn segment_len(outline: &Outline, bytes: u64, data_type: DataType) -> Result<usize> {
-    const MAX_BYTES: u64 = 1 << 44;
-    const LARGE_MESSAGE: u64 = 64 << 20;
-    const SMALLEST_CHUNK: u64 = 64 << 10;
-
-    let segments = |buffer| outline.segments(outline.root, buffer);
-    let segment_bytes = bytes / segments(Buffer::Input).max(segments(Buffer::Output)) as u64;
+    let segment_bytes = bytes / outline.most_segments() as u64;
     let chunk_bytes = segment_bytes / outline.pieces as u64;
-    let fault = if bytes > MAX_BYTES {
+    let fault = if bytes > MOST_SIMULATED_BYTES {
         "the most is 16 TiB".into()
-    } else if bytes >= LARGE_MESSAGE && chunk_bytes < SMALLEST_CHUNK {
+    } else if chunk_bytes < smallest_simulated_chunk(bytes) {
         format!("chunks would have {chunk_bytes} bytes, but from 64 MiB up they need 64 KiB")
     } else {
         return Ok(segment_bytes as usize / data_type.size());

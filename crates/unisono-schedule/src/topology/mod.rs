@@ -2,7 +2,7 @@
 
 pub mod cluster;
 mod description;
-mod fields;
+
 mod read;
 mod slips;
 mod write;

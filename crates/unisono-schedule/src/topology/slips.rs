@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use unisono_types::Rank;
 
-use super::fields::nearest;
+use unisono_toml::nearest;
+
 use super::{Link, Node};
 
 /// Each switch that leads nowhere or whose name is a number, with the index of its first link.

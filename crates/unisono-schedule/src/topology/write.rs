@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use toml_writer::ToTomlValue;
+use unisono_toml::Source;
 use unisono_types::Result;
 
-use super::fields::Source;
 use super::slips::doubtful_switches;
 use super::{Description, Link, Node, Part, Topology, VERSION};
 
@@ -30,8 +30,7 @@ impl Topology {
 
     /// The `text` of a topology file with its version stated, and its comments and layout kept.
     pub fn toml_with_version(text: &str, file: &str) -> Result<String> {
-        let entries = Source { file, text }.parse()?;
-        if entries.contains_key("version") {
+        if Source::new(file, text)?.parse()?.contains_key("version") {
             return Ok(text.into());
         }
         let text = text.trim_start_matches('\u{feff}');

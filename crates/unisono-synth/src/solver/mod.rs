@@ -66,6 +66,12 @@ impl<'a> Effort<'a> {
     }
 }
 
+impl std::fmt::Debug for Effort<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Effort").field("nodes", &self.nodes).finish_non_exhaustive()
+    }
+}
+
 /// Takes the [start](Problem::start) that the search has built greedily, and improves nothing.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Greedy;

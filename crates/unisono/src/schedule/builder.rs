@@ -125,7 +125,7 @@ impl ScheduleBuilder {
     pub fn build(self, write: impl FnMut(&mut Steps)) -> Result<Schedule> {
         let schedule = self.assemble(write);
         let file = schedule.and_then(|schedule| ScheduleFile::new(&self.name, schedule));
-        file.and_then(Schedule::verified)
+        file.map(Schedule::of)
             .map_err(|cause| cause.about(format_args!("`{}`", self.name.escape_debug())))
     }
 

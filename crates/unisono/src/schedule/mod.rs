@@ -52,7 +52,7 @@ use unisono_formats::{Format, ScheduleFile};
 use unisono_runtime::{read_schedule, schedule_limits, write_schedule};
 #[doc(inline)]
 pub use unisono_schedule::Channel;
-use unisono_schedule::Verdict;
+
 use unisono_types::{Collective, Error, Result};
 
 pub use self::builder::{ScheduleBuilder, Segments};
@@ -66,19 +66,17 @@ pub use self::steps::{Step, Steps};
 #[derive(Clone)]
 pub struct Schedule {
     pub(crate) file: Arc<ScheduleFile>,
-    pub(crate) verdict: Verdict,
 }
 
 impl Schedule {
     /// Reads and verifies a file: Unisono's JSON, MSCCL's XML, or a plan of MSCCL++.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        Self::verified(read_schedule(path)?).map_err(|cause| cause.about(path.display()))
+        read_schedule(path.as_ref()).map(Self::of)
     }
 
     /// As [`load`](Self::load), from the text of a file.
     pub fn parse(text: &str) -> Result<Self> {
-        Self::verified(unisono_formats::read(text.as_bytes())?)
+        unisono_formats::read(text.as_bytes()).map(Self::of)
     }
 
     /// Writes Unisono's JSON if the name ends in `.json`, and MSCCL's XML if in `.xml`. Only the
@@ -151,12 +149,12 @@ impl Schedule {
 
     /// Whether every result is the left fold in rank order, rounded only at the end.
     pub fn is_ordered(&self) -> bool {
-        self.verdict.ordered
+        self.file.verdict.ordered
     }
 
     /// The most times that a contribution is rounded to the element type on its way to a result.
     pub fn roundings(&self) -> usize {
-        self.verdict.roundings
+        self.file.verdict.roundings
     }
 
     #[doc(hidden)]
@@ -169,8 +167,8 @@ impl Schedule {
         &self.file
     }
 
-    fn verified(file: ScheduleFile) -> Result<Self> {
-        Ok(Self { verdict: file.verify()?, file: Arc::new(file) })
+    pub(crate) fn of(file: ScheduleFile) -> Self {
+        Self { file: Arc::new(file) }
     }
 }
 

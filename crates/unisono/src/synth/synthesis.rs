@@ -184,8 +184,8 @@ impl Synthesis {
         let name = self.name.clone().unwrap_or_else(usual_name);
         ScheduleFile::check_name(&name)?;
         let found = synthesize(topology, &request, &*self.solver, &observe)?;
-        let file = Arc::new(ScheduleFile::with_verdict(name, found.schedule, &found.verdict)?);
-        let schedule = Schedule { file, verdict: found.verdict };
+        let schedule =
+            Schedule::of(ScheduleFile::with_verdict(name, found.schedule, found.verdict)?);
         Ok(Synthesized { schedule, report: found.report, sketches: found.sketches })
     }
 

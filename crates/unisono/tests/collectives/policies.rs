@@ -3,7 +3,7 @@
 use std::sync::Once;
 
 use unisono::codec::{self, Codec, Values, ValuesMut};
-use unisono::tuning::{Alternative, Question, Tuner, Tuning};
+use unisono::tuning::{Alternative, Query, Question, Tuner, Tuning};
 use unisono::{Collective, DataType, ErrorKind, Op, Result, Role};
 
 use crate::harness::{Member, Setup, expect_error, file_with, policy};
@@ -50,7 +50,10 @@ pub(crate) fn thresholds_and_explicit_calls(setup: Setup) {
             assert_eq!((counts, member.was_compressed()), ([3; 3], false));
             let unruled = comm.compressed(|g| g.all_gather_in_place(&mut few));
             expect_error(unruled, ErrorKind::InvalidArgument, &["no rule for all-gather"]);
-            let why = comm.explain(Collective::AllReduce, DataType::F32, 400).unwrap().to_string();
+            let why = comm
+                .explain(Query::new(Collective::AllReduce, DataType::F32, 400))
+                .unwrap()
+                .to_string();
             assert!(why.contains("the threshold is 4000 bytes"), "{why}");
 
             outer.meet();
@@ -253,7 +256,7 @@ pub(crate) fn tuning_is_agreed_and_stored(setup: Setup) {
         policy("profile_min_bytes = 65536\nprofile_max_bytes = 262144\niterations = 2", TACO);
     setup.run(4, |outer| {
         let explain = |member: &Member| {
-            member.comm.explain(Collective::AllReduce, DataType::F32, 1 << 18).unwrap()
+            member.comm.explain(Query::new(Collective::AllReduce, DataType::F32, 1 << 18)).unwrap()
         };
         let agree = |member: &Member, text: &str| {
             let (own, mut all) = (
@@ -304,7 +307,7 @@ pub(crate) fn tuning_is_agreed_and_stored(setup: Setup) {
             (("\"us\"", "\"ms\""), "`ms`"),
         ] {
             let file = file_with(&stored.replacen(edit.0, edit.1, 1));
-            expect_error(Tuning::read(file.path()), ErrorKind::InvalidArgument, &[phrase]);
+            expect_error(Tuning::load(file.path()), ErrorKind::InvalidArgument, &[phrase]);
         }
     });
 }

@@ -56,7 +56,7 @@ pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
     let bytes = flags.size.map_or(usual, |size| size as u64);
     let timeline = simulate(&file.schedule, &topology, bytes, flags.datatype)?;
 
-    let mut facts = super::verify::facts(&file)?;
+    let mut facts = super::verify::facts(&file);
     let outcome = format!("{bytes} bytes of {} take {:.1} µs", flags.datatype, timeline.total_us);
     facts.push(("simulated", outcome));
     let picture = crate::topo::picture(&topology, &topology_name.to_string_lossy());

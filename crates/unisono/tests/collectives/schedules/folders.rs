@@ -6,6 +6,7 @@ use unisono::Collective::{AllReduce, Broadcast};
 use unisono::ErrorKind::InvalidArgument;
 use unisono::schedule::Channel::{Bulk, Packets, Port};
 use unisono::schedule::{Schedule, input};
+use unisono::tuning::Query;
 use unisono::{Communicator, DataType, Result};
 
 use super::library::{imported, ring, summing, two_phase};
@@ -16,7 +17,7 @@ fn join(folder: impl AsRef<Path>) -> Result<Vec<Communicator>> {
 }
 
 fn explain(folder: impl AsRef<Path>, collective: unisono::Collective) -> String {
-    join(folder).unwrap()[0].explain(collective, DataType::F32, 64).unwrap().to_string()
+    join(folder).unwrap()[0].explain(Query::new(collective, DataType::F32, 64)).unwrap().to_string()
 }
 
 /// From rank 0, with a message for each piece.

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 use unisono::schedule::Channel::{Bulk, Packets, Port};
 use unisono::schedule::Schedule;
+use unisono::tuning::Query;
 use unisono::{Collective, CommunicatorBuilder, DataType, Element, F8E4M3, F8E5M2, Op, bf16, f16};
 
 pub(crate) use self::synthesized::{
@@ -137,8 +138,9 @@ pub(crate) fn narrow_averages_avoid_schedules_that_round_early(setup: Setup) {
             assert!(member.check_average(bf16::from_f32(65_536.0)).starts_with("my-ring/"));
 
             let explain = |op| {
-                let why =
-                    member.comm.explain_reduction(Collective::AllReduce, DataType::F16, op, 200);
+                let why = member
+                    .comm
+                    .explain(Query::new(Collective::AllReduce, DataType::F16, 200).op(op));
                 why.unwrap().to_string()
             };
             assert!(explain(Op::Sum).contains("`my-ring` serves it"));
@@ -195,7 +197,7 @@ pub(crate) fn the_public_files_serve_their_sizes(setup: Setup) {
                     assert!(!member.comm.last_algorithm().unwrap().contains("ncv4"));
                     let why = member
                         .comm
-                        .explain(Collective::AllReduce, DataType::I32, 4 * 154_369)
+                        .explain(Query::new(Collective::AllReduce, DataType::I32, 4 * 154_369))
                         .unwrap();
                     assert!(
                         why.to_string().contains(

@@ -3,19 +3,14 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::fs::File;
-use std::io::Read;
 use std::ops::Range;
-use std::path::Path;
 
 use toml::Spanned;
 use toml::de::DeTable;
 use unisono_types::{Error, Result};
 
-/// Far more than any policy, and little enough that naming a checkpoint by mistake does no harm.
-const MAX_BYTES: u64 = 1 << 20;
-
-pub(super) struct Source {
+/// A TOML file.
+pub struct Source {
     file: String,
     text: String,
     /// By line.
@@ -23,25 +18,17 @@ pub(super) struct Source {
 }
 
 impl Source {
-    pub(super) fn load(path: &Path) -> Result<Self> {
-        let (file, mut bytes) = (path.display().to_string(), Vec::new());
-        File::open(path)
-            .and_then(|opened| opened.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(|cause| Error::system(format_args!("read {file}"), cause))?;
-        if bytes.len() as u64 > MAX_BYTES {
-            let message = format!("{file} is over a configuration's {} MiB", MAX_BYTES >> 20);
-            return Err(Error::invalid_argument(message));
-        }
-        // A byte order mark overrides the encoding. A comment in another one does no harm.
-        let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
-        let source = Self { file, text, remarks: RefCell::default() };
+    /// The `text` of the `file` with this name.
+    pub fn new(file: impl Into<String>, text: impl Into<String>) -> Result<Self> {
+        let source = Self { file: file.into(), text: text.into(), remarks: RefCell::default() };
         match source.text.find('\0') {
             Some(offset) => Err(source.refuse(offset, "this is not UTF-8 text; save it as that")),
             None => Ok(source),
         }
     }
 
-    pub(super) fn parse(&self) -> Result<DeTable<'_>> {
+    /// Its top table.
+    pub fn parse(&self) -> Result<DeTable<'_>> {
         DeTable::parse(&self.text).map(Spanned::into_inner).map_err(|error| {
             let offset = error.span().unwrap_or_default().start;
             let line = self.text.lines().nth(self.line(offset) - 1).unwrap_or_default();
@@ -55,19 +42,20 @@ impl Source {
     }
 
     /// An error about the line that holds the byte at `offset`.
-    pub(super) fn refuse(&self, offset: usize, cause: impl Display) -> Error {
+    pub(crate) fn refuse(&self, offset: usize, cause: impl Display) -> Error {
         Error::invalid_argument(self.about(self.line(offset), cause))
     }
 
-    pub(super) fn remark(&self, offset: usize, remark: impl Display) {
+    pub(crate) fn remark(&self, offset: usize, remark: impl Display) {
         self.remarks.borrow_mut().insert((self.line(offset), remark.to_string()));
     }
 
-    pub(super) fn remarks(&self) -> Vec<String> {
+    /// What has been remarked on it, in the order of its lines.
+    pub fn remarks(&self) -> Vec<String> {
         self.remarks.borrow().iter().map(|(line, remark)| self.about(*line, remark)).collect()
     }
 
-    pub(super) fn excerpt(&self, span: Range<usize>) -> String {
+    pub(crate) fn excerpt(&self, span: Range<usize>) -> String {
         shortened(self.text.get(span).unwrap_or_default())
     }
 

@@ -1,0 +1,13 @@
+//! TOML values whose every refusal names a line. Internal: use the `unisono` crate.
+#![forbid(unsafe_code)]
+
+mod field;
+mod slips;
+mod source;
+mod table;
+
+pub use field::Field;
+pub use slips::{advice, nearest};
+pub use source::Source;
+pub use table::Table;
+pub use toml::de::DeValue;
