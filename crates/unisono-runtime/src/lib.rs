@@ -29,6 +29,7 @@ mod settings;
 mod shrink;
 mod succession;
 mod table;
+mod ticket;
 mod tuning;
 mod work;
 
@@ -46,7 +47,8 @@ pub use one_sided::OneSided;
 pub use schedules::{read_schedule, schedule_limits, write_schedule};
 pub use settings::Settings;
 pub use table::Choice;
+pub use ticket::Ticket;
 pub use tuning::{Progress, Tuning};
 pub use unisono_policy::Role;
 pub use unisono_transport::{Alarm, SharedAllocation, single_copy_available};
-pub use work::{Prepared, Ticket};
+pub use work::Prepared;

@@ -4,7 +4,7 @@ use unisono_schedule::Segment;
 use unisono_types::Result;
 
 use super::Region;
-use super::validate::Context;
+use super::context::Context;
 
 /// Where each rank's segment lies in a buffer, in elements.
 ///

@@ -1,5 +1,6 @@
 //! One call, with its types erased.
 
+mod context;
 mod custom;
 mod layout;
 mod region;

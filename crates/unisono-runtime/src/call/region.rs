@@ -1,7 +1,7 @@
 //! Checks on the memory of a call's arguments.
 
-use super::validate::{Context, ItemType, divide};
-use super::{DeviceRegion, Region};
+use super::context::{Context, divide};
+use super::{DeviceRegion, ItemType, Region};
 use unisono_types::Result;
 
 impl Region {

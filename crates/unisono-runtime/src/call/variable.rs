@@ -3,7 +3,7 @@
 use unisono_schedule::Segment;
 use unisono_types::{Collective, Counts, Op, Result};
 
-use super::validate::Context;
+use super::context::Context;
 use super::{Buffers, Call, Caller, ItemType, Layout, Region, VariableSegments};
 
 /// A buffer and its segments, in items.

@@ -1,5 +1,6 @@
 //! Authenticated connections: Unix sockets with no file within a host, and TCP between hosts.
 
+mod backlog;
 mod contact;
 mod dial;
 mod door;
@@ -14,6 +15,7 @@ mod wire;
 
 use std::time::Duration;
 
+pub(crate) use self::backlog::Backlog;
 pub use self::contact::Contact;
 pub(crate) use self::dial::{Unreached, dial, dial_along, dial_locally};
 pub(crate) use self::door::Door;
@@ -23,7 +25,7 @@ pub(crate) use self::handshake::WIRE_VERSION;
 pub(crate) use self::interfaces::{Interfaces, is_own};
 pub(crate) use self::listener::hindrance_within;
 pub(crate) use self::paths::{Nic, Path, tcp_paths};
-pub(crate) use self::socket::{Backlog, Socket, is_hang_up};
+pub(crate) use self::socket::{Socket, is_hang_up};
 pub(crate) use self::speeds::Speeds;
 pub(crate) use self::wire::{Frame, GREETING_LIMIT, Wire};
 use crate::plugin::Plugin;
