@@ -252,6 +252,8 @@ impl Communicator {
         }
     }
 
+    /// # Safety
+    /// As for [`Self::run`].
     #[inline]
     unsafe fn run_treated(&self, call: &Call) -> Result<()> {
         if call.stream().is_none() {
@@ -280,6 +282,8 @@ impl Communicator {
         }
     }
 
+    /// # Safety
+    /// As for [`Self::run`].
     unsafe fn run_again(&self, summary: &Summary) -> Option<Result<()>> {
         let shortcuts = self.shortcuts.borrow();
         let (plan, arguments) = shortcuts.find(*summary)?;
@@ -288,6 +292,8 @@ impl Communicator {
         Some(unsafe { self.host.run(plan, &arguments) })
     }
 
+    /// # Safety
+    /// As for [`Self::run`].
     #[inline(never)]
     unsafe fn check_and_run(&self, request: Request) -> Result<()> {
         let is_watched = self.chooser.as_ref().is_some_and(|it| it.borrow().is_watching());

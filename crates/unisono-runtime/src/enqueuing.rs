@@ -65,6 +65,9 @@ pub(crate) unsafe fn enqueue_together(mut all: Vec<OnStream<'_>>) -> Result<()> 
 
 /// The driver blocks once a stream is far ahead of the ranks that it awaits. One failure does not
 /// hold back the rest, since those already enqueued wait for them.
+///
+/// # Safety
+/// As for [`enqueue_together`].
 unsafe fn enqueue_in_turns(all: &mut [OnStream<'_>]) -> Result<()> {
     let steps =
         |it: &OnStream<'_>| if let OnStream::Kernels(batch) = it { batch.steps() } else { 1 };

@@ -105,6 +105,9 @@ impl Transcoding<'_> {
     }
 
     /// What concerns a frame as a whole. Nothing is read of one that has no values.
+    ///
+    /// # Safety
+    /// As for [`Self::run`].
     unsafe fn check_frames(&self, count: usize) -> Result<(), (Option<usize>, Error)> {
         for (position, input) in self.inputs.iter().enumerate() {
             match *input {
@@ -132,6 +135,8 @@ impl Transcoding<'_> {
         (is_plain && fits).then_some(Straight { format, frame, memory, target })
     }
 
+    /// # Safety
+    /// As for [`Self::run`].
     unsafe fn decode_into(&self, straight: Straight<'_>, block: Block) -> Result<()> {
         let Straight { format, frame, memory, target } = straight;
         // SAFETY: the contract of `run`, and the target is aligned for the codec's type.
@@ -143,6 +148,8 @@ impl Transcoding<'_> {
         }
     }
 
+    /// # Safety
+    /// As for [`Self::run`], and what is held is a whole block.
     unsafe fn add(
         &self,
         block: Block,
@@ -191,6 +198,8 @@ impl Transcoding<'_> {
         }
     }
 
+    /// # Safety
+    /// As for [`Self::run`], and what is held is a whole block.
     unsafe fn deliver(
         &self,
         block: Block,
@@ -235,6 +244,9 @@ impl Transcoding<'_> {
     }
 
     /// Copies if it can, which keeps the bits of a NaN.
+    ///
+    /// # Safety
+    /// Both have `len` values, and are the same memory or do not overlap.
     unsafe fn write(&self, from: Source, to: Target, len: usize, is_folded: bool, completes: bool) {
         let data_type = self.type_of(from.wide);
         // SAFETY: the caller's contract.
@@ -248,6 +260,9 @@ impl Transcoding<'_> {
     }
 
     /// Decodes into the scratch.
+    ///
+    /// # Safety
+    /// It is for at most a block, and the part of the scratch for its type is free.
     unsafe fn decode(
         &self,
         format: &Format,
@@ -264,6 +279,9 @@ impl Transcoding<'_> {
     }
 
     /// For a value that is no part of a sum, whose error must not carry it out of its type's range.
+    ///
+    /// # Safety
+    /// It is for at most a block, and the part of the scratch for its type is free.
     unsafe fn decode_alone(
         &self,
         format: &Format,
@@ -292,6 +310,9 @@ impl Transcoding<'_> {
 }
 
 /// What an input's `frame`, which has room for [`Format::bytes`], holds of `block`.
+///
+/// # Safety
+/// That room must stay as it is for `'a`.
 unsafe fn checked_bytes<'a>(format: &Format, frame: *const u8, block: Block) -> Result<&'a [u8]> {
     // SAFETY: the caller's contract.
     let room = unsafe { from_raw_parts(frame, format.bytes(block.count)) };

@@ -258,6 +258,8 @@ impl Sorter {
         self.arriving.insert(source, (arrival, completion));
     }
 
+    /// # Safety
+    /// The buffer must be valid, and free of other use, until `completion` is done.
     unsafe fn queue(
         &mut self,
         is_outgoing: bool,
