@@ -1,13 +1,15 @@
 //! What a search says of its result.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use unisono_types::Collective;
 
 /// Predictions for the size that was asked for. Speeds are the size over a time, in 10⁹ bytes a second.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Report {
-    /// Such as `all-gather`.
-    pub collective: &'static str,
+    /// What the schedule performs.
+    #[serde(serialize_with = "by_name")]
+    pub collective: Collective,
     /// How many ranks take part.
     pub ranks: usize,
     /// The size, rounded down to equal parts of whole elements.
@@ -52,4 +54,8 @@ impl Report {
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("it has only numbers, strings and lists")
     }
+}
+
+fn by_name<S: Serializer>(collective: &Collective, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(collective.name())
 }

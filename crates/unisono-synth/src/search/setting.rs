@@ -101,7 +101,7 @@ impl<'a> Setting<'a> {
         let rival = self.rival.as_ref().filter(|_| self.is_rival_fastest);
         let given_notes = self.topology.description().notes.iter().cloned();
         Report {
-            collective: self.demand.collective.name(),
+            collective: self.demand.collective,
             ranks: self.demand.ranks,
             bytes: self.demand.moved_bytes(),
             time_us: best.time_us,
