@@ -64,7 +64,7 @@ impl<'a> Elements<'a> {
                     if words.trim().is_empty() {
                         continue;
                     }
-                    let found = format_args!("the text `{}`", words.trim());
+                    let found = format!("the text `{}`", words.trim());
                     Err(unexpected(self.text.line_of(words.trim_start()), &found))
                 }
                 _ => continue,
