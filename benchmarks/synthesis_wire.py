@@ -32,7 +32,7 @@ IPERF_SECONDS = 1
 LATENCY_US = 100
 COLLECTIVES = ["all-gather", "reduce-scatter", "all-reduce"]
 ALGORITHMS = ["one-phase", "two-phase", "ring", "tree", "halving-doubling", "recursive-doubling"]
-ALGORITHMS += ["hierarchical", "hierarchical-small"]
+ALGORITHMS += ["hierarchical", "hierarchical-small", "hierarchical-doubling"]
 # There are more ranks than cores, and one that spins would hold up the others.
 MPI_TUNING = {"mpi_yield_when_idle": "1"}
 TARGET_PERCENT_OFF = 15.0

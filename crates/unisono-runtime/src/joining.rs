@@ -281,7 +281,7 @@ impl Applicant {
 }
 
 /// All but the seats is the same on every host, since tile sizes follow from it.
-fn capacity(
+pub(crate) fn capacity(
     (settings, schedules): (&Settings, &Catalogue),
     hosts: &Hosts,
     seats: usize,
@@ -291,7 +291,7 @@ fn capacity(
     let spans_hosts = hosts.count() > 1 || hosts.has_libraries();
     // The table's flat algorithms need two, but a ring, for one, needs more with every rank.
     let hierarchies =
-        [Algorithm::Hierarchical, Algorithm::HierarchicalSmall].into_iter().filter(|_| spans_hosts);
+        Algorithm::ALL.iter().copied().filter(|it| spans_hosts && it.is_hierarchical());
     let messages =
         hierarchies.chain(settings.algorithm).map(|it| it.most_messages(hosts)).fold(2, usize::max);
     // With no more room than they need, their packets would be a few bytes each.

@@ -37,6 +37,7 @@ pub use choosing::{Alternative, Explanation, Question, Supposition, Treatment, T
 pub use communicator::Communicator;
 pub use compression::Fidelity;
 pub use failure::Control;
+pub use host::Forecast;
 pub use id::UniqueId;
 pub use interruption::during_long_waits;
 pub use launch::Launch;

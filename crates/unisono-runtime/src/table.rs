@@ -3,7 +3,7 @@
 use std::fmt;
 
 use unisono_device::Library;
-use unisono_schedule::Algorithm::{self, Hierarchical, HierarchicalSmall, OnePhase, TwoPhase};
+use unisono_schedule::Algorithm::{self, *};
 use unisono_schedule::Protocol::{self, Bulk, Direct, Packets, Port, Switch};
 use unisono_types::Collective::{self, *};
 use unisono_types::{Error, Hosts, Result};
@@ -66,6 +66,8 @@ const GPUS: &[Fabric] = &[DirectGpus, StagedGpus];
 const EVERY: &[Collective] = Collective::ALL;
 /// Those that have a two-phase form that moves less.
 const WHOLE: &[Collective] = &[AllReduce, Reduce];
+/// Those whose buffers are one segment, which a host can pass on in one message.
+const UNCUT: &[Collective] = &[AllReduce, Reduce, Broadcast];
 /// Those where no two ranks could share a staged copy.
 const UNSHARED: &[Collective] = &[AllToAll, Gather, Scatter];
 /// Those where every rank has other data for each peer, so that packets take a move for each.
@@ -108,10 +110,16 @@ const TABLE: &[Row] = &[
     Row(&[TimeSlicedGpu],       WHOLE,        ANY, ANY,       TwoPhase, Bulk),
     Row(&[TimeSlicedGpu],       EVERY,        ANY, ANY,       OnePhase, Bulk),
 
-    Row(&[Network],             EVERY,        ANY, KIB,       HierarchicalSmall, Packets),
+    Row(&[Network],             EVERY,        16,  KIB,       HierarchicalSmall, Packets),
     Row(&[Network],             EVERY,        2,   128 * KIB, HierarchicalSmall, Bulk),
     Row(&[Network],             EVERY,        4,   16 * KIB,  HierarchicalSmall, Bulk),
     Row(&[Network],             EVERY,        16,  4 * KIB,   HierarchicalSmall, Bulk),
+    Row(&[Network],             EVERY,        16,  ANY,       Hierarchical,      Bulk),
+    Row(&[Network],             UNCUT,        ANY, KIB,       HierarchicalDoubling, Packets),
+    Row(&[Network],             UNCUT,        64,  256 * KIB, HierarchicalDoubling, Bulk),
+    Row(&[Network],             EVERY,        ANY, KIB,       HierarchicalSmall, Packets),
+    Row(&[Network],             EVERY,        64,  ANY,       Hierarchical,      Bulk),
+    Row(&[Network],             UNCUT,        ANY, MIB,       HierarchicalDoubling, Bulk),
     Row(&[Network],             EVERY,        ANY, ANY,       Hierarchical,      Bulk),
 ];
 
@@ -148,11 +156,14 @@ impl Choice {
     ) -> Result<Self> {
         let ranks = hosts.ranks();
         let members = if fabric == Network { hosts.count() } else { ranks };
-        let fits = |Row(fabrics, collectives, most_ranks, most_bytes, ..): &&Row| {
+        // Libraries have no part in doubling, and it is never ordered.
+        let may_double = !hosts.has_libraries() && !settings.ordered;
+        let fits = |Row(fabrics, collectives, most_ranks, most_bytes, algorithm, _): &&Row| {
             fabrics.contains(&fabric)
                 && collectives.contains(&collective)
                 && members <= *most_ranks
                 && bytes <= *most_bytes
+                && (may_double || *algorithm != HierarchicalDoubling)
         };
         let &Row(.., algorithm, protocol) = TABLE.iter().find(fits).expect("a row for every call");
         let is_barred = |it: Algorithm| settings.ordered && !it.is_ordered(collective, hosts);
@@ -243,6 +254,22 @@ mod tests {
                 check(&settings, Network, Hosts::new((0..ranks).map(|rank| rank % 5)));
             }
         }
+    }
+
+    #[test]
+    fn small_calls_on_many_hosts_double_unless_libraries_or_order_forbid_it() {
+        let hosts = |count: usize| Hosts::new((0..8 * count).map(|rank| rank / 8));
+        let mut settings = Settings::default();
+        let choose = |settings: &Settings, hosts: Hosts, bytes| {
+            Choice::for_call(settings, Network, AllReduce, &hosts, bytes).unwrap().algorithm
+        };
+        assert_eq!(choose(&settings, hosts(16), 8), HierarchicalSmall);
+        assert_eq!(choose(&settings, hosts(17), 8), HierarchicalDoubling);
+        assert_eq!(choose(&settings, hosts(64), MIB), Hierarchical);
+        assert_eq!(choose(&settings, hosts(512), MIB), HierarchicalDoubling);
+        assert_eq!(choose(&settings, hosts(512).with_libraries(), MIB), Hierarchical);
+        settings.ordered = true;
+        assert_eq!(choose(&settings, hosts(512), MIB), TwoPhase);
     }
 
     #[test]

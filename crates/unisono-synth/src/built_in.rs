@@ -20,9 +20,8 @@ pub(crate) fn all<'a>(
     demand: &Demand,
 ) -> impl Iterator<Item = (Algorithm, Schedule)> {
     let ways = Algorithm::ALL.iter().flat_map(move |&algorithm| {
-        let has_levels =
-            matches!(algorithm, Algorithm::Hierarchical | Algorithm::HierarchicalSmall);
-        let layouts = if has_levels { levelled } else { std::slice::from_ref(flat) };
+        let layouts =
+            if algorithm.is_hierarchical() { levelled } else { std::slice::from_ref(flat) };
         layouts.iter().map(move |hosts| (algorithm, hosts))
     });
     ways.filter_map(|(it, hosts)| {

@@ -50,7 +50,7 @@ impl CommunicatorBuilder {
     /// |---|---|---|
     /// | `timeout` | such as `30s` or `10m` | See [`timeout`](Self::timeout). |
     /// | `liveness_timeout` | such as `30s` | How long a rank's process may fail to answer before it counts as lost. |
-    /// | `algorithm` | `auto`, `one-phase`, `two-phase`, `ring`, `tree`, `halving-doubling`, `recursive-doubling`, `hierarchical`, `hierarchical-small` | Collectives that it lacks keep the automatic choice. |
+    /// | `algorithm` | `auto`, `one-phase`, `two-phase`, `ring`, `tree`, `halving-doubling`, `recursive-doubling`, `hierarchical`, `hierarchical-small`, `hierarchical-doubling` | Collectives that it lacks keep the automatic choice. |
     /// | `protocol` | `auto`, `packets`, `bulk`, `direct`, `port`, `switch` | How data and its flags travel. |
     /// | `schedules` | `none`, or a folder or a file | [Schedules](Self::schedule) for the calls that they suit. |
     /// | `reduction` | `auto`, `ordered` | `ordered` makes any other order than that of the ranks an error. |

@@ -67,7 +67,7 @@ pub(crate) struct Flags {
     pub(super) buffers: Allocator,
 
     /// Use this algorithm: one-phase, two-phase, ring, tree, halving-doubling, recursive-doubling,
-    /// hierarchical, hierarchical-small
+    /// hierarchical, hierarchical-small, hierarchical-doubling
     #[arg(long, value_name = "NAME")]
     pub(super) algorithm: Option<String>,
     /// Use the schedule in this file, at every size

@@ -17,7 +17,7 @@ use crate::table::{Choice, Fabric};
 use crate::{Call, Route};
 
 /// How many rounds a message between hosts has to arrive in.
-const PIPELINE_DEPTH: usize = 2;
+pub(super) const PIPELINE_DEPTH: usize = 2;
 /// An output of this size would only push everything else out of the cache.
 const STREAM_FROM: usize = 8 << 20;
 
@@ -116,35 +116,22 @@ impl<'a> Draft<'a> {
         let lag = call.treatment.depth.map_or(PIPELINE_DEPTH, |depth| usize::from(depth.get()) - 1);
         let room = match call.treatment.is_coded() {
             true => coded_tile(
-                membership,
+                &membership.region,
                 (&hosts, program),
                 (&formats, widest),
                 agreed_bytes / call.data_type.size(),
                 lag,
             ),
             false => {
-                tile_bytes(membership, &hosts, program, agreed.protocol, agreed_bytes) / widest
+                let site = (&*membership.region, membership.is_mixed);
+                tile_bytes(site, &hosts, program, agreed, agreed_bytes) / widest
             }
         };
-        let tile = room / Geometry::GRAIN * Geometry::GRAIN;
-        if tile == 0 {
-            let collective = call.collective;
-            return Err(Error::unsupported(format!(
-                "{collective} by {agreed} on {ranks} ranks needs more messages in flight than a \
-                 mailbox holds; choose another UNISONO_ALGORITHM or UNISONO_PROTOCOL"
-            )));
-        }
+        let tile = whole_tile(room, call, agreed, ranks)?;
         // In place, these overwrite what they have just read, which is in the cache already.
         let rereads =
             call.in_place && (call.collective.reduces() || call.collective == Collective::AllToAll);
-        let tiles = Geometry::piece_len(call.count, program.outline.pieces).div_ceil(tile);
-        let depth = match program.outline.stages {
-            // A send waits for nothing that its receiver does.
-            _ if call.route != Route::Collective => 0,
-            1 => 0,
-            _ if call.counts == Counts::Variable => lag,
-            _ => lag.min(tiles.saturating_sub(1)),
-        };
+        let depth = pipeline_depth(call, &program.outline, tile, lag);
         let shape = Shape {
             hosts: &hosts,
             depth,
@@ -185,6 +172,30 @@ impl<'a> Draft<'a> {
             reducer: Reducer::new(simd, call.data_type, call.op.operator(), ranks)?,
             simd,
         })
+    }
+}
+
+/// The elements in a tile, where there is `room` for so many.
+pub(super) fn whole_tile(room: usize, call: &Call, choice: Choice, ranks: usize) -> Result<usize> {
+    if room < Geometry::GRAIN {
+        let collective = call.collective;
+        return Err(Error::unsupported(format!(
+            "{collective} by {choice} on {ranks} ranks needs more messages in flight than a \
+             mailbox holds; choose another UNISONO_ALGORITHM or UNISONO_PROTOCOL"
+        )));
+    }
+    Ok(room / Geometry::GRAIN * Geometry::GRAIN)
+}
+
+/// How many rounds each stage is behind the one before: `lag`, if the call has enough of them.
+pub(super) fn pipeline_depth(call: &Call, outline: &Outline, tile: usize, lag: usize) -> usize {
+    let tiles = Geometry::piece_len(call.count, outline.pieces).div_ceil(tile);
+    match outline.stages {
+        // A send waits for nothing that its receiver does.
+        _ if call.route != Route::Collective => 0,
+        1 => 0,
+        _ if call.counts == Counts::Variable => lag,
+        _ => lag.min(tiles.saturating_sub(1)),
     }
 }
 

@@ -15,21 +15,19 @@ use unisono_types::Hosts;
 
 use super::Recipe;
 use super::hierarchical_small::RECIPE as SMALL;
-use super::parts::{Part, Parts, busiest_host, neighbours, other_hosts, receive_broadcast};
+use super::parts::{
+    Part, Parts, busiest_host, most_turns, neighbours, other_hosts, receive_broadcast,
+};
 use crate::operands::{input, output, plain, rounded};
 use crate::rules::Needs;
 use crate::{Builder, Form, IslandStep};
 
 pub(super) const RECIPE: Recipe = Recipe { pieces, needs, write, ..SMALL };
 
-fn largest(hosts: &Hosts) -> usize {
-    (0..hosts.count()).map(|host| hosts.gateways(host).len()).fold(1, usize::max)
-}
-
 fn pieces(collective: Collective, hosts: &Hosts) -> usize {
     match collective {
-        AllReduce => hosts.count() * largest(hosts),
-        Reduce => (hosts.count() - 1) * largest(hosts),
+        AllReduce => hosts.count() * most_turns(hosts),
+        Reduce => (hosts.count() - 1) * most_turns(hosts),
         // No rank has more to pass on than the root, so smaller pieces would gain nothing.
         Broadcast => hosts.count() - 1,
         _ => 1,
@@ -40,7 +38,7 @@ fn needs(collective: Collective, hosts: &Hosts) -> Needs {
     if !matches!(collective, AllReduce | Reduce | Broadcast) {
         return (SMALL.needs)(collective, hosts);
     }
-    let (count, turns, pieces) = (hosts.count(), largest(hosts), pieces(collective, hosts));
+    let (count, turns, pieces) = (hosts.count(), most_turns(hosts), pieces(collective, hosts));
     let stages = if collective == AllReduce || count > 2 { 3 } else { 2 };
     busiest_host(hosts, (stages, pieces), |size| {
         // Of one host's pieces, those whose agent is this host's first rank, and its second.
@@ -66,7 +64,7 @@ fn write(b: &mut Builder, collective: Collective) {
 
 /// Gives each of the `owning` hosts as many pieces as any host has turns.
 fn deal(b: &Builder, owning: impl IntoIterator<Item = usize>) -> Parts {
-    let (hosts, turns) = (b.hosts(), largest(b.hosts()));
+    let (hosts, turns) = (b.hosts(), most_turns(b.hosts()));
     let places = owning.into_iter().flat_map(|host| (0..turns).map(move |turn| (host, turn)));
     Parts::new(
         b,

@@ -1,11 +1,12 @@
 //! The built-in algorithms. Their costs are stated for n ranks and a larger buffer of M bytes.
 //!
 //! The flat ones send the same messages whatever the hosts. Their partial results travel and rest wide, and are
-//! rounded once, at the end. The hierarchical ones also round each host's partial result.
+//! rounded once, at the end. `Hierarchical` and its small form also round each host's partial result.
 
 mod direct;
 mod halving_doubling;
 mod hierarchical;
+mod hierarchical_doubling;
 mod hierarchical_small;
 mod one_phase;
 mod parts;
@@ -39,6 +40,8 @@ named_enum! {
         Hierarchical = "hierarchical",
         /// Within hosts and then between them, in one hop across the network.
         HierarchicalSmall = "hierarchical-small",
+        /// Within hosts and then between them, in a logarithmic number of hops.
+        HierarchicalDoubling = "hierarchical-doubling",
     }
 }
 
@@ -63,6 +66,7 @@ impl Algorithm {
             Self::RecursiveDoubling => &recursive_doubling::RECIPE,
             Self::Hierarchical => &hierarchical::RECIPE,
             Self::HierarchicalSmall => &hierarchical_small::RECIPE,
+            Self::HierarchicalDoubling => &hierarchical_doubling::RECIPE,
         }
     }
 
@@ -70,6 +74,7 @@ impl Algorithm {
     fn recipe_for(self, collective: Collective, hosts: &Hosts) -> &'static Recipe {
         match self {
             _ if hosts.count() > 1 => self,
+            Self::HierarchicalDoubling => Self::OnePhase,
             // The others cut the buffer by the number of other hosts.
             Self::Hierarchical if hosts.has_libraries() && collective != Collective::AllReduce => {
                 Self::HierarchicalSmall
@@ -80,6 +85,11 @@ impl Algorithm {
             _ => self,
         }
         .recipe()
+    }
+
+    /// Whether its messages depend on which ranks share a host.
+    pub fn is_hierarchical(self) -> bool {
+        matches!(self, Self::Hierarchical | Self::HierarchicalSmall | Self::HierarchicalDoubling)
     }
 
     /// Whether it can perform `collective`.

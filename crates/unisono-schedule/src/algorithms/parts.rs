@@ -40,6 +40,11 @@ pub(super) fn gateway(hosts: &Hosts, host: usize, turn: usize) -> Rank {
     gateways[turn % gateways.len()]
 }
 
+/// The most turns that the gateways of any host take.
+pub(super) fn most_turns(hosts: &Hosts) -> usize {
+    (0..hosts.count()).map(|host| hosts.gateways(host).len()).fold(1, usize::max)
+}
+
 /// The parts of a call, as one rank sees them.
 pub(super) struct Parts {
     hosts: Hosts,
@@ -223,7 +228,7 @@ pub(super) fn partials(b: &Builder, own: Operand, agent: impl Fn(usize) -> Rank)
 }
 
 /// This rank's input chunk among those that the rest of its host send, in rank order.
-fn host_inputs(b: &Builder, chunk: usize) -> Vec<Operand> {
+pub(super) fn host_inputs(b: &Builder, chunk: usize) -> Vec<Operand> {
     let members = b.hosts().members(b.hosts().host_of(b.rank()));
     members.iter().map(|&from| if from == b.rank() { input(chunk) } else { plain(from) }).collect()
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use fastrand::Rng;
-use unisono_schedule::Algorithm::{self, Hierarchical, HierarchicalSmall};
+use unisono_schedule::Algorithm::{self, Hierarchical, HierarchicalDoubling, HierarchicalSmall};
 use unisono_schedule::{Lowering, Outline, Schedule, verify};
 use unisono_types::Collective::{self, *};
 use unisono_types::{Hosts, Rank};
@@ -68,6 +68,33 @@ fn on_equal_hosts_the_bounds_are_exact() {
             let measured = rebuilt(&schedule, || 0).outline;
             assert_eq!(schedule.outline, measured, "{algorithm}, {hosts:?}");
         }
+    }
+}
+
+#[test]
+fn doubling_is_right_on_any_hosts_and_rounds_once() {
+    let many = (7..=21).map(|count| Hosts::new((0..count * 5 / 2).map(|rank| rank % count)));
+    let uneven_links = hosts("aaabbccc").with_link_speeds(|rank| 1 + rank as u64 % 2);
+    for hosts in layouts(5).chain(many).chain([uneven_links]) {
+        let doubling = cases(hosts.ranks()).into_iter().filter(|it| it.0 == HierarchicalDoubling);
+        for (algorithm, collective, root) in doubling {
+            let name = format!("{collective}, root {root}, {hosts:?}");
+            let schedule = algorithm.schedule(collective, &hosts, root).unwrap();
+            let verdict = verify(&schedule).unwrap_or_else(|why| panic!("{name}: {why}"));
+            assert_eq!((verdict.out_of_place, verdict.in_place), (Ok(()), Ok(())), "{name}");
+            assert!(verdict.variable_counts, "{name}");
+            assert_eq!(verdict.roundings, usize::from(collective.reduces()), "{name}");
+        }
+    }
+}
+
+#[test]
+fn doubling_gives_a_host_one_partner_for_each_level() {
+    let hosts = Hosts::new((0..4096).map(|rank| rank / 8));
+    for collective in [AllReduce, Reduce, Broadcast] {
+        let schedule = HierarchicalDoubling.schedule(collective, &hosts, 0).unwrap();
+        let busiest = traffic(&schedule).into_iter().flatten().max();
+        assert_eq!(busiest, Some(9 * schedule.outline.pieces), "{collective}");
     }
 }
 
