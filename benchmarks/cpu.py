@@ -160,7 +160,7 @@ def print_grid(cells: Sequence[Cell]) -> None:
         row += [f"{figure:.2f}" for figure in figures]
         rows.append(row + [""] * (len(rows[0]) - len(row)))
     harness.print_table(rows)
-    print(f"Geometric mean {mean_speedup(cells):.2f}, worst {min(map(Cell.speedup, cells)):.2f}")
+    print(f"\nGeometric mean {mean_speedup(cells):.2f}, worst {min(map(Cell.speedup, cells)):.2f}")
 
 
 def targets(cells: Sequence[Cell]) -> list[Target]:

@@ -178,9 +178,11 @@ def build_peer(compiler: str, name: str, *libraries: str, variant: str = "") -> 
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)))
+    """In Markdown that is also aligned for a terminal."""
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    for row in [rows[0], [":".rjust(width, "-") for width in widths], *rows[1:]]:
+        cells = (cell.rjust(width) for cell, width in zip(row, widths, strict=True))
+        print(f"| {' | '.join(cells)} |")
 
 
 def conclude(targets: Sequence[Target], whole: bool, path: Path, record: dict[str, object]) -> None:

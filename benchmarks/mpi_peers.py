@@ -40,7 +40,7 @@ class Peer:
         prefix = folder.resolve() / self.library
         if not (prefix / "lib" / "libmpi.so").exists():
             raise BenchmarkError(
-                f"there is no MPI in {prefix}; `benchmarks/reproduce.py peers` installs it"
+                f"there is no MPI in {prefix}; benchmarks/reproduce.py installs it"
             )
         return prefix
 

@@ -110,17 +110,20 @@ const TABLE: &[Row] = &[
     Row(&[TimeSlicedGpu],       WHOLE,        ANY, ANY,       TwoPhase, Bulk),
     Row(&[TimeSlicedGpu],       EVERY,        ANY, ANY,       OnePhase, Bulk),
 
-    Row(&[Network],             EVERY,        16,  KIB,       HierarchicalSmall, Packets),
-    Row(&[Network],             EVERY,        2,   128 * KIB, HierarchicalSmall, Bulk),
-    Row(&[Network],             EVERY,        4,   16 * KIB,  HierarchicalSmall, Bulk),
-    Row(&[Network],             EVERY,        16,  4 * KIB,   HierarchicalSmall, Bulk),
-    Row(&[Network],             EVERY,        16,  ANY,       Hierarchical,      Bulk),
+    // With more hosts, a mailbox has less room for each message, and packets would take several rounds.
+    Row(&[Network],             EVERY,        4,   KIB,       HierarchicalSmall,    Packets),
+    Row(&[Network],             UNCUT,        16,  KIB,       HierarchicalSmall,    Packets),
     Row(&[Network],             UNCUT,        ANY, KIB,       HierarchicalDoubling, Packets),
+    Row(&[Network],             EVERY,        ANY, 256,       HierarchicalSmall,    Packets),
+    Row(&[Network],             EVERY,        ANY, KIB,       HierarchicalSmall,    Bulk),
+    Row(&[Network],             EVERY,        2,   128 * KIB, HierarchicalSmall,    Bulk),
+    Row(&[Network],             EVERY,        4,   16 * KIB,  HierarchicalSmall,    Bulk),
+    Row(&[Network],             EVERY,        16,  4 * KIB,   HierarchicalSmall,    Bulk),
+    Row(&[Network],             EVERY,        16,  ANY,       Hierarchical,         Bulk),
     Row(&[Network],             UNCUT,        64,  256 * KIB, HierarchicalDoubling, Bulk),
-    Row(&[Network],             EVERY,        ANY, KIB,       HierarchicalSmall, Packets),
-    Row(&[Network],             EVERY,        64,  ANY,       Hierarchical,      Bulk),
+    Row(&[Network],             EVERY,        64,  ANY,       Hierarchical,         Bulk),
     Row(&[Network],             UNCUT,        ANY, MIB,       HierarchicalDoubling, Bulk),
-    Row(&[Network],             EVERY,        ANY, ANY,       Hierarchical,      Bulk),
+    Row(&[Network],             EVERY,        ANY, ANY,       Hierarchical,         Bulk),
 ];
 
 impl Choice {

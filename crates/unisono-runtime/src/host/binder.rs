@@ -3,8 +3,9 @@
 mod coded;
 mod tiles;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
+use rustc_hash::FxHashSet;
 use unisono_schedule::{
     Access, Chunk, Geometry, Instruction, Message, Move, Payload, Program, Site,
 };
@@ -77,7 +78,7 @@ impl Binding {
             landing_bytes: 0,
             memory_words: 0,
             has_gauge: false,
-            ops: Vec::new(),
+            ops: Vec::with_capacity(program.instructions.len()),
         };
         binder.exchange_tokens();
         let first_step = binder.ops.len();
@@ -148,7 +149,7 @@ struct Binder<'a> {
     program: &'a Program,
     shape: Shape<'a>,
     /// What peers are given the address of.
-    sent: HashSet<Site>,
+    sent: FxHashSet<Site>,
     slot_bytes: usize,
     landing_stride: usize,
     landing_bytes: usize,
@@ -212,10 +213,11 @@ impl Binder<'_> {
 
     fn movement(&mut self, movement: &Move) {
         let (is_copy, stage) = (movement.is_copy(), movement.stage);
-        let mut targets: Vec<_> =
-            movement.targets.iter().filter_map(|it| self.in_memory(it, stage)).collect();
+        // A large job has thousands of moves, most with one source and one target.
+        let mut sources = Vec::with_capacity(movement.sources.len());
+        let mut targets = Vec::with_capacity(movement.targets.len());
+        targets.extend(movement.targets.iter().filter_map(|it| self.in_memory(it, stage)));
         let mut landed = 0;
-        let mut sources = Vec::new();
         for source in &movement.sources {
             let operand = self.in_memory(source, stage).unwrap_or_else(|| {
                 let Site::Inbound(index) = source.site else {

@@ -1,11 +1,11 @@
 //! Within hosts, and between H of them in about log₂ H hops. It is for many hosts, where the other
 //! hierarchies spend their time on a message for each.
 //!
-//! The buffer is cut into a piece for each turn of a host's gateways, who are the pieces' agents.
-//!
-//! - All-reduce: agents fold their hosts' input, and exchange sums with the hosts 1, 2, 4, … away.
-//!   Hosts past the largest power of two go through a proxy, which adds two hops.
-//! - Reduce and broadcast: up or down a binomial tree of hosts. The root is its host's only agent.
+//! - All-reduce cuts the buffer into a piece for each turn of a host's gateways. A piece's agents
+//!   fold their hosts' input, and exchange sums with the hosts 1, 2, 4, … away. Hosts past the
+//!   largest power of two go through a proxy, which adds two hops.
+//! - Reduce and broadcast go up or down a binomial tree of hosts in one piece, since all of it has
+//!   to pass the root.
 //!
 //! The busiest link carries ⌈log₂ H⌉ M bytes. Partial results stay wide, and are rounded once.
 
@@ -22,10 +22,10 @@ use crate::{Builder, Operand};
 
 pub(super) const RECIPE: Recipe = Recipe {
     collectives: &[AllReduce, Broadcast, Reduce],
-    pieces: |_, hosts| most_turns(hosts),
+    pieces,
     needs: |collective, hosts| {
         // A rank sends each piece once within its host, and may also keep its sum in scratch.
-        let pieces = most_turns(hosts);
+        let pieces = pieces(collective, hosts);
         Needs {
             slots: if collective == AllReduce { 2 * pieces } else { pieces },
             messages_per_pair: pieces,
@@ -36,6 +36,10 @@ pub(super) const RECIPE: Recipe = Recipe {
     is_ordered: |_, _| false,
     write,
 };
+
+fn pieces(collective: Collective, hosts: &Hosts) -> usize {
+    if collective == AllReduce { most_turns(hosts) } else { 1 }
+}
 
 /// The agents of a call, as one rank sees them. Hosts are counted from the root's.
 struct Agents {
