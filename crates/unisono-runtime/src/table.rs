@@ -88,8 +88,12 @@ const TABLE: &[Row] = &[
     // Staging lets a send of this size return before its receive is made.
     Row(HOST,                   &[SendRecv],  ANY, 64 * KIB,  OnePhase, Bulk),
     Row(&[Threads],             EVERY,        ANY, ANY,       OnePhase, Direct),
-    Row(&[SingleCopyProcesses], UNSHARED,     ANY, 8 * MIB,   OnePhase, Direct),
+    Row(&[SingleCopyProcesses], UNSHARED,     2,   8 * MIB,   OnePhase, Direct),
+    Row(&[SingleCopyProcesses], &[AllToAll],  ANY, MIB,       OnePhase, Direct),
+    Row(&[SingleCopyProcesses], &[Gather, Scatter], ANY, 8 * MIB, OnePhase, Direct),
     Row(&[SingleCopyProcesses], &[AllGather], 2,   MIB,       OnePhase, Direct),
+    Row(HOST,                   &[AllGather], ANY, 32 * KIB,  OnePhase, Bulk),
+    Row(&[SingleCopyProcesses], &[AllGather], 8,   256 * KIB, OnePhase, Direct),
     Row(HOST,                   EVERY,        ANY, ANY,       OnePhase, Bulk),
 
     Row(GPUS,                   EVERY,        2,   256 * KIB, OnePhase, Packets),

@@ -1,9 +1,10 @@
 //! Making this process's communicators.
 
 use std::panic::resume_unwind;
+use std::sync::OnceLock;
 use std::thread;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use unisono::{Communicator, CommunicatorBuilder, Gpu, Launch, UniqueId};
 
 use super::flags::Device;
@@ -65,17 +66,23 @@ fn join_several(
     }
     processes.broadcast(&mut id, 0)?;
     let (id, own) = (&UniqueId::from_bytes(&id)?, plan.ranks_per_process());
-    // Joining waits for all ranks, so each needs a thread.
+    // Joining waits for all ranks, so none begins before each has a thread.
+    let all_started = &OnceLock::<bool>::new();
     thread::scope(|threads| {
         let join = |index| {
             let (builder, rank) = (builder_of(index), processes.rank() * own + index);
             thread::Builder::new()
-                .spawn_scoped(threads, move || builder.join(id, rank, plan.ranks))
+                .spawn_scoped(threads, move || {
+                    ensure!(*all_started.wait(), "another rank has no thread");
+                    Ok(builder.join(id, rank, plan.ranks)?)
+                })
                 .context("cannot start a thread")
         };
-        let joining = (0..own).map(join).collect::<Result<Vec<_>>>()?.into_iter();
-        joining
-            .map(|thread| Ok(thread.join().unwrap_or_else(|panic| resume_unwind(panic))?))
+        let joining = (0..own).map(join).collect::<Result<Vec<_>>>();
+        all_started.get_or_init(|| joining.is_ok());
+        joining?
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
             .collect()
     })
 }

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use unisono_transport::{Doorbell, Extent, Watchlist};
+use unisono_transport::{Doorbell, Watchlist};
 use unisono_types::{Fingerprint, Rank, Result};
 
 use super::binding::{Action, Binding, BoundMove, Envelope, base};
+use super::descriptor::Descriptor;
 use super::mover::Workspace;
 use super::observation::Observation;
 use super::planner::{Arguments, Plan};
 use super::ports;
-use super::track::{Link, Owner, Track};
+use super::track::{Link, Track};
 use crate::Route;
 use crate::diagnosis::{Stall, Wait};
 use crate::membership::Membership;
@@ -20,13 +21,6 @@ const LONG_MOVE_BYTES: usize = 16 << 10;
 
 /// The GPU wakes nobody when it has finished a move.
 const GPU_NAP: Duration = Duration::from_micros(50);
-
-/// Where a tile is, on the wire: a kind, an address or offset, and the extent of an allocated
-/// buffer. It fits in a message's first line.
-type Descriptor = [u64; 5];
-const STAGED: u64 = 0;
-const ON_HEAP: u64 = 1;
-const ALLOCATED: u64 = 2;
 
 /// How far a call has come.
 #[derive(Default)]
@@ -203,6 +197,9 @@ impl Task<'_> {
     }
 
     /// Goes on with the current round. Returns what holds it up, if anything does.
+    ///
+    /// # Safety
+    /// As for [`Self::advance`], and `binding` must be that of the plan.
     #[inline(always)]
     unsafe fn round(&mut self, binding: &Binding, polls: u32) -> Result<Option<Awaited>> {
         if self.cursor.next == 0 {
@@ -276,6 +273,9 @@ impl Task<'_> {
     }
 
     /// On the host, the move is also over when this returns.
+    ///
+    /// # Safety
+    /// Each operand must hold `len` elements until the round ends.
     #[inline(always)]
     unsafe fn start_move(&mut self, movement: &BoundMove, len: usize) -> Result<Option<Awaited>> {
         let is_long = len * self.plan.binding.widths[0] >= LONG_MOVE_BYTES;
@@ -331,6 +331,8 @@ impl Task<'_> {
         }
     }
 
+    /// # Safety
+    /// The round must have reserved its room, and `payload` must be readable for `bytes`.
     #[inline(always)]
     unsafe fn post(&mut self, to: &Envelope, payload: *const u8, bytes: usize) {
         // SAFETY: the caller has reserved room and provides the payload.
@@ -338,8 +340,10 @@ impl Task<'_> {
         self.cursor.must_ring = true;
     }
 
+    /// # Safety
+    /// `to` must be writable for `bytes`, the payload of this call's message.
     #[inline(always)]
-    unsafe fn receive(
+    pub(super) unsafe fn receive(
         &mut self,
         from: &Envelope,
         to: *mut u8,
@@ -352,46 +356,6 @@ impl Task<'_> {
             let own = Fingerprint { count: from.count, ..call };
             self.membership.fail(self.membership.mismatch(link.peer, own, theirs))
         })
-    }
-
-    #[inline]
-    fn describe(&self, to: &Envelope) -> Descriptor {
-        if to.at.base == base::AREA {
-            return [STAGED, (self.track.area_offset() + to.at.offset) as u64, 0, 0, 0];
-        }
-        let address = self.track.address(to.at).addr() as u64;
-        match self.arguments.extents[to.at.base] {
-            None => [ON_HEAP, address, 0, 0, 0],
-            Some(it) => [ALLOCATED, address, it.offset, it.bytes as u64, it.address as u64],
-        }
-    }
-
-    #[inline]
-    fn receive_address(&mut self, from: &Envelope, polls: u32) -> Result<bool> {
-        let mut descriptor = Descriptor::default();
-        // SAFETY: it is as long as the payload.
-        if !unsafe {
-            self.receive(from, descriptor.as_mut_ptr().cast(), size_of::<Descriptor>(), polls)?
-        } {
-            return Ok(false);
-        }
-        let [kind, at, offset, bytes, address] = descriptor;
-        let (membership, at, Link { peer, seat, .. }) =
-            (self.membership, at as usize, &self.track.links[from.link]);
-        let (peer, seat) = (*peer, *seat);
-        self.track.bases[from.at.base] = match kind {
-            STAGED => (membership.region.at(at).as_ptr().expose_provenance(), Owner::Ours),
-            _ if membership.is_thread[seat] => (at, Owner::Lender),
-            ON_HEAP => (at, Owner::Process(peer)),
-            _ => {
-                let extent = Extent { offset, bytes: bytes as usize, address: address as usize };
-                let mapped = self.workspace.peer_heaps.translate(&membership.region, extent, at);
-                let mapped =
-                    mapped.map_err(|error| membership.break_down(self.cursor.call, error))?;
-                (mapped.expose_provenance(), Owner::Lender)
-            }
-        };
-        Ok(true)
     }
 
     /// Wakes sleeping peers. It costs a fence, so it is put off until this rank would wait, return

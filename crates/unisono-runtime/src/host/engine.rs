@@ -128,6 +128,8 @@ impl Engine {
         }
     }
 
+    /// # Safety
+    /// As for [`Self::run`], which has taken the call as far as `next`.
     #[inline(never)]
     unsafe fn finish(
         &mut self,

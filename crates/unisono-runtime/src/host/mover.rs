@@ -93,6 +93,8 @@ impl Task<'_> {
         Ok(())
     }
 
+    /// # Safety
+    /// As for [`Self::perform`].
     #[inline(always)]
     unsafe fn perform_untimed(&mut self, movement: &BoundMove, len: usize) -> Result<()> {
         let track = &*self.track;
@@ -123,6 +125,8 @@ impl Task<'_> {
         Ok(())
     }
 
+    /// # Safety
+    /// As for [`Self::perform`].
     unsafe fn perform_together(&mut self, movement: &BoundMove, len: usize) {
         let mut crew = self.workspace.crew.take().expect("the rank has a crew");
         let shortest = SHORTEST_PART / self.plan.binding.widths[0];
@@ -147,6 +151,9 @@ impl Task<'_> {
     }
 
     /// Performs a move that reads peers' buffers, and discards it if they have taken them back.
+    ///
+    /// # Safety
+    /// As for [`Self::perform`].
     unsafe fn perform_on_loan(&mut self, movement: &BoundMove, len: usize) -> Result<()> {
         let membership = self.membership;
         // SAFETY: the caller's contract.
@@ -160,6 +167,8 @@ impl Task<'_> {
         outcome.unwrap_or_else(|| membership.check())
     }
 
+    /// # Safety
+    /// As for [`Self::perform`], and the lenders must be held off by a borrow on the board.
     unsafe fn copy_on_loan(&mut self, movement: &BoundMove, len: usize) -> Result<()> {
         let (from, mut targets) = (&movement.sources[0], &movement.targets[..]);
         let mut address = self.track.address(from.at);
@@ -177,6 +186,9 @@ impl Task<'_> {
     }
 
     /// Other processes' heaps are fetched strip by strip.
+    ///
+    /// # Safety
+    /// As for [`Self::perform`], and the lenders must be held off by a borrow on the board.
     unsafe fn fold_on_loan(&mut self, movement: &BoundMove, len: usize) -> Result<()> {
         let is_remote = |it: &Operand| matches!(self.track.bases[it.at.base].1, Owner::Process(_));
         let remote = movement.sources.iter().filter(|it| is_remote(it)).count();
@@ -206,6 +218,9 @@ impl Task<'_> {
     }
 
     /// Copies or folds the workspace's sources into `len` elements of `targets`, from `first` on.
+    ///
+    /// # Safety
+    /// The sources must hold `len` elements here, and the targets `first + len`.
     #[inline(always)]
     unsafe fn write(
         &mut self,
@@ -262,6 +277,8 @@ impl Task<'_> {
     }
 }
 
+/// # Safety
+/// Each source and target must hold `len` elements, in this address space.
 #[inline(always)]
 unsafe fn apply(
     plan: &Plan,

@@ -58,8 +58,8 @@ pub(super) unsafe fn run(
             match &op.action {
                 Action::SendPackets(to) => {
                     links[to.link].post(to, call, address(to.at), op.len * to.width);
-                    // With many receivers, this would only compete with their own messages.
-                    if binding.receivers.len() == 1 {
+                    // Among many that all send, this would only compete with their messages.
+                    if binding.receivers.len() == 1 || binding.senders.is_empty() {
                         links[to.link].sender.claim_ahead(op.len * to.width);
                     }
                 }
@@ -98,6 +98,8 @@ pub(super) unsafe fn run(
     Ok(())
 }
 
+/// # Safety
+/// The plan must suit, and `address` must give room for `len` elements of each operand.
 #[inline(always)]
 unsafe fn perform(
     plan: &Plan,

@@ -11,6 +11,8 @@ use crate::table::Choice;
 
 /// What a round stages in all. It stays in the cache, and its meetings cost little beside it.
 const ROUND_BYTES: usize = 256 << 10;
+/// A round of a two-phase all-reduce has two meetings, so its tiles keep this size for up to 8 ranks.
+const SUM_TILE: usize = 128 << 10;
 /// Below this, tiles cost more in messages than they gain in cache.
 const SMALLEST_TILE: usize = 8 << 10;
 /// What a round moves in all where it crosses the network, whose messages cost much more.
@@ -53,6 +55,9 @@ pub(super) fn tile_bytes(
         }
         // A GPU takes some ten microseconds to begin a move.
         Protocol::Bulk if is_mixed => most,
+        Protocol::Bulk if outline.collective == Collective::AllReduce && outline.pieces > 1 => {
+            (8 * SUM_TILE / slots).clamp(SMALLEST_TILE, SUM_TILE).min(most)
+        }
         Protocol::Bulk => (ROUND_BYTES / slots).max(SMALLEST_TILE).min(most),
         Protocol::Direct | Protocol::Port | Protocol::Switch => most,
     }
