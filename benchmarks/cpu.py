@@ -2,6 +2,7 @@
 """Compares Unisono with the best of Open MPI 4.1, Open MPI 5 and Intel MPI on one host, in f32."""
 
 import argparse
+import math
 import os
 import sys
 import time
@@ -104,7 +105,7 @@ class Contest:
     def iterations(self, size: int) -> int:
         """A batch moves about the same at any size, counting a call's latency as so many bytes."""
         latency = 128 * KIB if self.seating.is_crowded else 32 * KIB
-        return max(1, 32 * MIB // (size + latency))
+        return math.ceil(32 * MIB / (size + latency))
 
     def flags(self) -> list[str]:
         return ["--rewrite"] if self.mode == "rewritten" else []

@@ -126,3 +126,27 @@ fn memory_bytes(region: &SharedRegion, program: &Program, binding: &Binding) -> 
         + operands.sum::<usize>() * size_of::<Operand>();
     Outbox::DEPTH * program.slots * slot + mailboxes + binding.landing_bytes + plan
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn all_reduce(hosts: usize, count: usize) -> Forecast {
+        let hosts = Hosts::new((0..8 * hosts).map(|rank| rank / 8));
+        Forecast::new(&hosts, 0, Collective::AllReduce, count).unwrap()
+    }
+
+    #[test]
+    fn a_small_all_reduce_of_4096_ranks_takes_nine_exchanges() {
+        let Forecast { connections, messages, .. } = all_reduce(512, 256);
+        assert_eq!((connections, messages), (9, 18));
+    }
+
+    #[test]
+    fn a_large_one_sends_the_least_and_needs_no_more_memory_for_more_data() {
+        let [large, larger] = [1 << 26, 1 << 30].map(|count| all_reduce(4, count));
+        let least = 2 * 3 * (size_of::<f32>() << 26) / 4 / 8;
+        assert!(large.network_bytes.iter().all(|it| (least..least + least / 100).contains(it)));
+        assert_eq!(large.memory_bytes, larger.memory_bytes);
+    }
+}

@@ -86,6 +86,8 @@ impl Task<'_> {
             .map(|()| None)
     }
 
+    /// # Safety
+    /// As for [`Self::start_transcoding`].
     unsafe fn transcode(
         &mut self,
         transcode: &Transcode,
@@ -173,6 +175,8 @@ impl Task<'_> {
         Ok(None)
     }
 
+    /// # Safety
+    /// The head of a frame must be at `at`, if the format's length varies.
     unsafe fn frame_bytes(&self, format: &Format, at: At, len: usize) -> Result<usize> {
         if !format.varies {
             return Ok(format.bytes(len));

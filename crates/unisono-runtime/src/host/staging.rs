@@ -8,8 +8,11 @@ use std::time::Duration;
 
 use unisono_transport::Outbox;
 
-/// Rounds between trials. A trial spends a few in the slower way.
-const PERIOD: usize = 384;
+/// Rounds between trials at first, and after a change of verdict. Page faults or a busy core can
+/// spoil a trial, so a verdict has to be repeated before it stands for long.
+const SHORTEST_PERIOD: usize = 24;
+/// How often that period doubles. A trial spends a few rounds in the slower way.
+const MOST_DOUBLINGS: u32 = 4;
 /// Readers must fetch streamed data from memory, so it has to win by this many percent.
 const MARGIN: u64 = 40;
 
@@ -22,6 +25,8 @@ pub(super) struct StagingStyle {
     /// The best of this trial, in nanoseconds a mebibyte: through the cache, then past it.
     best: [Option<u64>; 2],
     prefers_streaming: bool,
+    /// How many trials in a row have confirmed that.
+    confirmations: u32,
 }
 
 impl StagingStyle {
@@ -51,11 +56,14 @@ impl StagingStyle {
 
     /// Follows each round that staged enough to count.
     pub(super) fn next_round(&mut self) {
-        self.round = (self.round + 1) % PERIOD;
+        self.round = (self.round + 1) % (SHORTEST_PERIOD << self.confirmations);
         if self.round == 3 * Outbox::DEPTH
             && let [Some(cached), Some(streamed)] = std::mem::take(&mut self.best)
         {
-            self.prefers_streaming = streamed * (100 + MARGIN) < cached * 100;
+            let verdict = streamed * (100 + MARGIN) < cached * 100;
+            let is_confirmed = std::mem::replace(&mut self.prefers_streaming, verdict) == verdict;
+            self.confirmations =
+                if is_confirmed { MOST_DOUBLINGS.min(self.confirmations + 1) } else { 0 };
         }
     }
 }
@@ -64,24 +72,31 @@ impl StagingStyle {
 mod tests {
     use super::*;
 
-    /// The share of a period's rounds that stream, given the time of a move each way.
-    fn streamed_share(style: &mut StagingStyle, micros: [u64; 2]) -> f64 {
+    /// The share of so many rounds that stream, given the time of a move each way.
+    fn streamed_share(style: &mut StagingStyle, rounds: usize, micros: [u64; 2]) -> f64 {
         let mut streamed = 0;
-        for _ in 0..PERIOD {
+        for _ in 0..rounds {
             if style.is_timing() {
                 style.record(1 << 18, Duration::from_micros(micros[usize::from(style.streams())]));
             }
             streamed += usize::from(style.streams());
             style.next_round();
         }
-        streamed as f64 / PERIOD as f64
+        streamed as f64 / rounds as f64
     }
 
     #[test]
     fn it_follows_the_cores_as_they_move_apart_and_together() {
         let mut style = StagingStyle::default();
-        assert!(streamed_share(&mut style, [10, 18]) < 0.02);
-        assert!(streamed_share(&mut style, [45, 18]) > 0.97);
-        assert!(streamed_share(&mut style, [20, 18]) < 0.02);
+        assert!(streamed_share(&mut style, 20_000, [10, 18]) < 0.02);
+        assert!(streamed_share(&mut style, 20_000, [45, 18]) > 0.95);
+        assert!(streamed_share(&mut style, 20_000, [20, 18]) < 0.04);
+    }
+
+    #[test]
+    fn a_first_trial_that_page_faults_have_spoilt_is_soon_made_again() {
+        let mut style = StagingStyle::default();
+        streamed_share(&mut style, 3 * Outbox::DEPTH, [200, 190]);
+        assert!(streamed_share(&mut style, 384, [45, 18]) > 0.75);
     }
 }

@@ -11,7 +11,7 @@ use crate::table::Choice;
 
 /// What a round stages in all. It stays in the cache, and its meetings cost little beside it.
 const ROUND_BYTES: usize = 256 << 10;
-/// A round of a two-phase all-reduce has two meetings, so its tiles keep this size for up to 8 ranks.
+/// An all-reduce in pieces meets twice or more in a round, so up to 8 ranks keep tiles of this size.
 const SUM_TILE: usize = 128 << 10;
 /// Below this, tiles cost more in messages than they gain in cache.
 const SMALLEST_TILE: usize = 8 << 10;

@@ -96,6 +96,7 @@ pub(crate) fn forced_algorithms(setup: Setup) {
         "tree",
         "halving-doubling",
         "recursive-doubling",
+        "hierarchical-doubling",
     ];
     for ranks in setup.afford(2..=8, 3..=5, 3..=3) {
         setup.run(ranks, |member| {
