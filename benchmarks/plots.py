@@ -15,6 +15,7 @@ from records import Forecast, Records, grouped
 # With no background of its own, each colour has to stand out from both white and black.
 INK = "#7d8590"
 COLOURS = ["#2f81f7", "#db6d28", "#2ea043", "#a371f7", "#db61a2"]
+SIZE_TICKS = [KIB, 32 * KIB, MIB, 32 * MIB]
 MARKERS = "osD^v"
 STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -77,12 +78,10 @@ def speedup_figure(panels: Mapping[str, Lines], order: Sequence[str]) -> Figure:
     for panel, (title, lines) in zip(axes, panels.items(), strict=True):
         draw_lines(panel, title, lines, order)
         panel.axhline(1, color=INK, linestyle="--", linewidth=1)
-        sizes = sorted({size for line in lines.values() for size in line})
-        sizes = sizes[:: 1 if len(sizes) * len(panels) <= 12 else 3]
-        panel.set_xticks(sizes, map(format_size, sizes))
+        panel.set_xticks(SIZE_TICKS, map(format_size, SIZE_TICKS))
         panel.set_yticks(ticks, [f"{it:g}\N{MULTIPLICATION SIGN}" for it in ticks])
         panel.set_ylim(low, high)
-    axes[0].set_ylabel("the peer's time over Unisono's")
+    axes[0].set_ylabel("speed-up")
     add_legend(figure, order)
     return figure
 
@@ -96,7 +95,7 @@ def by_collective(speedups: Sequence[Speedup], title: str) -> Figure:
 
 
 def headline(on_cpus: Sequence[Speedup], on_gpu: Sequence[Speedup]) -> Figure:
-    sides = {"CPUs, against the best of three MPIs": on_cpus, "One GPU, against NCCL": on_gpu}
+    sides = {"CPUs, against the best MPI": on_cpus, "One GPU, against NCCL": on_gpu}
     panels = {
         title: mean_lines(speedups, lambda it: f"{it.ranks} ranks")
         for title, speedups in sides.items()

@@ -117,12 +117,15 @@ const TABLE: &[Row] = &[
 
     // With more hosts, a mailbox has less room for each message, and packets would take several rounds.
     Row(&[Network],             EVERY,        4,   KIB,       HierarchicalSmall,    Packets),
-    Row(&[Network],             UNCUT,        16,  KIB,       HierarchicalSmall,    Packets),
+    Row(&[Network],             UNCUT,        8,   KIB,       HierarchicalSmall,    Packets),
     Row(&[Network],             UNCUT,        ANY, KIB,       HierarchicalDoubling, Packets),
     Row(&[Network],             EVERY,        ANY, 256,       HierarchicalSmall,    Packets),
     Row(&[Network],             EVERY,        ANY, KIB,       HierarchicalSmall,    Bulk),
     Row(&[Network],             EVERY,        2,   128 * KIB, HierarchicalSmall,    Bulk),
     Row(&[Network],             EVERY,        4,   16 * KIB,  HierarchicalSmall,    Bulk),
+    Row(&[Network],             EVERY,        8,   4 * KIB,   HierarchicalSmall,    Bulk),
+    Row(&[Network],             EVERY,        8,   ANY,       Hierarchical,         Bulk),
+    Row(&[Network],             UNCUT,        16,  64 * KIB,  HierarchicalDoubling, Bulk),
     Row(&[Network],             EVERY,        16,  4 * KIB,   HierarchicalSmall,    Bulk),
     Row(&[Network],             EVERY,        16,  ANY,       Hierarchical,         Bulk),
     Row(&[Network],             UNCUT,        64,  256 * KIB, HierarchicalDoubling, Bulk),
@@ -271,8 +274,8 @@ mod tests {
         let choose = |settings: &Settings, hosts: Hosts, bytes| {
             Choice::for_call(settings, Network, AllReduce, &hosts, bytes).unwrap().algorithm
         };
-        assert_eq!(choose(&settings, hosts(16), 8), HierarchicalSmall);
-        assert_eq!(choose(&settings, hosts(17), 8), HierarchicalDoubling);
+        assert_eq!(choose(&settings, hosts(8), 8), HierarchicalSmall);
+        assert_eq!(choose(&settings, hosts(9), 8), HierarchicalDoubling);
         assert_eq!(choose(&settings, hosts(64), MIB), Hierarchical);
         assert_eq!(choose(&settings, hosts(512), MIB), HierarchicalDoubling);
         assert_eq!(choose(&settings, hosts(512).with_libraries(), MIB), Hierarchical);

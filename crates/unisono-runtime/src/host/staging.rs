@@ -8,11 +8,9 @@ use std::time::Duration;
 
 use unisono_transport::Outbox;
 
-/// Rounds between trials at first, and after a change of verdict. Page faults or a busy core can
-/// spoil a trial, so a verdict has to be repeated before it stands for long.
-const SHORTEST_PERIOD: usize = 24;
-/// How often that period doubles. A trial spends a few rounds in the slower way.
-const MOST_DOUBLINGS: u32 = 4;
+/// Rounds between trials, each of which spends a few in the slower way. Page faults or a busy core
+/// can spoil one, so a verdict stands for long only once it has been confirmed.
+const PERIODS: [usize; 3] = [24, 96, 384];
 /// Readers must fetch streamed data from memory, so it has to win by this many percent.
 const MARGIN: u64 = 40;
 
@@ -26,7 +24,7 @@ pub(super) struct StagingStyle {
     best: [Option<u64>; 2],
     prefers_streaming: bool,
     /// How many trials in a row have confirmed that.
-    confirmations: u32,
+    confirmations: usize,
 }
 
 impl StagingStyle {
@@ -56,14 +54,14 @@ impl StagingStyle {
 
     /// Follows each round that staged enough to count.
     pub(super) fn next_round(&mut self) {
-        self.round = (self.round + 1) % (SHORTEST_PERIOD << self.confirmations);
+        self.round = (self.round + 1) % PERIODS[self.confirmations];
         if self.round == 3 * Outbox::DEPTH
             && let [Some(cached), Some(streamed)] = std::mem::take(&mut self.best)
         {
             let verdict = streamed * (100 + MARGIN) < cached * 100;
             let is_confirmed = std::mem::replace(&mut self.prefers_streaming, verdict) == verdict;
             self.confirmations =
-                if is_confirmed { MOST_DOUBLINGS.min(self.confirmations + 1) } else { 0 };
+                if is_confirmed { (self.confirmations + 1).min(PERIODS.len() - 1) } else { 0 };
         }
     }
 }
@@ -97,6 +95,6 @@ mod tests {
     fn a_first_trial_that_page_faults_have_spoilt_is_soon_made_again() {
         let mut style = StagingStyle::default();
         streamed_share(&mut style, 3 * Outbox::DEPTH, [200, 190]);
-        assert!(streamed_share(&mut style, 384, [45, 18]) > 0.75);
+        assert!(streamed_share(&mut style, 384, [45, 18]) > 0.7);
     }
 }
