@@ -55,8 +55,8 @@
 //!
 //! All ranks get the same bits. On one host a reduction is by default the left fold in rank order,
 //! in `f32` (`f64` for `f64`) with one final rounding. Across hosts, each host's result is rounded
-//! first. Its bits depend neither on the size of the message nor on the device. Min and max
-//! propagate NaN. Integers wrap.
+//! first. Its bits do not depend on the device, nor, on up to 8 hosts, on the size of the message.
+//! Min and max propagate NaN. Integers wrap.
 //!
 //! # Errors
 //!
