@@ -187,7 +187,8 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 def conclude(targets: Sequence[Target], whole: bool, path: Path, record: dict[str, object]) -> None:
     """Prints the verdicts, and saves them with the rest of the record."""
-    print("\nTargets" if whole else "\nTargets, on only a part of what they cover")
+    if targets:
+        print("\nTargets" if whole else "\nTargets, on only a part of what they cover")
     for target in targets:
         print(f"  {target}")
     verdicts = [{**vars(target), "met": target.met} for target in targets]
