@@ -75,9 +75,11 @@ impl<'a> Draft<'a> {
         recipe.lowering.packets = agreed.protocol == Protocol::Packets;
         [recipe.lowering.lend_input, recipe.lowering.lend_output] =
             arguments.extents.map(|extent| may_lend && (lends_heap || extent.is_some()));
-        // Staged results can go past the cache, which between chiplets halves the time.
-        let is_sum_of_two = call.collective == Collective::AllReduce && ranks == 2;
-        recipe.lowering.lend_output &= !is_sum_of_two || lends_heap;
+        // Staged results can go past the cache, which between chiplets halves the time. In a longer
+        // call, reading the inputs from memory hides that gain from the trials of staging.
+        let stages_result =
+            call.collective == Collective::AllReduce && ranks == 2 && agreed_bytes < STREAM_FROM;
+        recipe.lowering.lend_output &= lends_heap || !stages_result;
         let (hosts, islands) = (recipe.hosts(&membership.hosts), recipe.hosts(islands));
         Ok(Self { membership, call, is_on_gpu, recipe, agreed, agreed_bytes, hosts, islands })
     }
