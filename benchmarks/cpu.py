@@ -2,6 +2,7 @@
 """Compares Unisono with the best of Open MPI 4.1, Open MPI 5 and Intel MPI on one host, in f32."""
 
 import argparse
+import math
 import os
 import sys
 import time
@@ -104,7 +105,7 @@ class Contest:
     def iterations(self, size: int) -> int:
         """A batch moves about the same at any size, counting a call's latency as so many bytes."""
         latency = 128 * KIB if self.seating.is_crowded else 32 * KIB
-        return max(1, 32 * MIB // (size + latency))
+        return math.ceil(32 * MIB / (size + latency))
 
     def flags(self) -> list[str]:
         return ["--rewrite"] if self.mode == "rewritten" else []
@@ -160,7 +161,7 @@ def print_grid(cells: Sequence[Cell]) -> None:
         row += [f"{figure:.2f}" for figure in figures]
         rows.append(row + [""] * (len(rows[0]) - len(row)))
     harness.print_table(rows)
-    print(f"Geometric mean {mean_speedup(cells):.2f}, worst {min(map(Cell.speedup, cells)):.2f}")
+    print(f"\nGeometric mean {mean_speedup(cells):.2f}, worst {min(map(Cell.speedup, cells)):.2f}")
 
 
 def targets(cells: Sequence[Cell]) -> list[Target]:

@@ -38,6 +38,7 @@ pub use choosing::{Alternative, Explanation, Query, Question, Supposition, Treat
 pub use communicator::Communicator;
 pub use compression::Fidelity;
 pub use failure::Control;
+pub use host::Forecast;
 pub use id::UniqueId;
 pub use interruption::during_long_waits;
 pub use launch::Launch;

@@ -17,7 +17,7 @@ use crate::table::{Choice, Fabric};
 use crate::{Call, Route};
 
 /// How many rounds a message between hosts has to arrive in.
-const PIPELINE_DEPTH: usize = 2;
+pub(super) const PIPELINE_DEPTH: usize = 2;
 /// An output of this size would only push everything else out of the cache.
 const STREAM_FROM: usize = 8 << 20;
 
@@ -75,6 +75,11 @@ impl<'a> Draft<'a> {
         recipe.lowering.packets = agreed.protocol == Protocol::Packets;
         [recipe.lowering.lend_input, recipe.lowering.lend_output] =
             arguments.extents.map(|extent| may_lend && (lends_heap || extent.is_some()));
+        // Staged results can go past the cache, which between chiplets halves the time. In a longer
+        // call, reading the inputs from memory hides that gain from the trials of staging.
+        let stages_result =
+            call.collective == Collective::AllReduce && ranks == 2 && agreed_bytes < STREAM_FROM;
+        recipe.lowering.lend_output &= lends_heap || !stages_result;
         let (hosts, islands) = (recipe.hosts(&membership.hosts), recipe.hosts(islands));
         Ok(Self { membership, call, is_on_gpu, recipe, agreed, agreed_bytes, hosts, islands })
     }
@@ -116,35 +121,22 @@ impl<'a> Draft<'a> {
         let lag = call.treatment.depth.map_or(PIPELINE_DEPTH, |depth| usize::from(depth.get()) - 1);
         let room = match call.treatment.is_coded() {
             true => coded_tile(
-                membership,
+                &membership.region,
                 (&hosts, program),
                 (&formats, widest),
                 agreed_bytes / call.data_type.size(),
                 lag,
             ),
             false => {
-                tile_bytes(membership, &hosts, program, agreed.protocol, agreed_bytes) / widest
+                let site = (&*membership.region, membership.is_mixed);
+                tile_bytes(site, &hosts, program, agreed, agreed_bytes) / widest
             }
         };
-        let tile = room / Geometry::GRAIN * Geometry::GRAIN;
-        if tile == 0 {
-            let collective = call.collective;
-            return Err(Error::unsupported(format!(
-                "{collective} by {agreed} on {ranks} ranks needs more messages in flight than a \
-                 mailbox holds; choose another UNISONO_ALGORITHM or UNISONO_PROTOCOL"
-            )));
-        }
+        let tile = whole_tile(room, call, agreed, ranks)?;
         // In place, these overwrite what they have just read, which is in the cache already.
         let rereads =
             call.in_place && (call.collective.reduces() || call.collective == Collective::AllToAll);
-        let tiles = Geometry::piece_len(call.count, program.outline.pieces).div_ceil(tile);
-        let depth = match program.outline.stages {
-            // A send waits for nothing that its receiver does.
-            _ if call.route != Route::Collective => 0,
-            1 => 0,
-            _ if call.counts == Counts::Variable => lag,
-            _ => lag.min(tiles.saturating_sub(1)),
-        };
+        let depth = pipeline_depth(call, &program.outline, tile, lag);
         let shape = Shape {
             hosts: &hosts,
             depth,
@@ -185,6 +177,30 @@ impl<'a> Draft<'a> {
             reducer: Reducer::new(simd, call.data_type, call.op.operator(), ranks)?,
             simd,
         })
+    }
+}
+
+/// The elements in a tile, where there is `room` for so many.
+pub(super) fn whole_tile(room: usize, call: &Call, choice: Choice, ranks: usize) -> Result<usize> {
+    if room < Geometry::GRAIN {
+        let collective = call.collective;
+        return Err(Error::unsupported(format!(
+            "{collective} by {choice} on {ranks} ranks needs more messages in flight than a \
+             mailbox holds; choose another UNISONO_ALGORITHM or UNISONO_PROTOCOL"
+        )));
+    }
+    Ok(room / Geometry::GRAIN * Geometry::GRAIN)
+}
+
+/// How many rounds each stage is behind the one before: `lag`, if the call has enough of them.
+pub(super) fn pipeline_depth(call: &Call, outline: &Outline, tile: usize, lag: usize) -> usize {
+    let tiles = Geometry::piece_len(call.count, outline.pieces).div_ceil(tile);
+    match outline.stages {
+        // A send waits for nothing that its receiver does.
+        _ if call.route != Route::Collective => 0,
+        1 => 0,
+        _ if call.counts == Counts::Variable => lag,
+        _ => lag.min(tiles.saturating_sub(1)),
     }
 }
 
