@@ -83,20 +83,24 @@ macro_rules! on_three_ranks {
     };
 }
 
-/// Runs the README's example as a test.
+/// The pages that have Rust in them, whose blocks run as tests.
 #[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
-struct Readme;
-
-/// And that of the guide to codecs.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/codec-plugins.md")]
-struct CodecGuide;
-
-/// And those of the guide to schedules.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/schedules.md")]
-struct ScheduleGuide;
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../../docs/codec-plugins.md")]
+    struct CodecPlugins;
+    #[doc = include_str!("../../../docs/failures.md")]
+    struct Failures;
+    #[doc = include_str!("../../../docs/hosts.md")]
+    struct Hosts;
+    #[doc = include_str!("../../../docs/primitives.md")]
+    struct Primitives;
+    #[doc = include_str!("../../../docs/rust.md")]
+    struct Rust;
+    #[doc = include_str!("../../../docs/schedules.md")]
+    struct Schedules;
+}
 
 mod accelerator;
 mod buffer;

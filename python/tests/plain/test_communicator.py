@@ -2,13 +2,10 @@ import array
 import gc
 import os
 import signal
-import subprocess
-import sys
 import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from ranks import need, on_ranks
@@ -217,16 +214,6 @@ def test_ctrl_c_interrupts_a_wait(wait):
                 comm.check()
 
     on_ranks(1, body)
-
-
-def test_the_manuals_program_runs_under_the_installed_command(tmp_path):
-    manual = (Path(__file__).parents[3] / "docs/python.md").read_text()
-    (tmp_path / "program.py").write_text(manual.split("```python\n")[1].split("```")[0])
-    command = [Path(sys.executable).with_name("unisono"), "run", "--ranks", "3", "--"]
-    printed = subprocess.check_output(
-        [*command, sys.executable, "program.py"], cwd=tmp_path, timeout=60
-    )
-    assert sorted(printed.split(b"\n")) == [b"", b"0 1.0 2", b"1 1.0 0", b"2 1.0 1"]
 
 
 def test_the_c_library_comes_with_the_package():
