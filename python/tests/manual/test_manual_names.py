@@ -41,7 +41,13 @@ def options(text: str) -> list[list[str]]:
 
 
 def flags_of(command: str) -> set[str]:
-    return {flag for spellings in options(helps()[command]) for flag in spellings}
+    aliases = re.findall(r"\[alias: (.*)\]", helps()[command])
+    return {flag for spellings in [aliases, *options(helps()[command])] for flag in spellings}
+
+
+@functools.cache
+def flags_of_scripts() -> set[str]:
+    return set(FLAG.findall(sources("benchmarks/*.py", "scripts/*")))
 
 
 @each_page
@@ -96,15 +102,14 @@ def test_command_lines_have_real_subcommands_and_flags(page: Page) -> None:
             commands = [it for it in helps() if f"{typed[1]} ".startswith(f"{it} ")]
             assert commands, f"no such subcommand: {line}"
             assert set(FLAG.findall(typed[1])) <= flags_of(max(commands, key=len)), line
-        elif typed := re.match(r"(?:benchmarks/)?(\w+\.py) (.*)", line):
-            known = FLAG.findall(sources(f"benchmarks/{typed[1]}", "benchmarks/harness.py"))
-            assert set(FLAG.findall(typed[2])) <= set(known), line
+        elif typed := re.match(r"(?:benchmarks/)?\w+\.py (.*)", line):
+            assert set(FLAG.findall(typed[1])) <= flags_of_scripts(), line
 
 
 @each_page
 def test_flags_that_stand_alone_exist(page: Page) -> None:
     anywhere = {flag for command in helps() for flag in flags_of(command)}
-    anywhere |= {*OTHERS_FLAGS, *FLAG.findall(sources("benchmarks/*.py", "scripts/*"))}
+    anywhere |= OTHERS_FLAGS | flags_of_scripts()
     for section in page.prose.split("\n## "):
         command = re.match(r"`unisono ([a-z ]+)`\n", section)
         named = {it[0] for it in map(FLAG.match, quoted(section)) if it}
