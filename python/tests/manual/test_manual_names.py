@@ -88,7 +88,7 @@ def test_variables_exist() -> None:
 def test_every_setting_is_on_its_page() -> None:
     with pytest.raises(unisono.Error) as refusal:
         unisono.Communicator.local(1, nonsense="")
-    names = str(refusal.value).split("choose from ")[1].split(", ")
+    names = str(refusal.value).lower().split("choose from ")[1].split(", ")
     settings = {"UNISONO_" + name.upper().replace("-", "_") for name in names}
     assert settings - set(VARIABLE.findall(PAGES[CHECKOUT / "docs/settings.md"].text)) == set()
 
