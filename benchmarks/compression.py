@@ -118,13 +118,24 @@ def codecs(arguments: argparse.Namespace) -> Part:
     )
     for codec, keys in CODECS.items():
         data_type = "bf16" if codec == "dietgpu" else "f32"
-        check = [arguments.unisono, "codec", "check", codec, *keys, "--datatype", data_type, "--json"]
+        check = [
+            arguments.unisono,
+            "codec",
+            "check",
+            codec,
+            *keys,
+            "--datatype",
+            data_type,
+            "--json",
+        ]
         runs = samples[codec] = [
             json.loads(harness.run(check, arguments.timeout))["measured"]
             for _ in rounds(codec, arguments.repeats)
         ]
         ratio, error = runs[0]["ratio"], runs[0]["squared_error"]
-        speeds = {way: median(run[f"{way}_gb_per_s"] for run in runs) for way in ("encode", "decode")}
+        speeds = {
+            way: median(run[f"{way}_gb_per_s"] for run in runs) for way in ("encode", "decode")
+        }
         table.append([codec, data_type, f"{ratio:.2f}", f"{error:.1e}"])
         table[-1] += [f"{speed:.1f}" for speed in speeds.values()]
         if bound := TARGET_GB_PER_S.get(codec):

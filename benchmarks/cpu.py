@@ -23,8 +23,6 @@ MODES = {
     "rewritten": "inputs rewritten before each call",
     "crowded": "two ranks for each core",
 }
-OUTCLASSED = 2.0
-"""A peer that is this much slower than the best in a cell's first run is not run there again."""
 
 
 @dataclass
@@ -38,12 +36,8 @@ class Cell:
     shared_us: list[float] = field(default_factory=list)
     peers_us: dict[str, list[float]] = field(default_factory=dict)
 
-    def contenders(self) -> list[str]:
-        best = min(times[0] for times in self.peers_us.values())
-        return [peer for peer, times in self.peers_us.items() if times[0] <= OUTCLASSED * best]
-
     def best_peer(self) -> str:
-        return min(self.contenders(), key=lambda peer: median(self.peers_us[peer]))
+        return min(self.peers_us, key=lambda peer: median(self.peers_us[peer]))
 
     def best_us(self) -> float:
         return median(self.peers_us[self.best_peer()])
@@ -144,8 +138,7 @@ class Contest:
                 if self.mode != "crowded" and cell.collective == "all-reduce" and cell.size >= MIB:
                     cell.shared_us.append(self.time_ours(cell, "--buffers", "shared").time_us)
             for name in arguments.peers:
-                if left := [it for it in steps if repeat == 0 or name in it[0].contenders()]:
-                    self.time_peer(name, left)
+                self.time_peer(name, steps)
             run = f"{self.mode}, run {repeat + 1} of {arguments.repeats}"
             print(f"{run}: {time.monotonic() - start:.0f} s", file=sys.stderr)
         return cells

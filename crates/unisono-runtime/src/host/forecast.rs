@@ -44,7 +44,7 @@ impl Forecast {
         let capacity = joining::capacity((settings, &schedules), hosts, seats, false);
         let region = SharedRegion::map(Arc::new(MemoryFile::create(0)?), capacity)?;
         let call = call_of(collective, count);
-        let compression = Compression::new(settings.choices.policy()?, false, None);
+        let compression = Compression::new(settings.policy()?, false, None);
         let formats = compression.formats(call.treatment, call.data_type);
         let width = call.data_type.size();
 
