@@ -1,7 +1,8 @@
 //! The built-in algorithms. Their costs are stated for n ranks and a larger buffer of M bytes.
 //!
-//! The flat ones send the same messages whatever the hosts. Their partial results travel and rest wide, and are
-//! rounded once, at the end. `Hierarchical` and its small form also round each host's partial result.
+//! The flat ones send the same messages whatever the hosts. Their partial results travel and rest
+//! wide, and are rounded once, at the end. `Hierarchical` and its small form also round each host's
+//! partial result.
 
 mod direct;
 mod halving_doubling;

@@ -1,6 +1,6 @@
 //! Lowers the steps whose data something other than the rank moves: a copy engine, or the switch.
 
-use super::{Emitter, message};
+use super::emitter::{Emitter, message};
 use crate::program::{Access, Instruction, Move, Payload, Site};
 use crate::{Operand, Step};
 
