@@ -7,7 +7,7 @@ mod source;
 mod table;
 
 pub use field::Field;
-pub use slips::{advice, nearest};
+pub use slips::{advice, nearest, nearly_same};
 pub use source::Source;
 pub use table::Table;
 pub use toml::de::DeValue;

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use serde_json::Value;
+use unisono_toml::{advice, nearly_same};
 use unisono_types::{Error, Result};
 
 #[derive(Clone)]
@@ -48,7 +49,7 @@ impl<'a> Entry<'a> {
     pub(super) fn get(&self, key: &str) -> Result<Self> {
         self.optional(key)?.ok_or_else(|| {
             let others = self.keys().unwrap_or_default();
-            let guess = nearest(key, &others).filter(|&it| it != key);
+            let guess = nearly_same(key, others).filter(|&it| it != key);
             let guess = guess.map(|it| format!("; is `{}` meant to be that?", it.escape_debug()));
             self.refuse(format_args!("`{key}` is missing{}", guess.unwrap_or_default()))
         })
@@ -83,13 +84,10 @@ impl<'a> Entry<'a> {
     pub(super) fn choice<'k>(&self, known: &[&'k str]) -> Result<&'k str> {
         let name = self.text()?;
         known.iter().copied().find(|&it| it == name).ok_or_else(|| {
-            let advice = match nearest(name, known) {
-                Some(nearest) => format!("did you mean `{}`?", nearest.escape_debug()),
-                None => format!("use one of `{}`", known.join("`, `").escape_debug()),
-            };
             self.refuse(format_args!(
-                "`{:.40}` is unknown; {advice}",
-                name.escape_debug().to_string()
+                "`{:.40}` is unknown; {}",
+                name.escape_debug().to_string(),
+                advice(name, known).escape_debug()
             ))
         })
     }
@@ -97,7 +95,7 @@ impl<'a> Entry<'a> {
     /// A sentence on each key that is not `known`. SyCCL ignores those, so they are no error.
     pub(super) fn strays(&self, known: &[&str]) -> Result<Vec<String>> {
         let strays = self.keys()?.into_iter().filter(|key| !known.contains(key));
-        let note = |key| match nearest(key, known) {
+        let note = |key| match nearly_same(key, known.iter().copied()) {
             Some(meant) => {
                 format!("`{}` has no effect; did you mean `{meant}`?", self.path_of(key))
             }
@@ -110,10 +108,4 @@ impl<'a> Entry<'a> {
         let dot = if self.path.is_empty() { "" } else { "." };
         format!("{}{dot}{}", self.path, key.escape_debug())
     }
-}
-
-fn nearest<'k>(name: &str, known: &[&'k str]) -> Option<&'k str> {
-    let likeness = |it: &str| strsim::normalized_damerau_levenshtein(&name.to_lowercase(), it);
-    let scored = known.iter().map(|&it| (likeness(it), it)).filter(|it| it.0 > 0.75);
-    scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
 }

@@ -126,7 +126,7 @@ fn faults_are_named_by_their_path() {
         (one("/hosts/host_num", json!(100_000)), "`hosts.host_num`: 100000 hosts of 8 GPUs are over the limit"),
         (one("/hosts/host_num", json!(5)), "`topo[3].switch_num`: the 5 hosts do not divide among 2 leaves"),
         (one("/hosts/host_nic_num", json!(3)), "`hosts.host_nic_num`: the 8 GPUs of a host do not divide among 3 NICs"),
-        (one("/hosts/host_links", json!("pcie")), "`hosts.host_links`: `pcie` is unknown; use one of `nvswitch`"),
+        (one("/hosts/host_links", json!("pcie")), "`hosts.host_links`: `pcie` is unknown; choose from nvswitch"),
         (one("/hosts/host_links", json!("nvlink")), ": `host_links` is missing"),
         (one("/hosts", json!({"host_nun": 1})), "`hosts`: `host_num` is missing; is `host_nun` meant"),
         (one("/topo", json!([])), "`topo`: it has no `host` layer"),
