@@ -21,7 +21,7 @@ use crate::{Buffer, BufferMut};
 /// # let (gradients, stream) = (std::ptr::null_mut::<f32>(), std::ptr::null_mut());
 /// let comm = Communicator::builder().set("accelerator", "hip:0").from_env()?;
 /// // SAFETY: both come from HIP, and last until the stream has been synchronised.
-/// let mut gradients = unsafe { AcceleratorSlice::from_raw_parts(gradients, 1024, stream) };
+/// let mut gradients = unsafe { AcceleratorSlice::from_raw(stream, gradients, 1024) };
 /// comm.all_reduce(&mut gradients, Op::Avg)?;
 /// # Ok::<(), unisono::Error>(())
 /// ```
@@ -40,7 +40,7 @@ impl<T: Pod> AcceleratorSlice<T> {
     ///
     /// The memory and the stream must be of the device of each communicator that is given this. The
     /// stream must be valid during each call, and the memory until the stream has done that call.
-    pub unsafe fn from_raw_parts(start: *mut T, len: usize, stream: *mut c_void) -> Self {
+    pub unsafe fn from_raw(stream: *mut c_void, start: *mut T, len: usize) -> Self {
         let (address, stream) = (start.expose_provenance(), RawStream(stream.expose_provenance()));
         Self { address, len, stream, element: PhantomData }
     }

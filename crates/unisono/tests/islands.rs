@@ -133,9 +133,8 @@ fn devices_get_their_vendors_library_if_all_have_it() {
             let (stream, memory) = (device.stream(), device.runtime.allocate(4)?);
             device.upload(stream, memory.address, &(comm.rank() as u32).to_ne_bytes());
             // SAFETY: both are the device's, and outlast the wait for the stream.
-            let mut number = unsafe {
-                AcceleratorSlice::from_raw_parts(memory.address as *mut u32, 1, stream.0 as _)
-            };
+            let mut number =
+                unsafe { AcceleratorSlice::from_raw(stream.0 as _, memory.address as *mut u32, 1) };
             comm.all_reduce(&mut number, Op::Sum)?;
             assert_eq!(device.download(stream, memory.address, 4), 6_u32.to_ne_bytes());
             Ok(comm.last_algorithm().unwrap())

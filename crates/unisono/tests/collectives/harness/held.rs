@@ -42,7 +42,7 @@ impl<T: Pod> Foreign<T> {
 fn slice<T: Pod>(address: usize, len: usize, stream: RawStream) -> AcceleratorSlice<T> {
     let pointer = std::ptr::with_exposed_provenance_mut::<T>;
     // SAFETY: a stand-in's memory is freed only once its streams have done their work.
-    unsafe { AcceleratorSlice::from_raw_parts(pointer(address), len, pointer(stream.0).cast()) }
+    unsafe { AcceleratorSlice::from_raw(pointer(stream.0).cast(), pointer(address), len) }
 }
 
 impl<T: Pod> Held<T> {
