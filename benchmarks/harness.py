@@ -162,12 +162,15 @@ def bench_command(unisono: Path, collective: str, sizes: Iterable[int]) -> list[
     return [unisono, "bench", collective, "--json", "--sizes", ",".join(map(str, sizes))]
 
 
-def find_unisono(given: Path | None) -> Path:
-    if given:
-        return given.resolve()
-    build = ["cargo", "build", "--release", "--bin", "unisono", "--message-format", "json"]
+def build_program(kind: str, name: str) -> Path:
+    """Builds a `bin` or an `example` of the workspace."""
+    build = ["cargo", "build", "--release", f"--{kind}", name, "--message-format", "json"]
     messages = run([*build, "--manifest-path", ROOT / "Cargo.toml"], BUILD_TIMEOUT).splitlines()
     return Path(next(filter(None, (json.loads(line).get("executable") for line in messages))))
+
+
+def find_unisono(given: Path | None) -> Path:
+    return given.resolve() if given else build_program("bin", "unisono")
 
 
 def build_peer(compiler: str, name: str, *libraries: str, variant: str = "") -> Path:

@@ -2,7 +2,6 @@
 """Measures all-reduce between two network namespaces, and start-up. The namespaces need root."""
 
 import argparse
-import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -156,10 +155,7 @@ def streams(arguments: argparse.Namespace) -> Part:
 
 
 def startup(arguments: argparse.Namespace) -> Part:
-    build = ["cargo", "build", "--release", "--example", "startup", "--message-format", "json"]
-    build += ["--manifest-path", str(harness.ROOT / "Cargo.toml")]
-    messages = harness.run(build, harness.BUILD_TIMEOUT).splitlines()
-    program = next(filter(None, (json.loads(line).get("executable") for line in messages)))
+    program = harness.build_program("example", "startup")
 
     def milliseconds(ranks: int) -> float:
         launch = [arguments.unisono, "run", "--ranks", ranks, "--", program]

@@ -50,6 +50,8 @@ fn stalls(source: *const u8, target: &Target) -> bool {
     (1..32).contains(&(target.address.addr().wrapping_sub(source.addr()) % 4096)) && is_amd()
 }
 
+/// # Safety
+/// As for [`copy`], and `bytes` is at least a cache line.
 unsafe fn copy_in_pieces(simd: Simd, source: *const u8, targets: &[Target], bytes: usize) {
     let simd = if simd.is_available() { simd } else { Simd::best() };
     let (stream_lines, store_lines) = (line_copier::<true>(simd), line_copier::<false>(simd));

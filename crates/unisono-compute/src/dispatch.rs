@@ -86,6 +86,8 @@ fn by_operator<K: Kernels, F: Format, const PAIRS: bool>(operator: Operator) -> 
     }
 }
 
+/// # Safety
+/// As for [`Fold::run`], and the operator only adds.
 unsafe fn sum<K: Kernels, F: Format, const PAIRS: bool>(fold: &Fold<'_>) {
     let Fold { sources, targets, .. } = fold;
     let any_wide = F::SIZE < size_of::<F::Accumulator>()

@@ -91,6 +91,9 @@ impl Fold<'_> {
     }
 
     /// Reads a span of every source before it writes any target, so a target may be a source.
+    ///
+    /// # Safety
+    /// As for [`Self::run`]. The span is within `count`, and a fence follows if it `streams`.
     #[inline(always)]
     unsafe fn step<I: Isa, F: Format, const N: usize, const PLAIN: bool>(
         &self,
@@ -123,6 +126,8 @@ impl Fold<'_> {
         }
     }
 
+    /// # Safety
+    /// The CPU has `I`, and the span is within the source.
     #[inline(always)]
     unsafe fn read<I: Isa, F: Format, const N: usize, const PLAIN: bool>(
         &self,

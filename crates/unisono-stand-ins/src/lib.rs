@@ -18,6 +18,7 @@
 //! | `version=2708` | the library says that it is this version |
 //! | `old-chip=1` | Cambricon's or Huawei's device has no bf16 |
 //! | `timeout=1` | as `HCCL_EXEC_TIMEOUT` |
+//! | `linger=500` | an abort takes so many milliseconds, and an exit before its end crashes |
 
 mod device;
 mod files;

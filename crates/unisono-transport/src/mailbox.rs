@@ -283,6 +283,9 @@ impl Receiver {
 }
 
 /// Copies at most `FULL` bytes without calling `memcpy`, which would cost more than the copy.
+///
+/// # Safety
+/// `from` must be readable and `to` writable for `len`, apart from each other, and `len <= FULL <= 64`.
 #[inline(always)]
 unsafe fn copy_up_to<const FULL: usize>(from: *const u8, to: *mut u8, len: usize) {
     macro_rules! both_ends {
