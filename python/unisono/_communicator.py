@@ -70,8 +70,8 @@ class Communicator(Calls):
     @classmethod
     def local(cls, ranks: int, *, device: int | None = None, **settings: object) -> list[Self]:
         """Makes a whole job in this process. Give each rank a thread."""
-        devices = [optional_natural("device", device)] * natural("ranks", ranks)
-        return [cls(comm) for comm in _setup(settings).local(devices)]
+        ranks, device = natural("ranks", ranks), optional_natural("device", device)
+        return [cls(comm) for comm in _setup(settings).local(ranks, device)]
 
     @property
     def rank(self) -> int:

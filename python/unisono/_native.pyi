@@ -23,6 +23,9 @@ DATA_TYPES: list[str]
 KINDS: list[str]
 OPERATORS: list[str]
 
+def save_text(path: str | PathLike[str], text: str) -> None:
+    """Replaces the file whole or not at all."""
+
 @final
 class Setup:
     accelerator: Accelerator
@@ -39,7 +42,7 @@ class Setup:
         self, read_id: Callable[[], bytes | None], rank: int, ranks: int, device: int | None
     ) -> Comm: ...
     def join_launch(self, device: int | None) -> Comm: ...
-    def local(self, devices: Sequence[int | None]) -> list[Comm]: ...
+    def local(self, ranks: int, device: int | None) -> list[Comm]: ...
 
 @final
 class Comm:

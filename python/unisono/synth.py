@@ -11,7 +11,6 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 
 from unisono._arguments import (
     check_optional_real,
@@ -20,8 +19,7 @@ from unisono._arguments import (
     check_text,
     optional_natural,
 )
-from unisono._error import Error
-from unisono._native import Search
+from unisono._native import Search, save_text
 from unisono.schedule import Schedule
 
 __all__ = ["Progress", "Report", "Synthesized", "synthesize"]
@@ -71,10 +69,7 @@ class Synthesized:
     def save_sketches(self, path: str | PathLike[str]) -> None:
         """Another search can start from them, also for another collective or size."""
         check_path(path=path)
-        try:
-            Path(path).write_text(self._sketches, encoding="utf-8")
-        except OSError as cause:
-            raise Error(f"cannot write {path}: {cause.strerror}", "system") from cause
+        save_text(path, self._sketches)
 
     def __repr__(self) -> str:
         return f"<unisono.synth.Synthesized {self.schedule.name!r}: {self.report.time_us:.1f} µs>"

@@ -8,7 +8,6 @@ mod explain;
 mod launch;
 mod output;
 mod progress;
-mod save;
 mod schedule;
 mod synth;
 mod topo;

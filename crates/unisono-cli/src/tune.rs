@@ -9,11 +9,12 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use unisono::tuning::{Progress, Tuning};
 use unisono::{Communicator, CommunicatorBuilder, Gpu, Launch, Op};
+use unisono_runtime::save;
 
 use crate::launch::Job;
+use crate::output;
 use crate::progress::Bar;
 use crate::values::{Device, parse_size};
-use crate::{output, save};
 
 #[derive(Args)]
 pub(crate) struct Flags {

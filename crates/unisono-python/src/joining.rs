@@ -80,11 +80,9 @@ impl Setup {
         aside(py, join, || ()).map(Comm::from)
     }
 
-    fn local(&self, py: Python<'_>, devices: Vec<Option<usize>>) -> PyResult<Vec<Comm>> {
+    fn local(&self, py: Python<'_>, ranks: usize, device: Option<usize>) -> PyResult<Vec<Comm>> {
         let settings = self.0.clone();
-        let make = move || {
-            Communicator::local(settings, devices.into_iter().map(open).collect::<Result<_>>()?)
-        };
+        let make = move || Communicator::local_alike(settings, ranks, open(device)?);
         Ok(aside(py, make, || ())?.into_iter().map(Comm::from).collect())
     }
 }

@@ -27,6 +27,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("DATA_TYPES", Vec::from_iter(DataType::ALL.iter().map(|it| it.name())))?;
     module.add("OPERATORS", Vec::from_iter(Operator::ALL.iter().map(|it| it.name())))?;
     module.add("KINDS", call::kinds())?;
+    module.add_function(wrap_pyfunction!(synth::save_text, module)?)?;
     module.add_class::<comm::Comm>()?;
     module.add_class::<mail::Mail>()?;
     module.add_class::<primitives::Primitive>()?;

@@ -13,6 +13,13 @@ use crate::error::raise;
 use crate::schedule::{Verified, detached};
 use crate::waiting::LOOK_EVERY;
 
+/// Replaces the file whole or not at all.
+#[pyfunction]
+pub(crate) fn save_text(py: Python<'_>, path: PathBuf, text: &str) -> PyResult<()> {
+    let failed = |cause| Error::system(format_args!("write {}", path.display()), cause);
+    detached(py, || unisono_runtime::save::replace(&path, text).map_err(failed))
+}
+
 #[derive(FromPyObject)]
 enum Size {
     Bytes(u64),

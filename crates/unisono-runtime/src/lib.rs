@@ -24,6 +24,7 @@ mod one_sided;
 mod plan;
 mod pool;
 pub mod primitives;
+pub mod save;
 mod schedules;
 mod settings;
 mod shrink;

@@ -146,7 +146,7 @@ impl Drop for Presence {
 pub(crate) fn check_rank(rank: Rank, ranks: usize) -> Result<()> {
     let most = Fingerprint::MAX_RANKS;
     let problem = if !(1..=most).contains(&ranks) {
-        format!("ranks is {ranks}, but a communicator has from 1 to {most}")
+        format!("`ranks` is {ranks}, but a communicator has from 1 to {most}")
     } else if rank >= ranks {
         format!("rank is {rank}, but {ranks} ranks are numbered from 0 to {}", ranks - 1)
     } else {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use unisono_device::Device;
 use unisono_runtime::{Settings, UniqueId};
-use unisono_types::{Error, Fingerprint, Result};
+use unisono_types::{Error, Result};
 
 use crate::{Communicator, Gpu};
 
@@ -101,12 +101,7 @@ impl CommunicatorBuilder {
 
     /// Finishes as [`Communicator::local`]. If a [`gpu`](Self::gpu) is set, all ranks share it.
     pub fn local(self, ranks: usize) -> Result<Vec<Communicator>> {
-        let most = Fingerprint::MAX_RANKS;
-        if !(1..=most).contains(&ranks) {
-            let message = format!("`ranks` is {ranks}, but a job has 1 to {most} ranks");
-            return Err(Error::invalid_argument(message));
-        }
-        Self::local_ranks(self.settings?, vec![self.gpu; ranks])
+        unisono_runtime::Communicator::local_alike(self.settings?, ranks, self.gpu).map(wrap_all)
     }
 
     /// Makes a whole job in this process, with one rank for each of `gpus`, which may repeat.
@@ -115,13 +110,12 @@ impl CommunicatorBuilder {
             return Err(Error::invalid_argument("`gpus` is empty, but a job needs a rank"));
         }
         let devices = gpus.iter().map(|gpu| Some(gpu.device().clone()));
-        Self::local_ranks(self.settings?, devices.collect())
+        unisono_runtime::Communicator::local(self.settings?, devices.collect()).map(wrap_all)
     }
+}
 
-    fn local_ranks(settings: Settings, gpus: Vec<Option<Device>>) -> Result<Vec<Communicator>> {
-        let ranks = unisono_runtime::Communicator::local(settings, gpus)?;
-        Ok(ranks.into_iter().map(|inner| Communicator { inner }).collect())
-    }
+fn wrap_all(ranks: Vec<unisono_runtime::Communicator>) -> Vec<Communicator> {
+    ranks.into_iter().map(|inner| Communicator { inner }).collect()
 }
 
 impl fmt::Debug for CommunicatorBuilder {

@@ -190,6 +190,8 @@ def test_bad_input_is_named_and_harms_nothing():
         (lambda: comm.group().wait("1s"), "`timeout` is '1s'"),
         (lambda: comm.group().__enter__().is_done(), "start at the end"),
         (lambda: Communicator.local(1, device="cuda:0"), "`device` is 'cuda:0'"),
+        (lambda: Communicator.local(2**40), "`ranks` is 1099511627776, but .* from 1 to"),
+        (lambda: Communicator.local(0), "`ranks` is 0, but .* from 1 to"),
         (lambda: Communicator.from_env(device=-1), "`device` is -1"),
         (lambda: Communicator.join("abc", 0, 1), "`id` is a str"),
         (lambda: comm.group().barrier(), "inside its `with` block"),

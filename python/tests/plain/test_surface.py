@@ -47,3 +47,15 @@ def test_paths_texts_and_numbers_are_checked(tmp_path):
     ]:
         with pytest.raises(Error, match=cause):
             call()
+
+
+def test_saving_never_writes_into_the_old_file(tmp_path):
+    found = synth.synthesize(DGX1, "all-gather", "1M", time_limit=0)
+    path, old = tmp_path / "new.json", tmp_path / "old.json"
+    old.write_text("old")
+    for save in (found.save_sketches, found.schedule.save):
+        # A second name shows what a write that fails halfway would have left.
+        path.hardlink_to(old)
+        save(path)
+        assert (path.read_text()[0], old.read_text()) == ("{", "old")
+        path.unlink()

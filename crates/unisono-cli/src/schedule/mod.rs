@@ -8,8 +8,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use unisono_formats::ScheduleFile;
+use unisono_runtime::save;
 
-use crate::{output, save};
+use crate::output;
 
 /// Reads and verifies a file, and prints the remarks on it.
 fn load(path: &Path) -> Result<ScheduleFile> {

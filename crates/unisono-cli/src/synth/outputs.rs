@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use unisono::synth::{Synthesized, Topology};
 use unisono_formats::{Format, write, write_anyway, write_syccl};
+use unisono_runtime::save;
 
 use super::Flags;
-use crate::save;
 use crate::schedule::store;
 
 pub(super) struct Outputs {

@@ -69,7 +69,7 @@ pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
             Format::Svg => svg::draw(&view),
             Format::Dot => dot::draw(&view),
         };
-        crate::save::replace(path, &contents)
+        unisono_runtime::save::replace(path, &contents)
             .with_context(|| format!("cannot write {}", path.display()))?;
         output::remark(format_args!("Saved {}", path.display()));
     }

@@ -17,6 +17,13 @@ impl Communicator {
         Self::local_with(gpus.into_iter().enumerate().map(own).collect())
     }
 
+    /// The same, for `ranks` ranks that all have `gpu`.
+    pub fn local_alike(settings: Settings, ranks: usize, gpu: Option<Device>) -> Result<Vec<Self>> {
+        // Before anything of that length is allocated.
+        check_rank(0, ranks)?;
+        Self::local(settings, vec![gpu; ranks])
+    }
+
     /// The same, with settings for each rank.
     pub fn local_with(all: Vec<(Settings, Option<Device>)>) -> Result<Vec<Self>> {
         let (id, ranks) = (&UniqueId::local()?, all.len());

@@ -20,7 +20,7 @@ pub fn read_schedule(path: &Path) -> Result<ScheduleFile> {
 pub fn write_schedule(file: &ScheduleFile, path: &Path) -> Result<()> {
     let format = Format::for_path(path)?;
     let text = unisono_formats::write(file, format).map_err(|cause| cause.about(path.display()))?;
-    std::fs::write(path, text)
+    crate::save::replace(path, &text)
         .map_err(|cause| Error::system(format_args!("write {}", path.display()), cause))
 }
 

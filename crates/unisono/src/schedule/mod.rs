@@ -80,7 +80,7 @@ impl Schedule {
     }
 
     /// Writes Unisono's JSON if the name ends in `.json`, and MSCCL's XML if in `.xml`. Only the
-    /// JSON keeps everything.
+    /// JSON keeps everything. If this fails, a file that was there is left as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         write_schedule(&self.file, path.as_ref())
     }

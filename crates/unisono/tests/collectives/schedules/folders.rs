@@ -102,3 +102,16 @@ fn a_saved_schedule_keeps_its_shape_and_its_islands_options() {
         assert!(!path.exists());
     }
 }
+
+#[test]
+fn saving_never_writes_into_the_old_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let [path, old] = ["a.json", "old.json"].map(|it| folder.path().join(it));
+    std::fs::write(&path, "old").unwrap();
+    // A second name shows what a write that fails halfway would have left.
+    std::fs::hard_link(&path, &old).unwrap();
+    ring(2).save(&path).unwrap();
+    assert_eq!(Schedule::load(&path).unwrap().to_json().unwrap(), ring(2).to_json().unwrap());
+    assert_eq!(std::fs::read_to_string(&old).unwrap(), "old");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 2);
+}

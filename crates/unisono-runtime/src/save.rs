@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 /// Fails as [`replace`] would for want of a folder or of rights, and changes nothing.
-pub(crate) fn check(path: &Path) -> io::Result<()> {
+pub fn check(path: &Path) -> io::Result<()> {
     draft_for(path).map(drop)
 }
 
-pub(crate) fn replace(path: &Path, contents: &str) -> io::Result<()> {
+/// After a failure, the old file is as it was and no other is left.
+pub fn replace(path: &Path, contents: &str) -> io::Result<()> {
     let (mut draft, path) = draft_for(path)?;
     draft.write_all(contents.as_bytes())?;
     draft.as_file().sync_all()?;
