@@ -4,8 +4,9 @@ namespace unisono::primitives {
 
 // For a kernel that was launched to overlap the one before it. Until this returns, it may make
 // channels and ask for addresses, but not touch any memory.
-using unisono::admit_next_kernel;
 using unisono::await_previous_kernel;
+// Lets such a kernel start early. Call it only when all that the block waits for is running.
+using unisono::admit_next_kernel;
 
 class RegisteredMemory {
  public:

@@ -55,6 +55,7 @@ INLINE bool await_requests(PortQueue* queue, u64 count, KeepWaiting& keep_waitin
 template <class KeepWaiting>
 INLINE u64 submit_request(PortQueue* queue, const PortRequest& request, KeepWaiting& keep_waiting) {
   const u64 count = atomicAdd(&queue->tickets, 1ull) + 1;
+  // Once the port is closed the sum wraps, and either way is right: no slot is read any more.
   if (count > acquire8(u64(&queue->known_finished)) + PORT_SLOTS &&
       !await_requests(queue, count - PORT_SLOTS, keep_waiting))
     return 0;

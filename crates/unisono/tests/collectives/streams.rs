@@ -119,19 +119,20 @@ pub(crate) fn hot_calls_in_a_row_build_on_each_other(setup: Setup) {
     const LENS: [usize; 4] = [LEN, 101, 70_001, 101];
     let body = |member: &Member| {
         let mut buffer = stream_of(member).upload(&pattern(member.rank, LEN)).unwrap();
-        let mut calls = Vec::new();
+        let (mut calls, mut last) = (Vec::new(), String::new());
         // The first laps have the kernels compiled and loaded.
         for laps in [3, 1, 200] {
             for len in LENS.repeat(laps) {
                 member.comm.all_reduce(&mut buffer.slice_mut(..len), Op::Sum).unwrap();
                 calls.push(len);
             }
+            last = member.comm.last_algorithm().unwrap();
             for _ in 0..2 {
                 buffer.stream().synchronize().unwrap();
                 member.meet();
             }
         }
-        assert!(member.comm.last_algorithm().unwrap().ends_with("/specialised"));
+        assert!(last.ends_with("/specialised"), "{last}");
         // After the first call, each triples what it covers.
         let mut expected = pattern_sum([0, 1, 2], LEN);
         for (start, end) in [(0, 101), (101, 70_001), (70_001, LEN)] {

@@ -42,6 +42,8 @@ CASE(registered_buffers) {
     OK(outcome(self, self->comm, ncclSuccess));
     OK(ncclMemFree(block));
     GIVES(ncclInvalidArgument, ncclMemFree(block));
+    /* Another thread's next block may get this one's address. */
+    meet();
   }
 }
 

@@ -74,8 +74,10 @@ impl Member {
 
     /// The groups of ranks that the latest call folded first, in the order in which it folded those.
     pub(crate) fn folds(&self) -> Vec<Vec<usize>> {
-        let is_hierarchy =
-            self.comm.last_algorithm().is_some_and(|it| it.starts_with("hierarchical"));
+        // Doubling rounds no host's result, so exact terms give it the sum of a single fold.
+        let is_hierarchy = self.comm.last_algorithm().is_some_and(|it| {
+            it.starts_with("hierarchical") && !it.starts_with("hierarchical-doubling")
+        });
         let host = |rank: &usize| if is_hierarchy { self.hosts[*rank] } else { 0 };
         let members = |rank| (0..self.ranks).filter(|other| host(other) == host(&rank)).collect();
         let mut folds: Vec<Vec<_>> = (0..self.ranks).map(members).collect();

@@ -117,11 +117,14 @@ Value from_lane(Value value, u32 lane) {
   return emulator::meet_warp(value)[lane];
 }
 
-inline bool any_in_warp(bool condition) {
+inline u32 ballot(bool condition) {
   const uint64_t* votes = emulator::meet_warp(condition);
-  for (u32 lane = 0; lane < WARP; ++lane) condition |= votes[lane];
-  return condition;
+  u32 all = 0;
+  for (u32 lane = 0; lane < WARP; ++lane) all |= u32(votes[lane]) << lane;
+  return all;
 }
+
+inline bool any_in_warp(bool condition) { return ballot(condition) != 0; }
 
 inline u64 nanoseconds() {
   timespec now;
