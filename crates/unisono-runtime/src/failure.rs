@@ -116,7 +116,7 @@ impl Membership {
     /// Fails the communicator on every rank. Returns its first failure, which may be another.
     #[cold]
     pub(crate) fn fail(&self, report: Report) -> Error {
-        self.endpoint.fail(&report);
+        self.endpoint.fail(&self.blame_the_minority(report));
         self.error()
     }
 

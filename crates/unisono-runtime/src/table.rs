@@ -167,8 +167,10 @@ impl Choice {
     ) -> Result<Self> {
         let ranks = hosts.ranks();
         let members = if fabric == Network { hosts.count() } else { ranks };
-        // Libraries have no part in doubling, and it is never ordered.
-        let may_double = !hosts.has_libraries() && !settings.ordered;
+        // Libraries have no part in doubling, and it is never ordered. Over ports, the ranks of one
+        // host count as hosts, and must keep its order.
+        let may_double =
+            !hosts.has_libraries() && !settings.ordered && settings.protocol != Some(Port);
         let fits = |Row(fabrics, collectives, most_ranks, most_bytes, algorithm, _): &&Row| {
             fabrics.contains(&fabric)
                 && collectives.contains(&collective)
@@ -279,6 +281,8 @@ mod tests {
         assert_eq!(choose(&settings, hosts(64), MIB), Hierarchical);
         assert_eq!(choose(&settings, hosts(512), MIB), HierarchicalDoubling);
         assert_eq!(choose(&settings, hosts(512).with_libraries(), MIB), Hierarchical);
+        settings.protocol = Some(Port);
+        assert_eq!(choose(&settings, hosts(9), 8), HierarchicalSmall);
         settings.ordered = true;
         assert_eq!(choose(&settings, hosts(512), MIB), TwoPhase);
     }

@@ -81,6 +81,27 @@ pub(crate) fn different_calls_are_shown(setup: Setup) {
     });
 }
 
+/// The late one is the first to see a message that it did not expect.
+pub(crate) fn the_odd_one_out_is_blamed(setup: Setup) {
+    setup.run(4, |member| {
+        for odd in [0, 2] {
+            in_doomed_job(&member, TIMEOUT, |doomed| {
+                let is_odd = doomed.rank == odd;
+                std::thread::sleep(Duration::from_millis(if is_odd { 500 } else { 0 }));
+                let outcome =
+                    attempt(doomed, if is_odd { Case { count: 101, ..USUAL } } else { USUAL });
+                expect_failure(
+                    doomed,
+                    outcome,
+                    ErrorKind::Mismatch,
+                    &["count 101, f32, sum) where"],
+                );
+                assert_eq!(doomed.comm.check().unwrap_err().rank(), Some(odd));
+            });
+        }
+    });
+}
+
 pub(crate) fn different_pairs_are_shown(setup: Setup) {
     setup.run(3, |member| {
         for (sent, expected) in [(4, 5), (0, 5), (300_000, 5)] {

@@ -147,6 +147,7 @@ mod host {
                 policies: roles_come_from_sizes_patterns_and_labels, a_tuner_has_the_last_word;
                 policies: a_failing_codec_fails_every_rank, tuning_is_agreed_and_stored;
                 bad_input: wrong_jobs_are_refused;
+                failures: the_odd_one_out_is_blamed;
                 unnoticed: two_roots_are_found_out, a_send_to_a_rank_that_has_left_fails;
                 unnoticed: waiting_for_oneself_fails_at_once;
                 unnoticed: steady_traffic_does_not_hide_a_stalled_receive;
