@@ -1,8 +1,15 @@
 #!/usr/bin/env python3
 """Gets the peers, and makes the tables and plots of docs/performance.md for one kind of machine.
 
-cpu: two cores, and root for network namespaces. many-cores: eight or more. gpu: an NVIDIA GPU
-and nvcc. Results of several kinds may share a folder, and the README's plot needs gpu and another.
+It changes this machine. It runs apt-get, through sudo unless you are root, for the Debian packages
+that are missing. For cpu and gpu it also fetches PyTorch into .venv, which takes about 6 GB.
+
+The kinds of machine, and what each needs:
+  cpu         two cores, and root for network namespaces
+  many-cores  eight cores or more
+  gpu         an NVIDIA GPU, and nvcc
+
+Results of several kinds may share a folder, and the README's plot needs gpu and another.
 """
 
 import argparse
@@ -111,9 +118,11 @@ def succeeds(step: Step, results: Path) -> bool:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     add = parser.add_argument
-    add("kind", choices=["cpu", "many-cores", "gpu"])
+    add("kind", choices=["cpu", "many-cores", "gpu"], help="the kind of machine")
     add("--only", nargs="+", metavar="STEP", help="only these, such as cpu-2 scale")
     add("--results", type=Path, default=harness.BUILD / "results", help="where to save them")
     arguments = parser.parse_args()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from numbers import Real
 from os import PathLike
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 DEFAULT_STREAM = 0
 LARGEST_COLOR = 2**32 - 1
+LONGEST_SECONDS = 2**32 - 1
 # The platforms whose arrays say that they are CUDA's, or ROCm's.
 PLATFORMS = {"CUDA": ("cuda", "cudart", "maca", "xpu"), "ROCm": ("hip",)}
 
@@ -45,8 +47,8 @@ class Communicator(Calls):
 
     The constructors take the number of the rank's NVIDIA GPU as `device`, and any setting by its
     name without `UNISONO_`, such as `timeout="30s"`, or `accelerator="hip:1"` for another vendor's
-    GPU. `schedules` is a folder, or a list of `Schedule`s. Ctrl-C ends a call, and aborts the
-    communicator.
+    GPU. A time may be a number of seconds. `schedules` is a folder, or a list of `Schedule`s.
+    Ctrl-C ends a call, and aborts the communicator.
     """
 
     def __init__(self, comm: Comm) -> None:
@@ -315,7 +317,17 @@ def _setup(settings: dict[str, object]) -> Setup:
     if given is not None and not isinstance(given, str | PathLike):
         others = {name: value for name, value in settings.items() if name != "schedules"}
         return _setup(others).with_schedules(_verified(given))
-    return Setup([], [(name, str(value)) for name, value in settings.items()])
+    return Setup([], [(name, _spelled(name, value)) for name, value in settings.items()])
+
+
+def _spelled(name: str, value: object) -> str:
+    """A setting's value as its variable would have it."""
+    is_time = name.lower().replace("-", "_") in ("timeout", "liveness_timeout")
+    if not is_time or not isinstance(value, Real) or isinstance(value, bool):
+        return str(value)
+    if not (seconds := float(value)) > 0:
+        raise Error(f"`{name}` must be a number of seconds above 0, not {value}")
+    return f"{max(1, round(min(seconds, LONGEST_SECONDS) * 1000))}ms"
 
 
 def _verified(schedules: Any) -> list[Verified]:

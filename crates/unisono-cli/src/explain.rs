@@ -1,16 +1,16 @@
 //! `unisono explain`: says what a call would use in a job of some shape, without starting one.
 
-use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Args;
 use unisono::tuning::{Query, Supposition};
-use unisono::{Collective, Communicator, DataType};
+use unisono::{Collective, DataType};
 use unisono_types::{Fingerprint, Operator};
 
 use crate::output;
-use crate::values::{Device, parse_data_type, parse_size};
+use crate::overrides::{Overrides, parse_setting};
+use crate::values::{Device, HostSizes, parse_data_type, parse_size};
 
 const MOST_RANKS: usize = Fingerprint::MAX_RANKS;
 
@@ -36,9 +36,9 @@ pub(crate) struct Flags {
     /// The element type
     #[arg(short = 'd', long, value_name = "TYPE", default_value = "f32", value_parser = parse_data_type)]
     datatype: DataType,
-    /// The ranks on each host, such as 8+8
-    #[arg(long, value_name = "N+...", value_delimiter = '+', default_value = "2")]
-    ranks: Vec<NonZeroUsize>,
+    /// The ranks on each host, such as 8+8; or HOSTSxRANKS, such as 64x8
+    #[arg(long, value_name = "N+...", default_value = "2")]
+    ranks: HostSizes,
     /// Where the buffers are
     #[arg(long, default_value = "cpu")]
     device: Device,
@@ -49,13 +49,12 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "FILE")]
     tuning: Option<String>,
     /// The communicator's label under a policy for training: dp, tp or pp
-    #[arg(long)]
+    #[arg(long, value_parser = parse_setting("role"))]
     role: Option<String>,
 }
 
 pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
-    let hosts: Vec<_> = flags.ranks.iter().map(|ranks| ranks.get()).collect();
-    let ranks = hosts.iter().fold(0, |sum, &ranks| ranks.saturating_add(sum));
+    let ranks = flags.ranks.ranks();
     ensure!(ranks <= MOST_RANKS, "--ranks makes {ranks}, but a job has at most {MOST_RANKS}");
     let collective = flags.collective;
     ensure!(flags.op.is_none() || collective.reduces(), "{collective} takes no --op");
@@ -63,16 +62,14 @@ pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
         !flags.backward || collective == Collective::SendRecv,
         "only send-recv goes --backward"
     );
-    let builder = [("config", &flags.config), ("tuning", &flags.tuning), ("role", &flags.role)]
-        .into_iter()
-        .filter_map(|(name, value)| Some((name, value.as_ref()?)))
-        .fold(Communicator::builder(), |builder, (name, value)| builder.set(name, value));
+    let settings = [("config", &flags.config), ("tuning", &flags.tuning), ("role", &flags.role)];
+    let builder = Overrides::new(settings.map(|(name, value)| (name, value.as_deref()))).builder();
     let query = match flags.size {
         Some(bytes) => Query::new(collective, flags.datatype, bytes),
         None => Query::variable(collective, flags.datatype),
     };
     let explanation = builder.explain(&Supposition {
-        host_sizes: hosts,
+        host_sizes: flags.ranks.sizes().collect(),
         has_gpus: flags.device == Device::Gpu,
         query: query.operator(flags.op).root(flags.root),
         is_backward: flags.backward,

@@ -7,6 +7,7 @@ mod cores;
 mod explain;
 mod launch;
 mod output;
+mod overrides;
 mod progress;
 mod schedule;
 mod synth;
@@ -22,6 +23,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::launch::Job;
+use crate::values::parse_count;
 
 /// Collective communication for CPUs and GPUs.
 #[derive(Parser)]
@@ -36,7 +38,7 @@ enum Command {
     /// Start a program's ranks on this host, and clean up after them
     Run {
         /// How many ranks to start
-        #[arg(short = 'n', long, value_name = "N")]
+        #[arg(short = 'n', long, value_name = "N", value_parser = parse_count)]
         ranks: NonZeroUsize,
         /// Pin each rank to a core of its own, if there are enough
         #[arg(long)]

@@ -13,8 +13,9 @@ use unisono_runtime::save;
 
 use crate::launch::Job;
 use crate::output;
+use crate::overrides::Overrides;
 use crate::progress::Bar;
-use crate::values::{Device, parse_size};
+use crate::values::{Device, parse_count, parse_size};
 
 #[derive(Args)]
 pub(crate) struct Flags {
@@ -28,7 +29,7 @@ pub(crate) struct Flags {
     #[arg(short = 'e', long, value_name = "SIZE", value_parser = parse_size)]
     max_bytes: Option<usize>,
     /// Ranks to start on this host, unless a launcher has started them [default: 2]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
     ranks: Option<NonZeroUsize>,
     /// Where the buffers are; ranks take the visible GPUs in turn
     #[arg(long, default_value = "cpu")]
@@ -42,7 +43,8 @@ pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
         let (program, arguments): (_, Vec<_>) =
             (env::current_exe()?, env::args_os().skip(1).collect());
         let (program, ranks) = (program.as_os_str(), wanted.unwrap_or(2));
-        return Job { program, arguments: &arguments, ranks, cores: None, keep_going: false }.run();
+        return Job { program, arguments: &arguments, ranks, cores: None, keep_going: false }
+            .run_after(|| overrides(flags).check(ranks, flags.device));
     };
     let started = launch.ranks();
     ensure!(
@@ -76,11 +78,12 @@ pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+fn overrides(flags: &Flags) -> Overrides<'_> {
+    Overrides::new([("tuning", Some("off")), ("config", flags.config.as_deref())])
+}
+
 fn builder(flags: &Flags, launch: &Launch) -> Result<CommunicatorBuilder> {
-    let mut builder = Communicator::builder().set("tuning", "off").for_part_of_job();
-    if let Some(config) = &flags.config {
-        builder = builder.set("config", config);
-    }
+    let mut builder = overrides(flags).builder().for_part_of_job();
     if flags.device == Device::Gpu {
         let seat = launch.local_rank().unwrap_or(launch.rank());
         builder = builder.gpu(&Gpu::open(seat % Gpu::count()?.max(1))?);

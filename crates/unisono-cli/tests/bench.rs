@@ -163,6 +163,7 @@ fn bad_flags_are_explained() {
         ("all-reduce -b 2K -e 1K", "-b 2048 is larger than -e 1024"),
         ("all-reduce -f 1", "-f 1 never gets"),
         ("all-reduce -n 0", "--iterations"),
+        ("all-reduce --ranks 0", "'--ranks <N>': it should be a whole number from 1 up"),
         ("all-reduce -d f128", "unknown element type `f128`"),
         ("all-reduce -o mean", "unknown operator `mean`"),
         ("all-reduce -o xor", "-o xor takes integers, but -d is f32"),
@@ -180,9 +181,53 @@ fn bad_flags_are_explained() {
 }
 
 #[test]
+fn what_all_ranks_would_refuse_is_said_once() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("bad.toml"), "[").unwrap();
+    for (arguments, variable, words) in [
+        ("bench all-reduce --algorithm rng", None, "'--algorithm <NAME>': unknown algorithm"),
+        ("bench all-reduce --protocol bluk", None, "'--protocol <NAME>': unknown protocol"),
+        ("bench all-reduce --protocol switch", None, "switch takes GPU ranks"),
+        ("bench all-reduce --config absent.toml", None, "--config: "),
+        ("bench all-reduce --config bad.toml", None, "--config: "),
+        ("bench all-reduce", Some(("UNISONO_TIMEOUT", "30")), "UNISONO_TIMEOUT: `30`"),
+        ("bench all-reduce", Some(("UNISONO_TUNING", "absent.json")), "absent.json"),
+        ("tune -o out.json --config absent.toml", None, "--config: "),
+        ("tune -o out.json", Some(("UNISONO_TIMEOUT", "30")), "UNISONO_TIMEOUT: `30`"),
+        ("explain all-reduce --size 1M --role pd", None, "'--role <ROLE>': unknown"),
+    ] {
+        let mut command = unisono(&format!("{arguments} --ranks 8"));
+        let said = finish(command.envs(variable).current_dir(&folder).spawn());
+        let said = said.failed_saying(words).stderr;
+        assert!(said.matches(words).count() == 1 && !said.contains("failed with"), "{said}");
+    }
+}
+
+#[test]
+fn the_cause_of_an_abort_is_not_buried() {
+    // Rank 0 alone prints the table, so it alone fails.
+    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+    let unwritable = finish(bench("all-reduce --sizes 1K --ranks 4").stdout(full).spawn());
+    let mut conflicting = bench("all-reduce --sizes 1K --ranks 4 --algorithm ring");
+    let conflicting = finish(conflicting.env("UNISONO_REDUCTION", "ordered").spawn());
+    for (finished, words) in
+        [(unwritable, "cannot write"), (conflicting, "does not reduce in rank order")]
+    {
+        let said = finished.failed_saying(words).stderr;
+        assert!(!said.contains("aborted the communicator"), "{said}");
+    }
+}
+
+#[test]
 fn a_missing_gpu_is_explained() {
-    finish(bench("all-reduce --device gpu").env("CUDA_VISIBLE_DEVICES", "").spawn())
-        .failed_saying("GPU");
+    let said = finish(bench("all-reduce --device gpu").env("CUDA_VISIBLE_DEVICES", "").spawn());
+    let said = said.failed_saying("GPU").stderr;
+    if !std::path::Path::new("/dev/nvidiactl").exists() {
+        assert!(
+            said.starts_with("unisono: --device gpu: ") && !said.contains("failed with"),
+            "{said}"
+        );
+    }
 }
 
 #[test]

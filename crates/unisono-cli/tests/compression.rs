@@ -155,3 +155,19 @@ fn a_call_is_explained_with_its_own_operator_root_and_counts() {
     run("explain all-reduce --size 1K -o xor").failed_saying("`xor` takes integers, not f32");
     run("explain reduce --size 1K --root 2").failed_saying("root 2 is not one of the 2 ranks");
 }
+
+#[test]
+fn only_jobs_that_can_exist_are_explained() {
+    let explain =
+        |ranks| finish(unisono(&format!("explain all-reduce --size 1M --ranks {ranks}")).spawn());
+    assert_eq!(explain("2x8+4").succeeded(), explain("8+8+4").succeeded());
+    assert_ne!(explain("1x8").succeeded(), explain("8x1").succeeded());
+    explain("32 --device gpu").succeeded();
+    explain("33 --device gpu").failed_saying("can have 32 ranks on GPUs, not 33");
+    explain("2000").failed_saying("a host can have 1024 ranks, not 2000");
+    explain("8+2x1025").failed_saying("a host can have 1024 ranks, not 1025");
+    explain("99999999999x99999999999").failed_saying("a job has at most");
+    for malformed in ["0", "8x0", "8x", "8+", "2x2x2", "eight"] {
+        explain(malformed).failed_saying("HOSTSxRANKS");
+    }
+}

@@ -130,3 +130,11 @@ fn bad_requests_are_explained() {
         finish(unisono(arguments).spawn()).failed_saying(words);
     }
 }
+
+#[test]
+fn a_rank_with_another_secret_does_not_claim_that_rank_0_is_elsewhere() {
+    let script = r#"UNISONO_SECRET=$UNISONO_RANK exec "$0" bench all-reduce"#;
+    let mut command = unisono("run --ranks 2 -- sh -c");
+    finish(command.args([script, common::UNISONO]).env("UNISONO_TIMEOUT", "1s").spawn())
+        .failed_saying("no rank 0 with this id and secret is on this host");
+}

@@ -140,3 +140,13 @@ def test_kernels_compile_with_the_wheels_headers(page: Page) -> None:
     log = ctypes.create_string_buffer(size.value)
     nvrtc.nvrtcGetProgramLog(program, log)
     assert status == 0, log.value.decode()
+
+
+@pytest.mark.parametrize("script", ["install-c", "build-plugins", "test-julia"])
+def test_a_script_does_not_take_a_flag_for_a_path(script: str, tmp_path: Path) -> None:
+    for flag, status in [("--help", 0), ("--prefix", 2)]:
+        command = [str(CHECKOUT / "scripts" / script), flag]
+        ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert ended.returncode == status
+        assert f"scripts/{script} " in ended.stdout + ended.stderr
+    assert list(tmp_path.iterdir()) == []

@@ -295,3 +295,14 @@ def test_explicit_compression_and_roles(tmp_path):
             group.all_reduce(values)
 
     on_threads(body, config=policy)
+
+
+def test_a_time_may_be_a_number_of_seconds():
+    comm, _absent = Communicator.local(2, timeout=0.25, liveness_timeout=30)
+    with pytest.raises(Error, match="250ms") as raised:
+        comm.barrier()
+    assert raised.value.kind == "timeout"
+    Communicator.local(1, timeout=float("inf"))[0].barrier()
+    for seconds in (0, -1, float("nan")):
+        with pytest.raises(Error, match="`timeout` must be a number of seconds above 0"):
+            Communicator.local(1, timeout=seconds)

@@ -7,21 +7,20 @@ use std::thread;
 use anyhow::{Context, Result, ensure};
 use unisono::{Communicator, CommunicatorBuilder, Gpu, Launch, UniqueId};
 
-use super::flags::Device;
+use super::flags::{Device, Flags};
 use super::plan::Plan;
 use super::team::Member;
+use crate::overrides::Overrides;
 
-/// A builder with the settings that the flags ask for.
-fn builder(Plan { flags, schedule, .. }: &Plan) -> CommunicatorBuilder {
-    let mut builder = Communicator::builder();
-    if flags.algorithm.as_ref().is_some_and(|it| !it.eq_ignore_ascii_case("auto")) {
-        builder = builder.set("schedules", "none");
-    }
-    let builder = schedule.iter().fold(builder, CommunicatorBuilder::schedule);
-    [("algorithm", &flags.algorithm), ("protocol", &flags.protocol), ("config", &flags.config)]
-        .into_iter()
-        .filter_map(|(name, value)| Some((name, value.as_ref()?)))
-        .fold(builder, |builder, (name, value)| builder.set(name, value))
+/// The settings that the flags ask for.
+pub(super) fn overrides(flags: &Flags) -> Overrides<'_> {
+    let is_forced = flags.algorithm.as_ref().is_some_and(|it| !it.eq_ignore_ascii_case("auto"));
+    Overrides::new([
+        ("schedules", is_forced.then_some("none")),
+        ("algorithm", flags.algorithm.as_deref()),
+        ("protocol", flags.protocol.as_deref()),
+        ("config", flags.config.as_deref()),
+    ])
 }
 
 /// This process's ranks in order, and the name of the first one's device.
@@ -32,7 +31,8 @@ pub(super) fn connect(plan: &Plan, launch: Option<&Launch>) -> Result<(Vec<Membe
         Device::Cpu => Vec::new(),
         Device::Gpu => open_gpus(process_on_host * own, own)?,
     };
-    let builder = builder(plan);
+    let builder = overrides(&plan.flags).builder();
+    let builder = plan.schedule.iter().fold(builder, CommunicatorBuilder::schedule);
     let builder_of = |index| gpus.get(index).into_iter().fold(builder.clone(), |b, gpu| b.gpu(gpu));
     let communicators = match launch {
         None if gpus.is_empty() => builder.local(own)?,

@@ -7,8 +7,9 @@ use clap::{Args, ValueEnum};
 use unisono::DataType;
 
 use super::operation::{Operation, Reduction};
+use crate::overrides::parse_setting;
 pub(super) use crate::values::Device;
-use crate::values::{parse_data_type, parse_size};
+use crate::values::{parse_count, parse_data_type, parse_size};
 
 #[derive(Args)]
 pub(crate) struct Flags {
@@ -23,6 +24,7 @@ pub(crate) struct Flags {
     pub(super) max_bytes: Option<usize>,
     /// The factor from one size to the next
     #[arg(short = 'f', long, alias = "stepfactor", value_name = "N", default_value = "2")]
+    #[arg(value_parser = parse_count)]
     pub(super) step_factor: NonZeroUsize,
     /// These sizes instead of a range
     #[arg(long, value_name = "SIZE,...", value_delimiter = ',', value_parser = parse_size)]
@@ -33,7 +35,7 @@ pub(crate) struct Flags {
     #[arg(short = 'w', long, alias = "warmup_iters", value_name = "N")]
     pub(super) warmup: Option<usize>,
     /// Calls in each timed batch [default: fewer as the size grows]
-    #[arg(short = 'n', long, alias = "iters", value_name = "N")]
+    #[arg(short = 'n', long, alias = "iters", value_name = "N", value_parser = parse_count)]
     pub(super) iterations: Option<NonZeroUsize>,
     /// Capture a batch's calls in a CUDA graph, and time this many launches of it
     #[arg(short = 'G', long, alias = "cudagraph", value_name = "N", default_value = "0")]
@@ -51,13 +53,13 @@ pub(crate) struct Flags {
     pub(super) root: usize,
 
     /// Ranks in all [default: 2, or those of one process if -t or -g is given]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
     pub(super) ranks: Option<NonZeroUsize>,
     /// Threads in each process [default: 1]
-    #[arg(short = 't', long, alias = "nthreads", value_name = "N")]
+    #[arg(short = 't', long, alias = "nthreads", value_name = "N", value_parser = parse_count)]
     pub(super) threads: Option<NonZeroUsize>,
     /// Ranks that each thread drives, through one group [default: 1]
-    #[arg(short = 'g', long, alias = "ngpus", value_name = "N")]
+    #[arg(short = 'g', long, alias = "ngpus", value_name = "N", value_parser = parse_count)]
     pub(super) ranks_per_thread: Option<NonZeroUsize>,
     /// Where the buffers are; ranks take the visible GPUs in turn
     #[arg(long, default_value = "cpu")]
@@ -68,13 +70,13 @@ pub(crate) struct Flags {
 
     /// Use this algorithm: one-phase, two-phase, ring, tree, halving-doubling, recursive-doubling,
     /// hierarchical, hierarchical-small, hierarchical-doubling
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = parse_setting("algorithm"))]
     pub(super) algorithm: Option<String>,
     /// Use the schedule in this file, at every size
     #[arg(long, value_name = "FILE", conflicts_with = "algorithm")]
     pub(super) schedule: Option<PathBuf>,
     /// Use this protocol: packets, bulk, direct, port, switch
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = parse_setting("protocol"))]
     pub(super) protocol: Option<String>,
     /// Compress by this policy, and check results against its codecs' error bounds
     #[arg(long, value_name = "FILE")]

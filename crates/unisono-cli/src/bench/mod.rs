@@ -22,7 +22,7 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, bail};
 use rustix::thread::CpuSet;
-use unisono::Launch;
+use unisono::{ErrorKind, Launch};
 
 use self::flags::Device;
 pub(crate) use self::flags::Flags;
@@ -55,7 +55,8 @@ fn start_processes(plan: &Plan) -> Result<ExitCode> {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let cores = share_cores(plan, plan.processes, plan.ranks_per_process());
     let (program, ranks) = (program.as_os_str(), plan.processes);
-    Job { program, arguments: &arguments, ranks, cores, keep_going: false }.run()
+    Job { program, arguments: &arguments, ranks, cores, keep_going: false }
+        .run_after(|| connect::overrides(&plan.flags).check(plan.ranks, plan.flags.device))
 }
 
 fn run_threads(plan: &Plan, launch: Option<&Launch>) -> Result<ExitCode> {
@@ -96,12 +97,23 @@ fn run_threads(plan: &Plan, launch: Option<&Launch>) -> Result<ExitCode> {
         }
     });
 
-    let mut verdicts = received.try_iter().collect::<Result<Vec<_>>>()?.into_iter();
+    let mut verdicts = match received.try_iter().collect::<Result<Vec<_>>>() {
+        Err(error) if plan.processes > 1 && is_anothers_abort(&error) => {
+            return Ok(ExitCode::FAILURE);
+        }
+        verdicts => verdicts?.into_iter(),
+    };
     match verdicts.find(|verdict| matches!(verdict, Verdict::Failed(_))) {
         Some(Verdict::Failed(reason)) if reports => bail!(reason),
         Some(_) => Ok(ExitCode::FAILURE),
         None => Ok(ExitCode::SUCCESS),
     }
+}
+
+/// The rank that aborted prints the cause, which more errors would only bury.
+fn is_anothers_abort(error: &anyhow::Error) -> bool {
+    let error = error.downcast_ref::<unisono::Error>();
+    error.is_some_and(|it| it.kind() == ErrorKind::Aborted && it.rank().is_some())
 }
 
 /// Ranks on a GPU stay unbound: the driver's threads would have to share their core.

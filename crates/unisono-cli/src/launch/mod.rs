@@ -43,12 +43,19 @@ pub(crate) struct Job<'a> {
 impl Job<'_> {
     /// Runs the job until nothing is left of it. The process must have no other thread.
     pub(crate) fn run(&self) -> Result<ExitCode> {
+        self.run_after(|| Ok(()))
+    }
+
+    /// As [`Self::run`], if `check` passes.
+    pub(crate) fn run_after(&self, check: impl FnOnce() -> Result<()>) -> Result<ExitCode> {
         let ranks = self.ranks;
         ensure!(ranks <= MAX_RANKS, "--ranks asks for {ranks} processes; the limit is {MAX_RANKS}");
         let id = UniqueId::local()?.to_string();
         process::set_child_subreaper(Some(process::getpid()))
             .context("cannot adopt the ranks' descendants")?;
         let signals = Signals::intercept().context("cannot intercept signals")?;
+        // Only now, since it may load a plugin whose threads would otherwise take the signals.
+        check()?;
         let expendable = if self.keep_going { ranks - 1 } else { 0 };
         let mut supervisor = Supervisor {
             signals,

@@ -1,14 +1,15 @@
 //! `unisono convert`: writes a schedule file, or a built-in algorithm, in a format.
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args};
 use unisono_formats::{Format, ScheduleFile};
 use unisono_schedule::Algorithm;
 use unisono_types::{Collective, Hosts, Rank};
+
+use crate::values::HostSizes;
 
 /// The shares of all ranks grow with the square of their number, and beyond this outgrow any file.
 const MOST_RANKS: usize = 512;
@@ -28,9 +29,9 @@ pub(crate) struct Flags {
     /// What the algorithm performs
     #[arg(long, value_name = "NAME", default_value = "all-reduce")]
     collective: Collective,
-    /// Its ranks on each host, such as 8+8
-    #[arg(long, value_name = "N+...", value_delimiter = '+')]
-    ranks: Vec<NonZeroUsize>,
+    /// Its ranks on each host, such as 8+8; or HOSTSxRANKS, such as 4x8
+    #[arg(long, value_name = "N+...")]
+    ranks: Option<HostSizes>,
     /// Its root, if it has one
     #[arg(long, value_name = "RANK", default_value = "0")]
     root: Rank,
@@ -49,13 +50,13 @@ pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
 }
 
 fn built_in(algorithm: Algorithm, flags: &Flags) -> Result<ScheduleFile> {
-    let sizes = flags.ranks.iter().map(|size| size.get());
-    let ranks = sizes.clone().fold(0, usize::saturating_add);
+    let hosts = flags.ranks.as_ref().context("--algorithm needs --ranks")?;
+    let ranks = hosts.ranks();
     ensure!(
         ranks <= MOST_RANKS,
         "--ranks makes {ranks}, but a file is written for at most {MOST_RANKS}"
     );
-    let hosts = Hosts::new(sizes.enumerate().flat_map(|(host, size)| vec![host; size]));
+    let hosts = Hosts::new(hosts.sizes().enumerate().flat_map(|(host, size)| vec![host; size]));
     let schedule = algorithm.schedule(flags.collective, &hosts, flags.root)?;
     Ok(ScheduleFile::new(format!("{algorithm}-{}", flags.collective), schedule)?)
 }

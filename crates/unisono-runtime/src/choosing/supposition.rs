@@ -1,11 +1,13 @@
 //! Explains a call of a job that is not running.
 
+use unisono_device::kernel::abi::MAX_RANKS;
 use unisono_types::{Error, Hosts, Result};
 
 use super::roles::{Roles, check_sizes};
 use super::{Explanation, Query, Situation};
 use crate::Settings;
 use crate::compression::Compression;
+use crate::membership::check_seats;
 use crate::schedules::{Catalogue, Site};
 use crate::tuning::{Cluster, Model};
 
@@ -25,6 +27,7 @@ impl Supposition {
     /// As [`Communicator::explain`](crate::Communicator::explain).
     pub fn explain(&self, settings: &Settings) -> Result<Explanation> {
         let Self { has_gpus, query, .. } = *self;
+        self.check_hosts()?;
         let hosts = (0..).zip(&self.host_sizes).flat_map(|(host, &size)| vec![host; size]);
         let (hosts, choices) = (Hosts::new(hosts), &settings.choices);
         let Some(last) = hosts.ranks().checked_sub(1) else {
@@ -62,5 +65,15 @@ impl Supposition {
             explanation.reasons.push(caveat.into());
         }
         Ok(explanation)
+    }
+
+    /// Refuses what joining would.
+    fn check_hosts(&self) -> Result<()> {
+        match self.host_sizes[..] {
+            [ranks] if self.has_gpus && ranks > MAX_RANKS => Err(Error::unsupported(format!(
+                "a job of one host can have {MAX_RANKS} ranks on GPUs, not {ranks}"
+            ))),
+            _ => self.host_sizes.iter().copied().try_for_each(check_seats),
+        }
     }
 }

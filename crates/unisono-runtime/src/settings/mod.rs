@@ -160,7 +160,8 @@ impl Settings {
         }
     }
 
-    pub(crate) fn policy(&self) -> Result<Arc<Policy>> {
+    /// It is read when first asked for.
+    pub fn policy(&self) -> Result<Arc<Policy>> {
         self.choices.policy(self.simd())
     }
 
@@ -214,6 +215,12 @@ impl Settings {
             || self.ordered
             || self.gpu_path.is_some()
             || self.network.rdma.gpu == GpuAccess::Require
+    }
+
+    /// Finds, with no other rank, the faults that all the ranks of one host would find as they join.
+    pub fn check(&self, ranks: usize, has_gpus: bool) -> Result<()> {
+        self.digest(ranks)?;
+        self.check_switch(has_gpus)
     }
 
     /// Says why the switch cannot be used, if it is asked for and cannot.

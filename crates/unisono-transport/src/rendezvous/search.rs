@@ -58,7 +58,11 @@ impl Rendezvous {
         let resolved = match &invitation.way {
             Way::Address { host, port } => Contact::resolve(host, *port)
                 .map_err(|cause| format!("cannot resolve `{host}` ({cause})")),
-            _ => Err("it is not on this host, and the id serves for one host only".into()),
+            _ => {
+                Err("no rank 0 with this id and secret is on this host, and the id serves for one \
+                      host only"
+                    .into())
+            }
         };
         // The rank 0 of another job with the same port may be on this host.
         let seems_far =
