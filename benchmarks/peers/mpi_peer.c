@@ -5,11 +5,6 @@
 
 #include "peer.h"
 
-enum collective { ALL_REDUCE, ALL_GATHER, REDUCE_SCATTER, ALL_TO_ALL, BROADCAST, COLLECTIVES };
-static const char *const NAMES[COLLECTIVES] = {"all-reduce", "all-gather", "reduce-scatter",
-                                               "all-to-all", "broadcast"};
-#define ROOT 0
-
 struct call {
     enum collective collective;
     int rank, ranks;

@@ -33,10 +33,6 @@ static struct {
     const char *(*error_string)(int result);
 } nccl;
 
-enum collective { ALL_REDUCE, ALL_GATHER, REDUCE_SCATTER, ALL_TO_ALL, BROADCAST, COLLECTIVES };
-static const char *const NAMES[COLLECTIVES] = {"all-reduce", "all-gather", "reduce-scatter",
-                                               "all-to-all", "broadcast"};
-#define ROOT 0
 /* The origin of poison. */
 #define NOBODY (-2)
 

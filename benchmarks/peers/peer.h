@@ -17,6 +17,11 @@
 /* The origin of data that is the sum over all ranks. */
 #define ALL_RANKS (-1)
 
+enum collective { ALL_REDUCE, ALL_GATHER, REDUCE_SCATTER, ALL_TO_ALL, BROADCAST, COLLECTIVES };
+static const char *const NAMES[COLLECTIVES] = {"all-reduce", "all-gather", "reduce-scatter",
+                                               "all-to-all", "broadcast"};
+#define ROOT 0
+
 /* One size to measure, given as BYTES:WARMUP:ITERATIONS. */
 struct step {
     size_t bytes;
