@@ -1,5 +1,7 @@
 use std::thread;
 
+use super::refusal::Refusal;
+use super::relay::{RELAY_MARGIN, stalled};
 use super::*;
 use crate::mutation::{flip, fuzz, mutate};
 
@@ -50,6 +52,66 @@ fn everyone_learns_who_is_missing() {
     {
         assert_eq!((error.kind(), error.rank()), (ErrorKind::Timeout, Some(2)), "{error}");
     }
+}
+
+/// Each rank's error from `work`, except that of rank 1, which holds its connection open meanwhile.
+fn errors_beside_rank_1(
+    (ranks, timeout): (usize, Duration),
+    work: impl Fn(&Rendezvous) -> Option<Error> + Sync,
+) -> Vec<Error> {
+    let invitation = Invitation::local().unwrap();
+    let outcomes = on_each_rank(ranks, |rank| {
+        let meeting = meet(&invitation, rank, ranks, timeout).unwrap();
+        (work(&meeting), meeting)
+    });
+    outcomes.into_iter().filter_map(|(error, _)| error).collect()
+}
+
+#[test]
+fn a_stalled_rank_is_blamed_by_all_even_if_rank_0_comes_late() {
+    let timeout = 4 * RELAY_MARGIN;
+    let errors = errors_beside_rank_1((3, timeout), |meeting| {
+        if meeting.rank == 0 {
+            thread::sleep(2 * RELAY_MARGIN);
+        }
+        (meeting.rank != 1).then(|| meeting.exchange(Ok(())).unwrap_err())
+    });
+    let blamed: Vec<_> = errors.iter().map(|error| (error.kind(), error.rank())).collect();
+    assert_eq!(blamed, [(ErrorKind::Timeout, Some(1)); 2], "{errors:?}");
+}
+
+#[test]
+fn a_rank_that_stops_reading_is_blamed_by_all() {
+    // Together, more than a socket holds.
+    let (ranks, value) = (48, "x".repeat(15 << 10));
+    let errors = errors_beside_rank_1((ranks, 4 * RELAY_MARGIN), |meeting| {
+        if meeting.rank == 1 {
+            let (wire, own) = (meeting.links[0].1.clone(), Ok::<_, Refusal>(value.clone()));
+            meeting.monitor.run(async move { wire.say(&own).await }).unwrap();
+            return None;
+        }
+        assert_eq!(meeting.exchange(Ok(value.clone())).unwrap().len(), ranks);
+        if meeting.rank == 0 {
+            thread::sleep(2 * RELAY_MARGIN);
+        }
+        meeting.exchange(Ok(())).err()
+    });
+    let blamed: Vec<_> = errors.iter().map(|error| (error.kind(), error.rank())).collect();
+    assert_eq!(blamed, [(ErrorKind::Timeout, Some(1)); 47], "{errors:?}");
+}
+
+#[test]
+fn a_rank_0_that_never_comes_is_blamed_and_a_slow_rank_is_not() {
+    let invitation = Invitation::local().unwrap();
+    let outcomes = on_each_rank(3, |rank| {
+        let meeting = meet(&invitation, rank, 3, 3 * RELAY_MARGIN).unwrap();
+        if rank == 2 {
+            thread::sleep(RELAY_MARGIN / 2);
+        }
+        assert_eq!(meeting.exchange(Ok(rank)).unwrap(), [0, 1, 2]);
+        ((rank != 0).then(|| meeting.exchange(Ok(())).unwrap_err().rank()), meeting)
+    });
+    assert!(outcomes[1..].iter().all(|(blamed, _)| *blamed == Some(Some(0))));
 }
 
 #[test]
