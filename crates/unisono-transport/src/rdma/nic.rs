@@ -9,7 +9,7 @@ use unisono_types::{Error, Result};
 
 use super::GpuAccess;
 use super::device::Device;
-use super::verbs::{LINK_LAYER_ETHERNET, PORT_ACTIVE, PortAttributes};
+use super::verbs::{LINK_LAYER_ETHERNET, PORT_ACTIVE, PortAttributes, QPF_GRH_REQUIRED};
 use crate::net::{Interfaces, Speeds};
 use crate::port::Nics;
 
@@ -54,6 +54,8 @@ pub(crate) struct Address {
     pub(super) gid: Ipv6Addr,
     /// `None` on Ethernet.
     pub(super) lid: Option<u16>,
+    /// Packets must carry the GID: on Ethernet, and where virtual InfiniBand ports share a LID.
+    needs_gid: bool,
     pub(super) mtu: u32,
     pub(crate) megabits: u64,
 }
@@ -69,6 +71,11 @@ impl Address {
             (None, None) if own == theirs => Some(common.min(if own { 120 } else { 64 })),
             _ => None,
         }
+    }
+
+    /// Whether packets between the two need a global routing header.
+    pub(super) fn is_global(&self, other: &Self) -> bool {
+        self.needs_gid || other.needs_gid
     }
 }
 
@@ -153,11 +160,17 @@ impl Nic {
         let address = Address {
             gid,
             lid: (!is_ethernet).then_some(attributes.lid),
+            needs_gid: needs_gid(attributes),
             mtu: attributes.active_mtu,
             megabits: stated.unwrap_or(speeds.settle(&name, (gigabits * 1e3) as u64)),
         };
         Ok(Self { name, address, device, port, gid_index, traffic_class: settings.traffic_class })
     }
+}
+
+fn needs_gid(port: &PortAttributes) -> bool {
+    u32::from(port.link_layer) == LINK_LAYER_ETHERNET
+        || u32::from(port.flags) & QPF_GRH_REQUIRED != 0
 }
 
 /// RoCE v2 passes routers, and so do all but link-local addresses. IPv4 is what gets configured.
@@ -170,6 +183,22 @@ fn demerits(gid: Ipv6Addr, kind: &str) -> [bool; 3] {
 #[cfg(all(test, not(unisono_loom)))]
 mod tests {
     use super::*;
+    use crate::rdma::verbs::blank;
+
+    fn port(gid: &str, lid: Option<u16>) -> Address {
+        Address { gid: gid.parse().unwrap(), lid, needs_gid: lid.is_none(), mtu: 3, megabits: 1 }
+    }
+
+    #[test]
+    fn packets_carry_the_gid_if_either_port_needs_it() {
+        let [plain, virtual_function, roce] =
+            [(1, 0), (1, 1), (2, 0)].map(|(link_layer, flags)| {
+                let attributes = PortAttributes { link_layer, flags, ..blank!(PortAttributes) };
+                Address { needs_gid: needs_gid(&attributes), ..port("fe80::1", Some(1)) }
+            });
+        assert!(!plain.is_global(&plain) && roce.is_global(&roce));
+        assert!(plain.is_global(&virtual_function) && virtual_function.is_global(&plain));
+    }
 
     #[test]
     fn a_routable_ipv4_address_of_roce_v2_is_preferred() {
@@ -185,7 +214,6 @@ mod tests {
 
     #[test]
     fn ports_are_paired_only_within_one_kind_of_network() {
-        let port = |gid: &str, lid| Address { gid: gid.parse().unwrap(), lid, mtu: 3, megabits: 1 };
         let (roce, infiniband) = (port("::ffff:10.1.0.1", None), port("fe80::1", Some(1)));
         let [near, far] = ["::ffff:10.1.0.9", "::ffff:10.2.0.1"].map(|gid| port(gid, None));
         assert!(roce.affinity(&near) > roce.affinity(&far) && roce.affinity(&far).is_some());

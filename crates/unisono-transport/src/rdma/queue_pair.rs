@@ -116,7 +116,7 @@ impl QueuePair {
         let gid = to.gid.to_bits();
         it.ah_attr__grh__dgid = [(gid >> 64) as u64, gid as u64].map(u64::to_be);
         (it.ah_attr__is_global, it.ah_attr__grh__sgid_index) =
-            (to.lid.is_none().into(), nic.gid_index);
+            (nic.address.is_global(to).into(), nic.gid_index);
         (it.ah_attr__grh__hop_limit, it.ah_attr__grh__traffic_class) = (255, nic.traffic_class);
         // A packet is tried 7 times, about a second apart: Soft-RoCE would take one more for no
         // limit. A receiver that is not ready is asked again every 0.64 ms, without end.

@@ -49,7 +49,7 @@ structures! {
     Mr = "ibv_mr" { _before: [usize; 4], _handle: u32, lkey: u32, rkey: u32 }
     PortAttributes = "ibv_port_attr" {
         state: c_uint, _max_mtu: c_uint, active_mtu: c_uint, gid_tbl_len: c_int, _counters: [u16; 9],
-        lid: u16, _between: [u8; 10], link_layer: u8, _after: [u8; 81],
+        lid: u16, _between: [u8; 10], link_layer: u8, flags: u8, _after: [u8; 80],
     }
     Completion = "ibv_wc", sizeof {
         wr_id: u64, status: c_uint, _opcode: c_uint, vendor_err: u32, _byte_len: u32, imm_data: u32,
@@ -97,7 +97,7 @@ macro_rules! constants {
 }
 
 constants! {
-    PORT_ACTIVE = 4, LINK_LAYER_ETHERNET = 2, FORK_DISABLED = 0, QPT_RC = 2,
+    PORT_ACTIVE = 4, LINK_LAYER_ETHERNET = 2, QPF_GRH_REQUIRED = 1, FORK_DISABLED = 0, QPT_RC = 2,
     ACCESS_LOCAL_WRITE = 1, ACCESS_REMOTE_WRITE = 2, ACCESS_REMOTE_READ = 4,
     QPS_INIT = 1, QPS_RTR = 2, QPS_RTS = 3,
     WR_RDMA_WRITE = 0, WR_RDMA_WRITE_WITH_IMM = 1, WR_RDMA_READ = 4, SEND_INLINE = 8,
