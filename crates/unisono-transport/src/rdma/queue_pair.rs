@@ -81,13 +81,8 @@ impl QueuePair {
             let queue = (verbs.create_cq)(device.context, entries, ptr::null_mut(), channel, 0);
             this.completions = made(queue, "create a completion queue")?.as_ptr();
             (request.send_cq, request.recv_cq) = (queue, queue);
-            // No attribute says how much a device can inline.
-            for inline in [188, 0] {
-                if this.pair.is_null() {
-                    (request.cap__max_inline_data, this.inline) = (inline, inline);
-                    this.pair = (verbs.create_qp)(device.domain, &mut request);
-                }
-            }
+            (this.pair, this.inline) =
+                with_inlining(request, |it| (verbs.create_qp)(device.domain, it));
         }
         made(this.pair, "create a queue pair")?;
         let mut attributes = blank!(QpAttributes);
@@ -216,6 +211,17 @@ impl QueuePair {
     }
 }
 
+/// What `create` makes, and how much it can inline. No attribute says what a device can: most refuse
+/// too much, but some grant less.
+fn with_inlining(request: QpRequest, create: impl Fn(&mut QpRequest) -> *mut Qp) -> (*mut Qp, u32) {
+    let attempt = |wanted: u32| {
+        let mut request = QpRequest { cap__max_inline_data: wanted, ..request };
+        let pair = create(&mut request);
+        (pair, wanted.min(request.cap__max_inline_data))
+    };
+    Some(attempt(188)).filter(|(pair, _)| !pair.is_null()).unwrap_or_else(|| attempt(0))
+}
+
 impl Drop for QueuePair {
     fn drop(&mut self) {
         // A forked child would destroy its parent's.
@@ -234,6 +240,22 @@ impl Drop for QueuePair {
             if !self.channel.is_null() {
                 (verbs.destroy_comp_channel)(self.channel);
             }
+        }
+    }
+}
+
+#[cfg(all(test, not(unisono_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_more_is_inlined_than_the_device_has_granted() {
+        for (accepted, granted, expected) in [(512, 256, 188), (512, 32, 32), (96, 96, 0)] {
+            let (pair, inline) = with_inlining(blank!(QpRequest), |request| {
+                let asked = std::mem::replace(&mut request.cap__max_inline_data, granted);
+                if asked <= accepted { ptr::dangling_mut() } else { ptr::null_mut() }
+            });
+            assert_eq!((pair.is_null(), inline), (false, expected));
         }
     }
 }
