@@ -4,6 +4,7 @@ import ctypes
 import os
 import sys
 import threading
+import time
 from datetime import timedelta
 
 import pytest
@@ -91,6 +92,20 @@ def test_asynchronous_work_is_ordered_on_the_device():
         assert not work.is_completed() and not waiting.query()
         gate.set()
         assert tensor.tolist() == [2] * 1000 and work.is_completed()
+
+    on_devices(body, ["cambricon", "moore"])
+
+
+def test_a_barrier_waits_for_the_device_after_single_sends():
+    def body(rank, device):
+        module, tensor = torch.get_device_module(device), torch.ones(4, device=device)
+        (dist.recv if rank else dist.send)(tensor, 1 - rank)
+        pause = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: time.sleep(0.5))
+        stream = module.current_stream()
+        assert not module.stand_in.standin_call(ctypes.c_void_p(stream.stream_id), pause, None)
+        ended = stream.record_event()
+        dist.barrier()
+        assert ended.query()
 
     on_devices(body, ["cambricon", "moore"])
 

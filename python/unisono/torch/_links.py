@@ -80,10 +80,13 @@ class Links:
             comm.set_role(role)
 
     def synchronize(self) -> None:
-        """Waits for the collectives on the GPU, and raises the error of any call there."""
+        """Waits for the collectives and the current stream, and raises any error on the GPU."""
         if lane := self._lanes.get(None):
             lane.synchronize()
         for lane in list(self._lanes.values()):
+            # Not a pair's own stream: its peer may match a send only after the barrier.
+            if lane.device is not None:
+                lane.module.current_stream(lane.device).synchronize()
             lane.check()
 
     def report_arrival(self) -> None:
