@@ -1,10 +1,12 @@
 """Real tensors on other vendors' devices, whose runtimes and libraries are stand-ins."""
 
 import ctypes
+import gc
 import os
 import sys
 import threading
 import time
+import weakref
 from datetime import timedelta
 
 import pytest
@@ -92,6 +94,22 @@ def test_asynchronous_work_is_ordered_on_the_device():
         assert not work.is_completed() and not waiting.query()
         gate.set()
         assert tensor.tolist() == [2] * 1000 and work.is_completed()
+
+    on_devices(body, ["cambricon", "moore"])
+
+
+def test_dropped_work_holds_its_tensors_while_a_graph_is_captured():
+    def body(_, device):
+        module = torch.get_device_module(device)
+        module.is_current_stream_capturing = lambda: True
+        dist.all_reduce(tensor := torch.ones(4, device=device), async_op=True)
+        held = weakref.ref(tensor)
+        del tensor
+        gc.collect()
+        assert held() is not None
+        dist.barrier()
+        gc.collect()
+        assert held() is None
 
     on_devices(body, ["cambricon", "moore"])
 

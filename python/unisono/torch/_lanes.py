@@ -50,13 +50,20 @@ class Lane:
                 transfer.finish()
         ended = self.stream.record_event()
         # The allocator knows nothing of our stream, so tensors are held until their own has waited.
-        if not self.module.is_current_stream_capturing():
-            while self._unfinished and (
-                not self._unfinished[0][1] or self._unfinished[0][0].query()
-            ):
-                self._unfinished.popleft()[1].clear()
+        if self.module.is_current_stream_capturing():
+            # No event can be queried now, and this one never. The next uncaptured call lets go.
+            self._unfinished.append((None, transfer.held))
+        else:
+            self._release_finished()
             self._unfinished.append((ended, transfer.held))
         return StreamWork(self, origin, ended, transfer)
+
+    def _release_finished(self) -> None:
+        while self._unfinished:
+            ended, held = self._unfinished[0]
+            if held and ended is not None and not ended.query():
+                return
+            self._unfinished.popleft()[1].clear()
 
     def check(self) -> None:
         try:
