@@ -89,7 +89,7 @@ fn another_process_is_reached_and_its_death_is_named() {
         channel.put(8, 0, 8).and_then(|()| channel.signal()).and_then(|()| channel.wait()).unwrap();
         std::process::exit(3);
     }
-    let id = UniqueId::new().unwrap();
+    let id = UniqueId::local().unwrap();
     let mut child = start_child("another_process_is_reached_and_its_death_is_named", &id);
     let comm = builder().join(&id, 0, 2).unwrap();
     let ((memory, channel), mut received) = (channel(&comm), [0_u8; 8]);
@@ -108,7 +108,7 @@ fn outlive_a_third_rank(test: &str, leaves: bool, sequel: &str) {
         Semaphores::new(&comm, 1).unwrap().with(0, 0).unwrap().wait().unwrap();
         std::process::exit(3);
     }
-    let (id, is_ready, is_over) = (UniqueId::new().unwrap(), Barrier::new(2), Barrier::new(2));
+    let (id, is_ready, is_over) = (UniqueId::local().unwrap(), Barrier::new(2), Barrier::new(2));
     let mut child = start_child(test, &id);
     let join = |rank| {
         let comm = builder.clone().join(&id, rank, 3).unwrap();
@@ -156,7 +156,7 @@ fn a_flush_fails_for_a_dead_peer_on_any_host() {
         std::process::exit(3);
     }
     for host in [0, 1] {
-        let id = UniqueId::new().unwrap();
+        let id = UniqueId::local().unwrap();
         let mut child = start_child("a_flush_fails_for_a_dead_peer_on_any_host", &id);
         let (port, _comm) = port(&id, 0, host);
         port.put(8, 0, 8).and_then(|()| port.flush()).and_then(|()| port.signal()).unwrap();

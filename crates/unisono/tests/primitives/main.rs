@@ -37,7 +37,7 @@ fn run(
     builders: impl IntoIterator<Item = CommunicatorBuilder>,
     body: impl Fn(Communicator) + Sync,
 ) {
-    let (builders, id) = (Vec::from_iter(builders), &UniqueId::new().unwrap());
+    let (builders, id) = (Vec::from_iter(builders), &UniqueId::local().unwrap());
     let (ranks, body) = (builders.len(), &body);
     std::thread::scope(|threads| {
         for (rank, builder) in builders.into_iter().enumerate() {
