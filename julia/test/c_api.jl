@@ -36,7 +36,7 @@ end
         end
     end
     @test length(facts) > 100
-    if is_there(HEADERS) && is_there(Sys.which("cc"))
+    if is_there(HEADERS) && is_there(Sys.which("cc"), "cc")
         program = "#include <unisono.h>\n" * join("_Static_assert($fact == $value, \"\");\n" for (fact, value) in facts)
         compile = `cc -fsyntax-only -I $HEADERS -x c -`
         @test success(pipeline(compile; stdin=IOBuffer(program), stderr))

@@ -8,7 +8,9 @@ using Test
 # Ranks as threads each need one.
 if Threads.nthreads() < 4
     project = Base.active_project()
-    exit(run(ignorestatus(`$(Base.julia_cmd()) --threads=4 --project=$project $(@__FILE__) $ARGS`)).exitcode)
+    again = run(ignorestatus(`$(Base.julia_cmd()) --threads=4 --project=$project $(@__FILE__) $ARGS`))
+    # A process that a signal has ended has the exit code 0.
+    exit(success(again) ? 0 : 1)
 end
 
 ENV["UNISONO_INTERFACE"] = "lo"

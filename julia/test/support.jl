@@ -48,8 +48,9 @@ end
 end
 
 "Whether `path` is there. If not, that is a skipped test, or in CI a failed one."
-function is_there(path)
+function is_there(path, name=path)
     found = path !== nothing && ispath(path)
+    found || println(stderr, "skipped, because $name is missing")
     found || @test ispath(something(path, "")) skip = get(ENV, "CI", "") != "true"
     return found
 end
