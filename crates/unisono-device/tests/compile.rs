@@ -18,8 +18,7 @@ const SOURCE: Source = Source {
 
 fn has_nvrtc() -> bool {
     let Err(reason) = nvrtc_info() else { return true };
-    assert!(std::env::var_os("CI").is_none(), "{reason}");
-    eprintln!("skipped: {reason}");
+    unisono_stand_ins::skip(reason);
     false
 }
 

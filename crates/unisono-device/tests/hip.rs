@@ -43,8 +43,7 @@ fn hipcc(source: &Source<'_>, model: &str) -> Result<Vec<u8>> {
 
 fn lacks_hipcc() -> bool {
     let Err(missing) = Command::new("hipcc").arg("--short-version").output() else { return false };
-    assert!(std::env::var_os("CI").is_none(), "hipcc: {missing}");
-    eprintln!("skipped, since it needs Debian's hipcc and libamdhip64-dev: {missing}");
+    unisono_stand_ins::skip(format_args!("it needs Debian's hipcc and libamdhip64-dev: {missing}"));
     true
 }
 

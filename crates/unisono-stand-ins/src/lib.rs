@@ -23,11 +23,13 @@
 mod device;
 mod files;
 mod plugins;
+mod skip;
 
 use std::path::{Path, PathBuf};
 
 pub use device::{Graph, StandIn};
 pub use plugins::{build_plugin, plugin_path};
+pub use skip::{skip, skip_without_gpu};
 use unisono_device::{Library, Platform};
 
 fn built(file: &str) -> PathBuf {

@@ -23,8 +23,8 @@ pub fn build_plugin(name: &str, mpicc: &str) -> Option<PathBuf> {
     let output = entry.or_insert_with(|| command.output().unwrap()).clone();
     drop(built);
     let complaint = String::from_utf8_lossy(&output.stderr);
-    if output.status.code() == Some(3) && std::env::var_os("CI").is_none() {
-        eprintln!("skipped: {complaint}");
+    if output.status.code() == Some(3) {
+        crate::skip(complaint.trim());
         return None;
     }
     assert!(output.status.success(), "{complaint}");

@@ -32,12 +32,8 @@ pub(crate) fn on_gpu(test: impl FnOnce(&Rig) -> Result<()>) {
         match Device::open(0).and_then(|device| unisono_device::nvrtc_info().map(|_| device)) {
             Ok(device) => device,
             Err(reason) => {
-                assert!(
-                    std::env::var_os("UNISONO_TEST_REQUIRE_GPU").is_none_or(|value| value != "1"),
-                    "{reason}"
-                );
                 assert_eq!(reason.kind(), ErrorKind::Unsupported, "{reason}");
-                return eprintln!("skipped: {reason}");
+                return unisono_stand_ins::skip_without_gpu(reason);
             }
         };
     let image = compile(&SOURCE, device.compute_capability()).unwrap();

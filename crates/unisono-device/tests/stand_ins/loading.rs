@@ -3,7 +3,7 @@ use std::process::Command;
 
 use libloading::os::unix::{Library as Object, RTLD_GLOBAL, RTLD_NOW};
 use unisono_device::{Library, Platform};
-use unisono_stand_ins::{StandIn, interposer_path, library_path, runtime_path};
+use unisono_stand_ins::{StandIn, interposer_path, library_path, runtime_path, skip};
 use unisono_types::ErrorKind::{Device, Unsupported};
 
 use crate::devices::join;
@@ -109,7 +109,7 @@ fn nothing_in_the_usual_places_is_an_error_that_lists_them() {
         return assert_passes(child("searcher").env_remove("ASCEND_HOME_PATH").spawn().unwrap());
     }
     let Err(error) = Library::Hccl.load(None) else {
-        return eprintln!("skipped: HCCL is installed");
+        return skip("HCCL is installed");
     };
     let parts = ["libhccl.so", "$ASCEND_HOME_PATH", "UNISONO_HCCL_PATH"];
     assert!(!error.to_string().contains("Rejected"), "{error}");
@@ -146,8 +146,8 @@ fn the_script_builds_a_working_xccl_plugin() {
         .output()
         .unwrap();
     let messages = String::from_utf8_lossy(&built.stderr);
-    if built.status.code() == Some(3) && std::env::var_os("CI").is_none() {
-        return eprintln!("skipped: {messages}");
+    if built.status.code() == Some(3) {
+        return skip(messages.trim());
     }
     assert!(built.status.success() && messages.is_empty(), "{messages}");
     let xccl = Library::Xccl.load(Some(folder.path())).unwrap();
@@ -161,8 +161,7 @@ fn wheel_file(file: &str) -> Option<PathBuf> {
     let found = nvidia.and_then(|nvrtc| Some(nvrtc.ancestors().nth(3)?.join(file)));
     let found = found.filter(|file| file.exists());
     if found.is_none() {
-        assert!(std::env::var_os("CI").is_none(), "no {file} beside UNISONO_NVRTC");
-        eprintln!("skipped: no {file} beside UNISONO_NVRTC");
+        skip(format_args!("there is no {file} beside UNISONO_NVRTC"));
     }
     found
 }

@@ -69,4 +69,7 @@ fn assert_passes(child: std::process::Child) {
     let output = child.wait_with_output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() && text.contains("1 passed"), "{text}");
+    if let Some((_, reason)) = text.lines().find_map(|line| line.split_once(" skipped: ")) {
+        unisono_stand_ins::skip(reason);
+    }
 }

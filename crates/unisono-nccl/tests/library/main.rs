@@ -6,7 +6,6 @@ mod environment;
 mod packaging;
 mod suite;
 
-use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -19,20 +18,16 @@ fn in_crate(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// Says that a test is skipped, which in CI is a failure.
-fn skip<T>(reason: impl Display) -> Option<T> {
-    assert!(std::env::var("CI").as_deref() != Ok("true"), "CI needs this test, but {reason}");
-    eprintln!("skipped, because {reason}");
-    None
-}
-
 /// The folder of NVIDIA's wheels, which `scripts/test` installs.
 fn nvidia() -> Option<PathBuf> {
     let pythons = std::fs::read_dir(in_crate("../../.venv/lib")).into_iter().flatten().flatten();
     let mut folders = pythons.map(|python| python.path().join("site-packages/nvidia"));
     let needed = ["nccl/include/nccl.h", "cu13/include/crt/host_config.h"];
     let found = folders.find(|folder| needed.iter().all(|file| folder.join(file).exists()));
-    found.or_else(|| skip("NCCL's and CUDA's headers are not in .venv: run scripts/test"))
+    if found.is_none() {
+        unisono_stand_ins::skip("NCCL's and CUDA's headers are not in .venv: run scripts/test");
+    }
+    found
 }
 
 /// Returns all that it has printed, and whether it succeeded.

@@ -17,8 +17,7 @@ pub(crate) fn on_host(layout: &str) -> Option<Command> {
 fn on_gpu(layout: &str) -> Option<Command> {
     static PROGRAM: LazyLock<Option<PathBuf>> = LazyLock::new(|| compile(true));
     if !unisono_device::Device::count().is_ok_and(|count| count > 0) {
-        assert!(std::env::var_os("UNISONO_TEST_REQUIRE_GPU").is_none(), "there is no GPU");
-        eprintln!("skipped, because there is no GPU");
+        unisono_stand_ins::skip_without_gpu("there is no GPU");
         return None;
     }
     let mut command = Command::new(PROGRAM.as_ref()?);

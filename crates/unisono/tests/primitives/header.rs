@@ -4,12 +4,12 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use unisono_device::kernel::primitives::{assumptions, compile_with_header};
+use unisono_stand_ins::skip;
 
 /// `None` without NVRTC. An architecture that it does not know gives PTX.
 fn compile(source: &str, architecture: (u32, u32)) -> Option<Vec<u8>> {
     if let Err(missing) = unisono_device::nvrtc_info() {
-        assert!(std::env::var_os("CI").is_none(), "{missing}");
-        eprintln!("skipped, since it needs NVRTC: {missing}");
+        skip(format_args!("it needs NVRTC: {missing}"));
         return None;
     }
     let image = compile_with_header(source, &|it| unisono_device::compile(it, architecture));
@@ -49,7 +49,7 @@ fn the_tests_the_example_and_the_benchmark_compile() {
 #[test]
 fn they_compile_with_nvrtc_13_0_too() {
     let Some(nvrtc) = std::env::var_os("UNISONO_TEST_OLD_NVRTC") else {
-        return eprintln!("skipped, since UNISONO_TEST_OLD_NVRTC is not set");
+        return skip("UNISONO_TEST_OLD_NVRTC is not set");
     };
     let mut child = Command::new(std::env::current_exe().unwrap())
         .args(["--quiet", "the_tests_the_example_and_the_benchmark_compile"])

@@ -15,6 +15,7 @@ pub(crate) use job::{Job, Team};
 use namespaces::Namespaces;
 pub(crate) use outcomes::Outcomes;
 pub(crate) use process::{Process, Settings};
+use unisono_stand_ins::skip;
 
 use crate::rank::now;
 
@@ -48,7 +49,7 @@ impl Lab {
         let switch = match Self::new_switch() {
             Ok(switch) => switch,
             Err(cause) => {
-                skip(&format!("it needs root, iproute2 and nftables ({cause})"));
+                skip(format_args!("it needs root, iproute2 and nftables ({cause})"));
                 return None;
             }
         };
@@ -175,12 +176,6 @@ fn wait_until(mut condition: impl FnMut() -> bool) -> bool {
         thread::sleep(Duration::from_millis(5));
     }
     true
-}
-
-/// Says why this test does nothing, or fails it if `CI=true`.
-pub(crate) fn skip(problem: &str) {
-    assert!(!env::var("CI").is_ok_and(|value| value == "true"), "{problem}");
-    say(&format!("skipping {}: {problem}", thread::current().name().unwrap_or("")));
 }
 
 /// Prints past the test runner, which hides what passing tests print.

@@ -7,7 +7,7 @@ mod inside;
 use std::env;
 use std::process::Command;
 
-use crate::lab::skip;
+use unisono_stand_ins::skip;
 
 #[test]
 fn the_tests_pass_in_a_machine_with_soft_roce() {

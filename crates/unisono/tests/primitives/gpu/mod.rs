@@ -35,11 +35,7 @@ struct Bench {
 impl Bench {
     fn take() -> Option<Self> {
         static TURN: Mutex<()> = Mutex::new(());
-        let gpu = Gpu::open(0).inspect_err(|error| {
-            let required = std::env::var("UNISONO_TEST_REQUIRE_GPU").is_ok_and(|it| it == "1");
-            assert!(!required, "a GPU is required, but {error}");
-            eprintln!("skipped, since {error}");
-        });
+        let gpu = Gpu::open(0).inspect_err(|error| unisono_stand_ins::skip_without_gpu(error));
         Some(Self { gpu: gpu.ok()?, _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) })
     }
 
