@@ -59,6 +59,7 @@ fn public_files() -> Vec<String> {
     let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     paths.retain(|path| path.extension().is_some_and(|it| it == "xml"));
     paths.sort();
+    assert_eq!(paths.len(), 3, "{paths:?}");
     paths.iter().map(|path| std::fs::read_to_string(path).unwrap()).collect()
 }
 

@@ -50,7 +50,8 @@ fn hosts_that_count_the_ranks_differently_are_told_so() {
     for (rank, ranks) in [(0, 2), (1, 3)] {
         job[rank].order(&Order::Join { meeting: meeting.clone(), rank, ranks });
     }
-    job.all().outcomes().expect_error(Mismatch).saying(&["2", "3"]).taking_under(2 * SECOND);
+    let counts = ["a job of 3 ranks", "one of 2 ranks"];
+    job.all().outcomes().expect_error(Mismatch).saying(&counts).taking_under(2 * SECOND);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The header, and all kernels that are written on it, compile with NVRTC and no GPU.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use unisono_device::kernel::primitives::{assumptions, compile_with_header};
@@ -54,14 +54,17 @@ fn they_compile_with_nvrtc_13_0_too() {
     let mut child = Command::new(std::env::current_exe().unwrap())
         .args(["--quiet", "the_tests_the_example_and_the_benchmark_compile"])
         .envs([("UNISONO_NVRTC", nvrtc), ("CI", "true".into())])
+        .stdout(Stdio::piped())
         .spawn()
         .unwrap();
     let deadline = Instant::now() + Duration::from_secs(120);
     while child.try_wait().unwrap().is_none() && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(20));
     }
-    let status = child.kill().and_then(|()| child.wait()).unwrap();
-    assert!(status.success(), "compiling has failed, or did not end: {status}");
+    let output = child.kill().and_then(|()| child.wait_with_output()).unwrap();
+    let (status, printed) = (output.status, String::from_utf8_lossy(&output.stdout));
+    assert!(status.success(), "compiling has failed, or did not end: {status}\n{printed}");
+    assert!(printed.contains(" 1 passed"), "{printed}");
 }
 
 #[test]
