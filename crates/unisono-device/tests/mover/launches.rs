@@ -3,7 +3,6 @@
 use std::ffi::c_void;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::time::Instant;
 
 use unisono_device::kernel::{MAX_MOVE_BLOCKS, MoveJob};
 use unisono_device::{Memory, PinnedMemory, Stream};
@@ -97,7 +96,6 @@ fn one_kernel_reads_what_the_host_has_just_written() {
             let between = Memory::allocate(device, bytes)?;
             let hops =
                 [(input.address(), between.address()), (between.address(), output.address())];
-            let mut times = [Vec::new(), Vec::new()];
             caller.launch(1, blocks)?;
             proxy.await_request();
             // Long enough for the kernel to have started napping.
@@ -108,12 +106,10 @@ fn one_kernel_reads_what_the_host_has_just_written() {
                     .iter()
                     .zip(round << 32..)
                     .for_each(|(word, value)| word.store(value, Relaxed));
-                for ((source, target), times) in hops.into_iter().zip(&mut times) {
-                    let start = Instant::now();
+                for (source, target) in hops {
                     // SAFETY: both are whole allocations, not freed while the kernel runs.
                     unsafe { proxy.post(&MoveJob::Copy { source, targets: &[target], bytes }) };
                     proxy.await_idle();
-                    times.push(start.elapsed());
                 }
                 // From the end, which is the last to arrive.
                 let is_right =
@@ -126,9 +122,6 @@ fn one_kernel_reads_what_the_host_has_just_written() {
             }
             proxy.queue.finish();
             caller.await_exit()?;
-            let [up, down] =
-                times.map(|mut times| *times.select_nth_unstable(ROUNDS as usize / 2).1);
-            eprintln!("{bytes} bytes on {blocks} blocks: {up:.1?} to the GPU, {down:.1?} from it");
         }
         Ok(())
     });

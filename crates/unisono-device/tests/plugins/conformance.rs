@@ -4,6 +4,7 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::thread;
 use std::time::Duration;
 
+use rustix::process::{Signal, getpid, kill_process};
 use unisono_device::Island;
 use unisono_types::{Collective, DataType, ErrorKind, Operator};
 
@@ -193,8 +194,7 @@ fn a_killed_member_is_survived(subject: Subject) {
         perform(&*island, &mut sum(100)).unwrap();
         meeting.all_gather(&[]);
         if rank.number == 2 {
-            // SAFETY: it takes no pointer.
-            unsafe { libc::raise(libc::SIGKILL) };
+            kill_process(getpid(), Signal::KILL).unwrap();
         }
         let kind = perform_in_vain(&*island, &mut sum(LONG / 4));
         assert!(matches!(kind, ErrorKind::PeerLost | ErrorKind::Aborted), "{kind:?}");
