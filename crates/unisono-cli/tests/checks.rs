@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use common::{Finished, finish, unisono};
+use common::Folder;
 use serde_json::Value;
 
 const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
@@ -25,14 +25,10 @@ fn build_plugin(folder: &Path, source: &str) {
     assert!(compiler.status().unwrap().success());
 }
 
-fn run_in(folder: &Path, arguments: &str) -> Finished {
-    finish(unisono(arguments).current_dir(folder).spawn())
-}
-
 #[test]
 fn the_guides_plugin_conforms_and_compresses_a_call() {
-    let folder = tempfile::tempdir().unwrap();
-    let run = |arguments| run_in(folder.path(), arguments);
+    let folder = Folder::new();
+    let run = |arguments| folder.run(arguments);
     build_plugin(folder.path(), &from_guide("c"));
     let checked = run("codec check libsteps.so step=0.01 --size 1M --json").succeeded();
     let measured = &serde_json::from_str::<Value>(&checked).unwrap()["measured"];
@@ -52,21 +48,22 @@ fn the_guides_plugin_conforms_and_compresses_a_call() {
 
 #[test]
 fn a_plugin_that_hides_nans_fails_that_check_alone() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = Folder::new();
     build_plugin(folder.path(), &from_guide("c").replace("? NAN :", "? 0 :"));
-    let finished = run_in(folder.path(), "codec check libsteps.so").failed_saying("fails 1 of");
+    let finished = folder.run("codec check libsteps.so").failed_saying("fails 1 of");
     assert!(finished.stdout.contains("non-finite      failed"), "{}", finished.stdout);
     assert!(!finished.stdout.contains("GB/s"), "{}", finished.stdout);
 }
 
 #[test]
 fn a_misspelt_key_gets_its_line_and_the_choices() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = Folder::new();
     fs::write(folder.path().join("job.toml"), "\u{feff}[pipeline]\r\ndept = 2\r\n").unwrap();
     for command in ["config check", "bench all-reduce --config"] {
-        run_in(folder.path(), &format!("{command} job.toml"))
+        folder
+            .run(&format!("{command} job.toml"))
             .failed_saying("job.toml, line 2: unknown key `dept`")
             .failed_saying("Choose from depth");
     }
-    run_in(folder.path(), "codec check sdp8bit").failed_saying("choose from sdp4bit, taco");
+    folder.run("codec check sdp8bit").failed_saying("choose from sdp4bit, taco");
 }

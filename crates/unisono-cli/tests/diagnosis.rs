@@ -1,6 +1,5 @@
 //! Logs, timelines and warnings, as a user of a whole job sees them.
 
-#[allow(dead_code, reason = "other tests use the rest")]
 mod common;
 
 use std::collections::BTreeSet;

@@ -2,33 +2,16 @@
 
 mod common;
 
-use std::fs;
-
-use common::{Finished, finish, unisono};
+use common::Folder;
 use serde_json::{Value, json};
-use tempfile::TempDir;
-
-struct Folder(TempDir);
 
 impl Folder {
     /// A folder with a ring all-reduce of four ranks, as `ring.json` and `ring.xml`.
     fn with_rings() -> Self {
-        let folder = Self(TempDir::new().unwrap());
+        let folder = Self::new();
         folder.run("convert --algorithm ring --ranks 4 -o ring.json").succeeded();
         folder.run("convert ring.json -o ring.xml").succeeded();
         folder
-    }
-
-    fn run(&self, arguments: &str) -> Finished {
-        finish(unisono(arguments).current_dir(&self.0).spawn())
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap()
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        fs::write(self.0.path().join(name), text).unwrap();
     }
 
     /// What the page of this name draws.

@@ -4,13 +4,11 @@ mod common;
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
-use common::{Finished, finish, unisono};
+use common::{Folder, finish};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-use tempfile::TempDir;
 
 const KITE: &str = "ranks = 4
 links = [
@@ -21,36 +19,16 @@ links = [
   { a = 0, b = 2, gb_per_s = 0.2, latency_us = 1 },
 ]";
 
-/// A folder with `kite.toml` and the example topologies.
-struct Desk(TempDir);
-
-impl Desk {
-    fn new() -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
+impl Folder {
+    /// A folder with `kite.toml` and the example topologies.
+    fn with_topologies() -> Self {
+        let folder = Self::new();
         let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/topologies");
         for file in examples.read_dir().unwrap().flatten() {
-            fs::copy(file.path(), desk.0.path().join(file.file_name())).unwrap();
+            fs::copy(file.path(), folder.path().join(file.file_name())).unwrap();
         }
-        desk.write("kite.toml", KITE);
-        desk
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        fs::write(self.0.path().join(name), text).unwrap();
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap()
-    }
-
-    fn command(&self, arguments: &str) -> Command {
-        let mut command = unisono(arguments);
-        command.current_dir(&self.0).env("UNISONO_CACHE", self.0.path().join("cache"));
-        command
-    }
-
-    fn run(&self, arguments: &str) -> Finished {
-        finish(self.command(arguments).spawn())
+        folder.write("kite.toml", KITE);
+        folder
     }
 
     #[track_caller]
@@ -61,84 +39,84 @@ impl Desk {
 
 #[test]
 fn a_result_verifies_runs_and_gives_its_time_again() {
-    let desk = Desk::new();
+    let folder = Folder::with_topologies();
     let report =
-        desk.report("kite.toml --collective all-reduce --size 1MiB -o found.json --name found");
+        folder.report("kite.toml --collective all-reduce --size 1MiB -o found.json --name found");
     let speed = |key| report[key].as_f64().unwrap();
     assert!(
         speed("algbw_gb_per_s") <= speed("bound_gb_per_s")
             && speed("time_us") < speed("built_in_us")
     );
     assert_eq!(
-        desk.report("kite.toml --size 1M --assess found.json")["time_us"],
+        folder.report("kite.toml --size 1M --assess found.json")["time_us"],
         report["time_us"]
     );
-    let table = desk.run("bench all-reduce --ranks 4 --sizes 1M -n 2 --schedule found.json");
+    let table = folder.run("bench all-reduce --ranks 4 --sizes 1M -n 2 --schedule found.json");
     assert!(table.succeeded().contains("found/"));
 
-    let mut again = desk.command("synth kite.toml -c all-reduce -o again.json --name found");
+    let mut again = folder.command("synth kite.toml -c all-reduce -o again.json --name found");
     assert!(finish(again.args(["--size", "1 MB"]).spawn()).succeeded().contains("% of the bound"));
-    assert_eq!(desk.read("again.json"), desk.read("found.json"));
+    assert_eq!(folder.read("again.json"), folder.read("found.json"));
 }
 
 #[test]
 fn an_export_past_msccls_limits_is_written_and_says_so() {
-    let desk = Desk::new();
+    let folder = Folder::with_topologies();
     for (pieces, exceeds) in [(2, false), (300, true)] {
         let done =
-            desk.run(&format!("synth kite.toml -c all-gather -s 1G --pieces {pieces} -o x.xml"));
+            folder.run(&format!("synth kite.toml -c all-gather -s 1G --pieces {pieces} -o x.xml"));
         assert_eq!(done.stderr.contains("exceeds the limits of MSCCL"), exceeds, "{}", done.stderr);
         done.succeeded();
-        desk.run("verify x.xml").succeeded();
+        folder.run("verify x.xml").succeeded();
     }
 }
 
 #[test]
 fn a_syccl_configuration_names_its_call_its_sketches_and_its_result() {
-    let desk = Desk::new();
-    let usual = desk.read("a100-32-rails-alltoall.json");
-    desk.write(
+    let folder = Folder::with_topologies();
+    let usual = folder.read("a100-32-rails-alltoall.json");
+    folder.write(
         "a.json",
         &usual.replace("\"sketch_path\"", "\"save_sketch\": true, \"sketch_path\""),
     );
-    let first = desk.report("a.json");
+    let first = folder.report("a.json");
     assert!(first["time_us"].as_f64().unwrap() <= 2350.0 && first["bytes"] == 64 << 20);
-    assert!(desk.run("verify result.json").succeeded().contains("all-to-all on 32 ranks"));
+    assert!(folder.run("verify result.json").succeeded().contains("all-to-all on 32 ranks"));
 
-    desk.write(
+    folder.write(
         "b.json",
         &usual.replace("\"use_sketch_input\": false", "\"use_sketch_input\": true"),
     );
-    assert_eq!(desk.report("b.json")["time_us"], first["time_us"]);
-    desk.write("sketch.json", "{}");
-    desk.run("synth b.json").failed_saying("sketch.json: these are not Unisono's sketches");
+    assert_eq!(folder.report("b.json")["time_us"], first["time_us"]);
+    folder.write("sketch.json", "{}");
+    folder.run("synth b.json").failed_saying("sketch.json: these are not Unisono's sketches");
 }
 
 #[test]
 fn a_time_limit_and_ctrl_c_keep_the_best_so_far() {
-    let desk = Desk::new();
+    let folder = Folder::with_topologies();
     assert_eq!(
-        desk.report("mi250-x2.toml -c all-gather -s 1G --time-limit 0 -o a.json")["is_cancelled"],
+        folder.report("mi250-x2.toml -c all-gather -s 1G --time-limit 0 -o a.json")["is_cancelled"],
         true
     );
 
-    desk.write("stall.sh", "touch started; sleep 60");
-    let mut command = desk.command("synth dgx-a100-x2.toml -c all-gather -s 1G -o b.json");
+    folder.write("stall.sh", "touch started; sleep 60");
+    let mut command = folder.command("synth dgx-a100-x2.toml -c all-gather -s 1G -o b.json");
     let child = command.args(["--solver", "sh stall.sh {problem} {solution}"]).spawn().unwrap();
-    for _ in (0..3000).take_while(|_| !desk.0.path().join("started").exists()) {
+    for _ in (0..3000).take_while(|_| !folder.path().join("started").exists()) {
         std::thread::sleep(Duration::from_millis(10));
     }
     kill_process(Pid::from_child(&child), Signal::INT).unwrap();
     assert!(finish(Ok(child)).succeeded().contains("cut short"));
-    desk.run("verify a.json b.json").succeeded();
+    folder.run("verify a.json b.json").succeeded();
 }
 
 #[test]
 fn bad_input_names_the_place_and_harms_no_file() {
-    let desk = Desk::new();
-    desk.write("apart.toml", &KITE.replace("ranks = 4", "ranks = 5"));
-    desk.write("still.toml", &KITE.replace("0.2", "0"));
-    let config = desk.read("h800-64-rails-allgather.json");
+    let folder = Folder::with_topologies();
+    folder.write("apart.toml", &KITE.replace("ranks = 4", "ranks = 5"));
+    folder.write("still.toml", &KITE.replace("0.2", "0"));
+    let config = folder.read("h800-64-rails-allgather.json");
     for (arguments, expected) in [
         ("apart.toml -c all-gather -s 1G", "no path joins rank 4"),
         ("still.toml -c all-gather -s 1G", "line 7"),
@@ -152,16 +130,16 @@ fn bad_input_names_the_place_and_harms_no_file() {
         ("kite.toml -c all-gather -s 1G --solver cplex", "there are also native and greedy"),
         ("h800-64-rails-allgather.json -o h800-64-rails-allgather.json", "would be overwritten"),
     ] {
-        desk.run(&format!("synth {arguments}")).failed_saying(expected);
+        folder.run(&format!("synth {arguments}")).failed_saying(expected);
     }
-    assert_eq!(desk.read("h800-64-rails-allgather.json"), config);
+    assert_eq!(folder.read("h800-64-rails-allgather.json"), config);
 }
 
 #[test]
 fn a_job_synthesizes_once_and_uses_that_where_it_wins() {
-    let desk = Desk::new();
+    let folder = Folder::with_topologies();
     let job = |topology: &str| {
-        let mut bench = desk.command("bench all-gather --ranks 4 --sizes 1K,4M -n 2 --json");
+        let mut bench = folder.command("bench all-gather --ranks 4 --sizes 1K,4M -n 2 --json");
         finish(bench.env("UNISONO_SYNTHESIS", topology).env("UNISONO_LOG", "plan=info").spawn())
     };
     for searches in [1, 0] {

@@ -6,8 +6,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
-use common::{Finished, UNISONO, finish, unisono};
-use tempfile::TempDir;
+use common::{Finished, Folder, UNISONO};
 use unisono_schedule::{Link, Topology};
 
 const DUMP: &str = include_str!("../../unisono-machine/tests/machines/dump.xml");
@@ -24,22 +23,16 @@ links = [
 ]
 "#;
 
-struct Folder(TempDir);
-
 impl Folder {
     /// A folder with a file called `in`.
     fn with(text: &str) -> Self {
-        let folder = TempDir::new().unwrap();
-        fs::write(folder.path().join("in"), text).unwrap();
-        Self(folder)
+        let folder = Self::new();
+        folder.write("in", text);
+        folder
     }
 
     fn topo(&self, arguments: &str) -> Finished {
-        finish(unisono(&format!("topo {arguments}")).current_dir(&self.0).spawn())
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap()
+        self.run(&format!("topo {arguments}"))
     }
 }
 
@@ -144,27 +137,28 @@ fn bad_input_is_named_and_nothing_is_saved() {
     folder.topo("missing.xml").failed_saying("cannot read missing.xml: No such file");
     folder.topo("-o out.png").failed_saying("out.png: the name must end in .toml, .svg or .dot");
     folder.topo("-o nowhere/out.toml").failed_saying("nowhere/out.toml: its folder does not exist");
-    assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 1);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 }
 
 #[test]
 fn an_existing_file_is_replaced_whole_or_not_at_all() {
     let folder = Folder::with(DUMP);
-    let old = folder.0.path().join("old.toml");
+    let old = folder.path().join("old.toml");
     fs::write(&old, "old").unwrap();
 
     // As on a full disk, the write fails after its first block.
     let script = "trap '' XFSZ; ulimit -f 1; exec \"$0\" topo in -o old.toml";
-    let limited = Command::new("sh").args(["-c", script, UNISONO]).current_dir(&folder.0).output();
+    let limited =
+        Command::new("sh").args(["-c", script, UNISONO]).current_dir(folder.path()).output();
     let complaint = String::from_utf8(limited.unwrap().stderr).unwrap();
     assert!(complaint.contains("cannot write old.toml: File too large"), "{complaint}");
     fs::set_permissions(&old, Permissions::from_mode(0o444)).unwrap();
     folder.topo("in -o old.toml").failed_saying("cannot write old.toml: it is read-only");
     assert_eq!(folder.read("old.toml"), "old");
-    assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 2);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
 
     fs::set_permissions(&old, Permissions::from_mode(0o640)).unwrap();
-    symlink(&old, folder.0.path().join("link.toml")).unwrap();
+    symlink(&old, folder.path().join("link.toml")).unwrap();
     folder.topo("in -o link.toml").succeeded();
     assert!(folder.read("old.toml").contains("ranks = 2"));
     assert_eq!(fs::metadata(&old).unwrap().permissions().mode() & 0o777, 0o640);

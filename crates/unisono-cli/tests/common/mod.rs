@@ -1,6 +1,12 @@
 //! Running the command as a user would.
 
+#![allow(dead_code, reason = "each test file uses a part")]
+
+use std::fs;
+use std::path::Path;
 use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
 
 pub(crate) const UNISONO: &str = env!("CARGO_BIN_EXE_unisono");
 
@@ -42,5 +48,37 @@ impl Finished {
         assert!(self.stderr.contains(words), "`{words}` is not in: {}", self.stderr);
         assert!(!self.stderr.contains("panicked"), "{}", self.stderr);
         self
+    }
+}
+
+/// A temporary folder in which the command runs.
+pub(crate) struct Folder(TempDir);
+
+impl Folder {
+    pub(crate) fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path().join(name)).unwrap()
+    }
+
+    pub(crate) fn write(&self, name: &str, text: &str) {
+        fs::write(self.path().join(name), text).unwrap();
+    }
+
+    /// It has a cache of its own, so that no earlier run shows.
+    pub(crate) fn command(&self, arguments: &str) -> Command {
+        let mut command = unisono(arguments);
+        command.current_dir(self.path()).env("UNISONO_CACHE", self.path().join("cache"));
+        command
+    }
+
+    pub(crate) fn run(&self, arguments: &str) -> Finished {
+        finish(self.command(arguments).spawn())
     }
 }

@@ -3,7 +3,6 @@
 mod all_gather;
 mod by_hand;
 #[path = "../common/mod.rs"]
-#[allow(dead_code, reason = "other tests use the rest")]
 mod common;
 mod from_mpi;
 mod host;

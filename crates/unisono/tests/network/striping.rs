@@ -1,17 +1,13 @@
 //! Hosts that are joined by several links use each for what it can carry.
 
-use crate::lab::{Job, Lab, Settings, eventually};
-use crate::rank::{Call, Order};
+use crate::lab::{Lab, Settings, eventually};
+use crate::rank::Order;
 
 const LINKS: [&str; 2] = ["eth0", "eth1"];
 const BYTES: usize = 8 << 20;
 
 fn two_links() -> Option<Lab> {
     Lab::new(2).inspect(|lab| lab.add_network("eth1", 101))
-}
-
-fn all_reduce(job: &Job, bytes: usize) {
-    job.all().run(Order::Call(Call::all_reduce(bytes / 4))).expect_ok();
 }
 
 /// The part of each host's bytes that `eth1` carries, once both links are in use. They are so slow
@@ -21,10 +17,10 @@ fn shares(lab: &Lab, rates: [&str; 2], settings: Settings) -> Vec<f64> {
         lab.hosts.iter().for_each(|host| host.throttle_on(link, rate));
     }
     let job = lab.start(&[0, 1], settings);
-    all_reduce(&job, BYTES / 2);
+    job.all_reduce_bytes(BYTES / 2);
     let mut second = [0; 2];
     let first = lab.hosts[0].bytes_during(LINKS, || {
-        second = lab.hosts[1].bytes_during(LINKS, || all_reduce(&job, BYTES));
+        second = lab.hosts[1].bytes_during(LINKS, || job.all_reduce_bytes(BYTES));
     });
     let share = |[eth0, eth1]: [usize; 2]| {
         assert!(eth0 + eth1 < BYTES * 5 / 4, "some was sent twice: {eth0} and {eth1}");
@@ -72,11 +68,11 @@ fn a_link_that_leads_nowhere_or_drops_long_packets_is_left_out() {
         }
         let job = lab.start(&[0, 1], &[("LOG", "net=info")]);
         let [good, bad] = lab.hosts[0].bytes_during(LINKS, || {
-            all_reduce(&job, BYTES);
+            job.all_reduce_bytes(BYTES);
             eventually("it gives up", || {
                 job.iter().any(|it| it.stderr().contains("cannot connect"))
             });
-            all_reduce(&job, BYTES);
+            job.all_reduce_bytes(BYTES);
         });
         assert!(good > 2 * BYTES && bad < 200 << 10, "{good} and {bad}");
     }
@@ -94,7 +90,7 @@ fn a_second_address_or_a_bridge_to_containers_is_not_a_second_link() {
         ));
     }
     let job = lab.start(&[0, 1], &[("LOG", "net=debug"), ("TCP_STREAMS", "1")]);
-    all_reduce(&job, BYTES);
+    job.all_reduce_bytes(BYTES);
     for log in job.iter().map(|process| process.stderr()) {
         assert_eq!(log.matches(" lane: ").count(), 1, "{log}");
     }

@@ -1,7 +1,7 @@
 //! What goes over the wire, and what does not.
 
 use crate::lab::{Lab, eventually};
-use crate::rank::{Call, Order};
+use crate::rank::Order;
 
 #[test]
 fn an_all_reduce_sends_the_least_possible_on_each_hosts_link() {
@@ -10,7 +10,7 @@ fn an_all_reduce_sends_the_least_possible_on_each_hosts_link() {
     let job = lab.start(&[1, 0, 2, 0, 1, 0], &[]);
     let sent = || lab.hosts.iter().map(|host| host.bytes_sent("eth0"));
     let before: Vec<_> = sent().collect();
-    job.all().run(Order::Call(Call::all_reduce(BYTES / 4))).expect_ok();
+    job.all_reduce_bytes(BYTES);
 
     let hosts = lab.hosts.len();
     let least = BYTES * 2 * (hosts - 1) / hosts;

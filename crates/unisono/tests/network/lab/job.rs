@@ -23,6 +23,11 @@ impl Job {
         (0..self.len()).filter(|rank| !ranks.contains(rank)).map(|rank| &self[rank]).collect()
     }
 
+    #[track_caller]
+    pub(crate) fn all_reduce_bytes(&self, bytes: usize) {
+        self.all().run(Order::Call(Call::all_reduce(bytes / 4))).expect_ok();
+    }
+
     /// Checks that what is promised to be staged is, for a rank 1 that receives only afterwards.
     #[track_caller]
     pub(crate) fn expect_messages_to_outlive_rank_0(&self) {

@@ -34,10 +34,6 @@ fn start(layout: &[usize], hosts: &[Settings]) -> Job {
     job
 }
 
-fn all_reduce(job: &Job, bytes: usize) {
-    job.all().run(Order::Call(Call::all_reduce(bytes / 4))).expect_ok();
-}
-
 /// While it lasts, what comes over the second rail counts as forged and is dropped.
 struct Cut<'a>(&'a Host);
 
@@ -70,7 +66,7 @@ fn collectives_are_right_and_striped_over_both_rails() {
         job.all().run(Order::RandomCalls { seed: 3, calls: 60, odd: None }).expect_ok();
         // The child drops its copy of the communicator, and with it of all that verbs made.
         job.only(&[1]).run(Order::ForkBriefly).expect_ok();
-        all_reduce(&job, 6 * MIB);
+        job.all_reduce_bytes(6 * MIB);
     });
     assert!(first > MIB && second > MIB && tcp < MIB, "{first}, {second} and {tcp}");
 }
@@ -81,13 +77,13 @@ fn rdma_needs_no_setting_and_mixes_with_tcp() {
     let hosts: [Settings; 3] = [&[("RDMA", "^right")], &[("RDMA", "^left")], &[("RDMA", "off")]];
     let (machine, job) = (machine(), start(&[0, 1, 2], &hosts));
     job.all().expect_working();
-    let [first, second, tcp] = machine.bytes_during(COUNTERS, || all_reduce(&job, 3 * MIB));
+    let [first, second, tcp] = machine.bytes_during(COUNTERS, || job.all_reduce_bytes(3 * MIB));
     // Each host sends 2 MiB to each other, and four of those six ways are TCP.
     let (rdma, tcp) = ((first + second) / MIB, tcp / MIB);
     assert!((2..4).contains(&rdma) && (8..10).contains(&tcp), "{rdma} and {tcp}");
 
     let job = start(&[0, 1], &[&[("LOG", "net=debug")], &[]]);
-    let [.., tcp] = machine.bytes_during(COUNTERS, || all_reduce(&job, 2 * MIB));
+    let [.., tcp] = machine.bytes_during(COUNTERS, || job.all_reduce_bytes(2 * MIB));
     assert!(tcp < MIB && job[0].stderr().contains("by RDMA on left0"), "{}", job[0].stderr());
 }
 
@@ -139,7 +135,7 @@ fn a_rank_that_waits_sleeps() {
 #[ignore = "for the virtual machine"]
 fn a_killed_peer_is_named_and_the_rest_go_on() {
     let (machine, job) = (machine(), start(&[0, 1, 1], &[LEFT, RIGHT]));
-    all_reduce(&job, MIB);
+    job.all_reduce_bytes(MIB);
     job.all().order(Order::Repeat(Call::all_reduce(MIB / 4)));
     job[2].kill();
     job.except(&[2]).outcomes().expect_error(PeerLost).blaming(&[2]);
@@ -152,7 +148,7 @@ fn a_killed_peer_is_named_and_the_rest_go_on() {
 fn a_failed_completion_is_named_on_every_rank() {
     let hosts: [Settings; 3] = [&[("RDMA", "left1")], &[("RDMA", "right1")], &[("RDMA", "off")]];
     let (machine, job) = (machine(), start(&[0, 1, 2], &hosts));
-    all_reduce(&job, 4096);
+    job.all_reduce_bytes(4096);
     let cut = Cut::new(&machine);
     let errors = job.all().run(Order::Call(Call::all_reduce(MIB / 4)));
     drop(cut);
@@ -167,7 +163,7 @@ fn a_failed_completion_is_named_on_every_rank() {
 fn ports_that_do_not_reach_each_other_leave_it_to_tcp_unless_they_were_named() {
     let machine = machine();
     let job = start(&[0, 1], &[&[("RDMA", "^right,left1")], &[("RDMA", "^left,right0")]]);
-    let [.., tcp] = machine.bytes_during(COUNTERS, || all_reduce(&job, MIB));
+    let [.., tcp] = machine.bytes_during(COUNTERS, || job.all_reduce_bytes(MIB));
     assert!(tcp > 2 * MIB && job[0].stderr().contains("cannot use left0"), "{}", job[0].stderr());
 
     let job = start(&[0, 1], &[&[("RDMA", "left0")], &[("RDMA", "right1")]]);
