@@ -15,12 +15,12 @@ impl Membership {
     /// made the other's call than this one's.
     pub(crate) fn blame_the_minority(&self, report: Report) -> Report {
         let Report { cause, reporter, culprit, call, culprit_call, .. } = report;
+        if cause != Cause::Mismatch || !is_collective(call) {
+            return report;
+        }
         let has_call =
             |&plane: &Plane| self.station().log(plane).find(call.sequence()) == Some(call);
-        let plane = Plane::ALL.into_iter().find(has_call);
-        let Some(plane) = plane.filter(|_| cause == Cause::Mismatch && is_collective(call)) else {
-            return report;
-        };
+        let Some(plane) = Plane::ALL.into_iter().find(has_call) else { return report };
         let started = Instant::now();
         loop {
             let count = |wanted| {

@@ -146,7 +146,7 @@ pub(crate) fn misplaced_buffers_are_named(setup: Setup) {
 }
 
 pub(crate) fn wrong_jobs_are_refused(setup: Setup) {
-    let id = UniqueId::new().unwrap();
+    let id = UniqueId::local().unwrap();
     let builder = || setup.builder(0);
     refused! {
         builder().local(0) => "`ranks` is 0";

@@ -62,7 +62,7 @@ pub(crate) fn ranks_that_differ_cannot_join(setup: Setup) {
             &name.to_uppercase(),
         );
     }
-    expect_refusal(vec![usual(0, 2), usual(1, 3)], "3");
+    expect_refusal(vec![usual(0, 2), usual(1, 3)], "a job of 3 ranks");
     expect_refusal(vec![usual(0, 3), usual(1, 3), usual(1, 3)], "rank 1");
 }
 

@@ -155,14 +155,13 @@ impl Setup {
         static NONE: Once = Once::new();
         static UNASKED: Once = Once::new();
         if self.spread != Spread::None && env::var_os("UNISONO_TEST_SEVERAL_GPUS").is_none() {
-            UNASKED
-                .call_once(|| say("skipping several_gpus::, which scripts/test-several-gpus runs"));
+            UNASKED.call_once(|| say("several_gpus:: skipped: scripts/test-several-gpus runs it"));
             return false;
         }
         if let Err(error) = Gpu::open(0) {
             let required = env::var("UNISONO_TEST_REQUIRE_GPU").is_ok_and(|value| value == "1");
             assert!(!required, "a GPU is required, but {error}");
-            NONE.call_once(|| say(&format!("skipping the tests under gpu::, since {error}")));
+            NONE.call_once(|| say(&format!("gpu:: skipped: {error}")));
             return false;
         }
         true
@@ -255,7 +254,7 @@ fn run_threads(members: Vec<Member>, body: &(impl Fn(Member) + Sync)) {
 }
 
 /// Writes past the test runner's capture, which would hide the lines of a test that passes.
-pub(crate) fn say(line: &str) {
+fn say(line: &str) {
     std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 

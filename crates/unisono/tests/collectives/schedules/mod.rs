@@ -21,7 +21,7 @@ use unisono::{Collective, CommunicatorBuilder, DataType, Element, F8E4M3, F8E5M2
 pub(crate) use self::synthesized::{
     a_synthesized_schedule_compresses_its_slow_links, synthesized_schedules_take_any_call,
 };
-use crate::harness::{Member, Setup, TIMEOUT, file_with, policy, say};
+use crate::harness::{Member, Setup, TIMEOUT, file_with, policy};
 use crate::oracle::{Case, Data, Dice, Kind, Operator, pattern};
 
 /// Partial sums of these are exact wherever a schedule rounds them.
@@ -152,10 +152,7 @@ pub(crate) fn narrow_averages_avoid_schedules_that_round_early(setup: Setup) {
 fn public_folder() -> Option<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/msccl");
     if !folder.is_dir() {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "CI needs ../shared/data/msccl");
-        say(
-            "skipping the public MSCCL files, since there is no ../shared/data/msccl beside the checkout",
-        );
+        unisono_stand_ins::skip("the public MSCCL files are not in ../shared/data/msccl");
     }
     folder.is_dir().then_some(folder)
 }
