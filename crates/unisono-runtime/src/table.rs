@@ -93,8 +93,6 @@ const TABLE: &[Row] = &[
     Row(&[SingleCopyProcesses], &[Gather],    ANY, 8 * MIB,   OnePhase, Direct),
     Row(&[SingleCopyProcesses], &[Scatter],   ANY, 8 * MIB,   OnePhase, Direct),
     Row(&[SingleCopyProcesses], &[AllGather], 2,   MIB,       OnePhase, Direct),
-    Row(HOST,                   &[AllGather], ANY, 32 * KIB,  OnePhase, Bulk),
-    Row(&[SingleCopyProcesses], &[AllGather], 8,   256 * KIB, OnePhase, Direct),
     Row(HOST,                   EVERY,        ANY, ANY,       OnePhase, Bulk),
 
     Row(GPUS,                   EVERY,        2,   256 * KIB, OnePhase, Packets),
