@@ -29,6 +29,16 @@ impl Extent {
     pub fn guest_offset(seat: usize, key: u64) -> u64 {
         Self::GUEST | (seat as u64) << 48 | key
     }
+
+    /// Whether it is registered memory, and not in the shared file.
+    #[inline]
+    pub fn is_registered(&self) -> bool {
+        self.offset & Self::GUEST != 0
+    }
+
+    fn place_in(&self, mapping: &Mapping, address: usize) -> *mut u8 {
+        mapping.start().as_ptr().wrapping_add(address - self.address)
+    }
 }
 
 /// The kernel would go on taking pages until it had to kill a process.
@@ -121,7 +131,10 @@ impl SharedRegion {
 
 /// Mappings of other processes' buffers, made on first use.
 #[derive(Default)]
-pub struct PeerHeaps(HashMap<u64, Arc<Mapping>>);
+pub struct PeerHeaps {
+    readable: HashMap<u64, Arc<Mapping>>,
+    writable: HashMap<u64, Mapping>,
+}
 
 impl PeerHeaps {
     /// Where the owner's `address`, inside `extent`, is here. Valid until [`Self::trim`].
@@ -131,9 +144,12 @@ impl PeerHeaps {
         extent: Extent,
         address: usize,
     ) -> Result<*const u8> {
-        let mapping = match self.0.entry(extent.offset) {
+        if let Some(mapping) = self.writable.get(&extent.offset) {
+            return Ok(extent.place_in(mapping, address));
+        }
+        let mapping = match self.readable.entry(extent.offset) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) if extent.offset & Extent::GUEST != 0 => {
+            Entry::Vacant(new) if extent.is_registered() => {
                 let guest = lock(&region.guests).get(&extent.offset).and_then(Weak::upgrade);
                 let cause = "it was deregistered during the call";
                 new.insert(guest.ok_or_else(|| Error::system("read a peer's buffer", cause))?)
@@ -142,14 +158,28 @@ impl PeerHeaps {
                 new.insert(Arc::new(region.file.map_read_only(extent.offset, extent.bytes)?))
             }
         };
-        Ok(mapping.start().as_ptr().wrapping_add(address - extent.address))
+        Ok(extent.place_in(mapping, address))
+    }
+
+    /// As [`Self::translate`], for an allocated buffer that its owner has offered for writing.
+    pub fn translate_mut(
+        &mut self,
+        region: &SharedRegion,
+        extent: Extent,
+        address: usize,
+    ) -> Result<*mut u8> {
+        let mapping = match self.writable.entry(extent.offset) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(region.file.map(extent.offset, extent.bytes)?),
+        };
+        Ok(extent.place_in(mapping, address))
     }
 
     /// Bounds the address space held for buffers that their owners may have freed long ago.
     #[inline]
     pub fn trim(&mut self) {
-        if self.0.len() > 1024 {
-            self.0.clear();
+        if self.readable.len() + self.writable.len() > 1024 {
+            *self = Self::default();
         }
     }
 }

@@ -217,6 +217,14 @@ impl Receiver {
         Some((self.ring.line(self.position).bytes.with(read), credit))
     }
 
+    /// Fetches the lines of the next message, which has `len` bytes.
+    #[inline(always)]
+    pub fn fetch_ahead(&self, len: usize) {
+        for line in 0..lines_for(len) {
+            prefetch::<false, _>(self.ring.line(self.position.wrapping_add(line)));
+        }
+    }
+
     /// Copies out the payload of the message that [`Self::peek`] showed, and steps over it. False
     /// if some of it has yet to arrive.
     ///

@@ -2,8 +2,7 @@
 
 /// Fetches a line that is about to be read, or to be written if `WRITE`.
 #[inline(always)]
-pub(crate) fn prefetch<const WRITE: bool, T>(line: &T) {
-    let line = std::ptr::from_ref(line);
+pub(crate) fn prefetch<const WRITE: bool, T>(line: *const T) {
     macro_rules! hint {
         ($instruction:literal) => {
             // SAFETY: a hint, which processors that lack it skip.
@@ -18,4 +17,10 @@ pub(crate) fn prefetch<const WRITE: bool, T>(line: &T) {
     }
     #[cfg(target_arch = "aarch64")]
     if WRITE { hint!("prfm pstl1keep, [{}]") } else { hint!("prfm pldl1keep, [{}]") }
+}
+
+/// Takes the lines of these bytes back from their readers, ahead of a write.
+#[inline(always)]
+pub fn claim_lines(start: *const u8, bytes: usize) {
+    (0..bytes).step_by(64).for_each(|at| prefetch::<true, _>(start.wrapping_add(at)));
 }

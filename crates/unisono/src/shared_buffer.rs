@@ -1,4 +1,4 @@
-//! Host memory that the other ranks of a host can read directly.
+//! Host memory that the other ranks of a host can reach directly.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -13,6 +13,7 @@ use crate::Communicator;
 use crate::buffer::bytes_of;
 
 /// A slice from [`Communicator::allocate`], which peers read with no copy through staging memory.
+/// During an all-reduce they also write their sums into it, but never after the call has returned.
 ///
 /// It may outlive its communicator. With any other communicator it is an ordinary buffer.
 pub struct SharedBuffer<T> {

@@ -1,6 +1,7 @@
 //! Makes a [`Binding`] of a Program.
 
 mod coded;
+mod lookahead;
 mod tiles;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use unisono_types::{Collective, Fingerprint, Hosts, Rank};
 use super::binding::{
     Action, At, Binding, BoundMove, CACHE_LINE, Envelope, Op, Operand, PortUse, Written, base,
 };
+use super::delivery::Delivery;
 use super::frames::{FrameMessage, Leg};
 use super::relay::{Harness, RelayAction, TOKENS, Token};
 use super::staging;
@@ -22,6 +24,8 @@ use crate::compression::Formats;
 
 /// Each costs every call a look.
 const MOST_UNHEARD: usize = 16;
+/// Past this much, the processor's own prefetching has caught up.
+const MOST_CLAIMED: usize = 4 << 10;
 
 /// What binding needs to know about a call.
 #[derive(Clone, Copy)]
@@ -39,6 +43,7 @@ pub(super) struct Shape<'a> {
     pub(super) widest: usize,
     /// Whether to write the output past the cache.
     pub(super) streaming: bool,
+    pub(super) delivery: Delivery,
     /// Only moves can reach the caller's buffers.
     pub(super) is_on_gpu: bool,
     /// The NICs can reach that GPU's memory.
@@ -81,6 +86,7 @@ impl Binding {
             ops: Vec::with_capacity(program.instructions.len()),
         };
         binder.exchange_tokens();
+        binder.offer_outputs();
         let first_step = binder.ops.len();
         program.instructions.iter().for_each(|instruction| binder.bind(instruction));
         let end = binder.ops.iter().map(|op| op.lag + op.len.max(1)).max().unwrap_or(0);
@@ -103,7 +109,7 @@ impl Binding {
         for op in &binder.ops {
             let bytes = |envelope: &Envelope| op.len.min(shape.tile) * envelope.width;
             match &op.action {
-                Action::SendPackets(to) | Action::SendAddress(to) => {
+                Action::SendPackets(to) | Action::SendAddress(to) | Action::Offer(to) => {
                     *lines.entry(to.link).or_insert(0) += lines_for(bytes(to))
                 }
                 Action::ReceivePackets(from) | Action::ReceiveAddress(from) => {
@@ -115,7 +121,11 @@ impl Binding {
                 }
                 Action::ReceiveOnPort(from)
                 | Action::Frame(FrameMessage { envelope: from, .. }) => use_port(from, None),
-                Action::Move(_) | Action::Relay(_) | Action::Transcode(_) | Action::Inspect(_) => {}
+                Action::Move(_)
+                | Action::FetchAhead(_)
+                | Action::Relay(_)
+                | Action::Transcode(_)
+                | Action::Inspect(_) => {}
             }
         }
         let senders = distinct(senders.into_iter());
@@ -133,6 +143,8 @@ impl Binding {
             landing_bytes: binder.landing_bytes,
             memory_words: binder.memory_words,
             stages: program.slots > 0,
+            claimed_bytes: (program.slots * room).min(MOST_CLAIMED),
+            delivery: shape.delivery,
             peers: distinct(senders.iter().chain(lines.keys()).copied()),
             area_readers: distinct(staged.map(|message| binder.link(message.peer))),
             unheard: unheard.map(|link| (link, lines.contains_key(&link))).collect(),
@@ -140,7 +152,7 @@ impl Binding {
             senders,
             flush: program.flush.iter().map(|&peer| binder.link(peer)).collect(),
             ports: ports.into_values().collect(),
-            ops: binder.ops,
+            ops: lookahead::inserted(binder.ops),
         }
     }
 }
@@ -182,6 +194,22 @@ impl Binder<'_> {
         self.ops.extend(actions.into_iter().map(|action| Op { len: 1, lag: 0, action }));
     }
 
+    /// Offers each place to which a peer's message would only be copied.
+    fn offer_outputs(&mut self) {
+        let (program, Delivery::FillsAndOffers(_)) = (self.program, self.shape.delivery) else {
+            return;
+        };
+        for instruction in &program.instructions {
+            if let Instruction::Move(movement) = instruction
+                && let ([from], [to]) = (&movement.sources[..], &movement.targets[..])
+                && let (Site::Inbound(index), Site::Chunk(chunk)) = (from.site, to.site)
+            {
+                let at = self.chunk(chunk, movement.stage);
+                self.message(Action::Offer, &program.inbound[index], at);
+            }
+        }
+    }
+
     /// Packets are bound with the move that uses them, which directly follows their wait and
     /// precedes their signal.
     fn bind(&mut self, instruction: &Instruction) {
@@ -201,7 +229,7 @@ impl Binder<'_> {
                     }
                     Payload::Packets { .. } => {}
                     Payload::Address | Payload::Filled => {
-                        unreachable!("host ranks never write to a peer")
+                        unreachable!("only kernels are given Programs with puts")
                     }
                 }
             }
@@ -279,7 +307,10 @@ impl Binder<'_> {
             let is_gauge =
                 !self.has_gauge && targets.iter().any(|it| it.written == Written::ForPeers);
             self.has_gauge |= is_gauge;
+            let written = if self.shape.streaming { Written::Streamed } else { Written::Cached };
+            let fills = movement.completes && self.shape.delivery != Delivery::None;
             let action = Action::Move(BoundMove {
+                fills: fills.then_some(written),
                 sources,
                 targets,
                 completes: movement.completes,

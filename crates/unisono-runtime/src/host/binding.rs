@@ -4,6 +4,7 @@
 
 use unisono_types::Rank;
 
+use super::delivery::Delivery;
 use super::frames::{FrameMessage, Transcode};
 use super::relay::RelayAction;
 
@@ -67,6 +68,8 @@ pub(super) struct BoundMove {
     pub(super) is_copy: bool,
     /// It is the first of its round to write for peers, and so the one to time.
     pub(super) is_gauge: bool,
+    /// How it writes to peers' offers, if it is the move that fills them.
+    pub(super) fills: Option<Written>,
     /// Each port that then sends a target in [`base::TILES`].
     pub(super) tile_ports: Vec<(At, usize)>,
 }
@@ -75,8 +78,12 @@ pub(super) struct BoundMove {
 pub(super) enum Action {
     SendPackets(Envelope),
     ReceivePackets(Envelope),
+    /// Lets the peer write there, if the place is fit for that.
+    Offer(Envelope),
     SendAddress(Envelope),
     ReceiveAddress(Envelope),
+    /// Starts to fetch the next message on each of these links, which has so many bytes.
+    FetchAhead(Vec<(usize, usize)>),
     SendOnPort(Envelope),
     ReceiveOnPort(Envelope),
     Move(BoundMove),
@@ -110,6 +117,9 @@ pub(super) struct Binding {
     /// What its codecs keep between calls.
     pub(super) memory_words: usize,
     pub(super) stages: bool,
+    /// How much of the next round's staging area is claimed when a round ends.
+    pub(super) claimed_bytes: usize,
+    pub(super) delivery: Delivery,
     /// Each link that is sent on, with the most mailbox lines that a round takes.
     pub(super) receivers: Vec<(usize, u32)>,
     pub(super) senders: Vec<usize>,

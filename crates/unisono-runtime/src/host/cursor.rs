@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use unisono_transport::{Doorbell, Watchlist};
+use unisono_transport::{Doorbell, Watchlist, claim_lines};
 use unisono_types::{Fingerprint, Rank, Result};
 
 use super::binding::{Action, Binding, BoundMove, Envelope, base};
-use super::descriptor::Descriptor;
+use super::delivery::{Delivery, Offers};
 use super::mover::Workspace;
 use super::observation::Observation;
 use super::planner::{Arguments, Plan};
-use super::ports;
-use super::track::{Link, Track};
+use super::track::{Link, Track, fetch_ahead};
+use super::{ports, staging};
 use crate::Route;
 use crate::diagnosis::{Stall, Wait};
 use crate::membership::Membership;
@@ -233,8 +233,12 @@ impl Task<'_> {
                         self.post(to, self.track.address(to.at), len * to.width);
                         continue;
                     }
+                    Action::Offer(to) => {
+                        self.send_offer(to, len);
+                        continue;
+                    }
                     Action::SendAddress(to) => {
-                        self.post(to, self.describe(to).as_ptr().cast(), size_of::<Descriptor>());
+                        self.send_address(to);
                         continue;
                     }
                     Action::ReceivePackets(from) => {
@@ -244,6 +248,10 @@ impl Task<'_> {
                     }
                     Action::ReceiveAddress(from) => {
                         (!self.receive_address(from, polls)?).then_some(Awaited::Link(from.link))
+                    }
+                    Action::FetchAhead(messages) => {
+                        fetch_ahead(&self.track.links, messages);
+                        continue;
                     }
                     Action::SendOnPort(to) => {
                         self.ring();
@@ -321,6 +329,13 @@ impl Task<'_> {
         }
         if binding.stages {
             track.rotate_area(&binding.area_readers);
+            if binding.claimed_bytes < staging::SMALLEST || !track.style.streams() {
+                let area = self.membership.region.at(track.area_offset());
+                claim_lines(area.as_ptr(), binding.claimed_bytes);
+            }
+        }
+        if binding.delivery != Delivery::None {
+            track.offers.fill(Offers::default());
         }
         (cursor.done, cursor.next) = (cursor.done + binding.tile, 0);
         cursor.is_past_rounds = cursor.done >= binding.end;
@@ -334,7 +349,7 @@ impl Task<'_> {
     /// # Safety
     /// The round must have reserved its room, and `payload` must be readable for `bytes`.
     #[inline(always)]
-    unsafe fn post(&mut self, to: &Envelope, payload: *const u8, bytes: usize) {
+    pub(super) unsafe fn post(&mut self, to: &Envelope, payload: *const u8, bytes: usize) {
         // SAFETY: the caller has reserved room and provides the payload.
         unsafe { self.track.links[to.link].post(to, self.cursor.call, payload, bytes) };
         self.cursor.must_ring = true;

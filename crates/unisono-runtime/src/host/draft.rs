@@ -2,11 +2,12 @@
 
 use unisono_compute::{Reducer, Simd};
 use unisono_observe::log;
-use unisono_schedule::{Geometry, Outline, Program, Protocol, Share};
+use unisono_schedule::{Algorithm, Geometry, Outline, Program, Protocol, Share};
 use unisono_types::{Collective, Counts, Error, Fingerprint, Hosts, Result};
 
 use super::binder::Shape;
 use super::binding::Binding;
+use super::delivery::Delivery;
 use super::planner::{Arguments, Plan};
 use super::relay::Harness;
 use super::sprint;
@@ -30,6 +31,7 @@ pub(crate) struct Draft<'a> {
     /// What all ranks have chosen alike, for segments of this size.
     pub(crate) agreed: Choice,
     agreed_bytes: usize,
+    delivery: Delivery,
     /// Those of the schedule's ranks.
     hosts: Hosts,
     islands: Hosts,
@@ -75,13 +77,33 @@ impl<'a> Draft<'a> {
         recipe.lowering.packets = agreed.protocol == Protocol::Packets;
         [recipe.lowering.lend_input, recipe.lowering.lend_output] =
             arguments.extents.map(|extent| may_lend && (lends_heap || extent.is_some()));
+        let is_two_phase_sum = call.collective == Collective::AllReduce
+            && (agreed.algorithm, agreed.schedule) == (Algorithm::TwoPhase, None);
+        let is_allocated = arguments.extents[1].is_some_and(|it| !it.is_registered());
+        let delivery = match may_lend && is_two_phase_sum && fabric != Fabric::Network {
+            false => Delivery::None,
+            true if is_allocated => Delivery::FillsAndOffers(call.output.bytes),
+            true => Delivery::Fills,
+        };
         // Staged results can go past the cache, which between chiplets halves the time. In a longer
         // call, reading the inputs from memory hides that gain from the trials of staging.
-        let stages_result =
-            call.collective == Collective::AllReduce && ranks == 2 && agreed_bytes < STREAM_FROM;
+        let stages_result = call.collective == Collective::AllReduce
+            && ranks == 2
+            && agreed_bytes < STREAM_FROM
+            && !is_allocated;
         recipe.lowering.lend_output &= lends_heap || !stages_result;
         let (hosts, islands) = (recipe.hosts(&membership.hosts), recipe.hosts(islands));
-        Ok(Self { membership, call, is_on_gpu, recipe, agreed, agreed_bytes, hosts, islands })
+        Ok(Self {
+            membership,
+            call,
+            is_on_gpu,
+            recipe,
+            agreed,
+            agreed_bytes,
+            delivery,
+            hosts,
+            islands,
+        })
     }
 
     pub(crate) fn lower(&self) -> Result<Program> {
@@ -106,8 +128,17 @@ impl<'a> Draft<'a> {
     }
 
     pub(crate) fn bind(self, program: &Program, harness: &Harness) -> Result<Plan> {
-        let Self { membership, call, is_on_gpu, recipe, agreed, agreed_bytes, hosts, islands } =
-            self;
+        let Self {
+            membership,
+            call,
+            is_on_gpu,
+            recipe,
+            agreed,
+            agreed_bytes,
+            delivery,
+            hosts,
+            islands,
+        } = self;
         let (settings, ranks) = (&membership.settings, membership.ranks());
         let protocol = match recipe.lowering {
             _ if agreed.protocol == Protocol::Port => Protocol::Port,
@@ -149,6 +180,7 @@ impl<'a> Draft<'a> {
             tile,
             widest,
             streaming: call.output.bytes >= STREAM_FROM && !rereads && harness.places.is_none(),
+            delivery,
             harness,
             formats: &formats,
             manner: call.treatment.manner(),

@@ -165,7 +165,10 @@ impl Engine {
             }
             membership.check()?;
         };
-        drive().inspect_err(|_| revoke_loans(membership))
+        let outcome = drive();
+        drop(waiter);
+        // SAFETY: the contract of `run`.
+        outcome.inspect_err(|_| unsafe { self.take_buffers_back() })
     }
 
     /// # Safety
@@ -293,8 +296,25 @@ impl Engine {
         Ok(moved)
     }
 
+    /// After a failure: returns when no peer can disturb this rank's buffers any more.
+    ///
+    /// # Safety
+    /// The buffers of the unfinished calls must still be valid.
+    #[cold]
+    unsafe fn take_buffers_back(&mut self) {
+        let membership = &*self.membership;
+        for (seat, _) in membership.is_thread.iter().enumerate().filter(|(_, it)| **it) {
+            membership.board().revoke_loans_to(seat);
+        }
+        for lane in self.lanes.iter_mut().flatten() {
+            // SAFETY: the caller's contract.
+            unsafe { lane.track.retire_offers(membership) };
+        }
+    }
+
     fn fail_all(&mut self, error: &Error, finished: &mut impl FnMut(Tag, Result<()>)) {
-        revoke_loans(&self.membership);
+        // SAFETY: the contract of `push`, since no tag has been handed back.
+        unsafe { self.take_buffers_back() };
         self.busy.clear();
         for queued in self.lanes.iter_mut().flatten().flat_map(|lane| lane.queue.drain(..)) {
             finished(queued.tag, Err(error.clone()));
@@ -329,12 +349,4 @@ fn waits_for_itself(rank: Rank) -> Error {
     let message =
         format!("rank {rank} waits for itself; put a send to oneself in a group with its receive");
     Error::new(ErrorKind::Mismatch, message).blaming(rank)
-}
-
-/// After a failure: returns when no thread of this process reads this rank's buffers any more.
-#[cold]
-fn revoke_loans(membership: &Membership) {
-    for (seat, _) in membership.is_thread.iter().enumerate().filter(|(_, is_thread)| **is_thread) {
-        membership.board().revoke_loans_to(seat);
-    }
 }

@@ -57,6 +57,7 @@ impl Forecast {
         let room = tile_bytes((&region, false), hosts, &program, choice, count * width) / width;
         let tile = whole_tile(room, &call, choice, hosts.ranks())?;
         let shape = Shape {
+            delivery: Default::default(),
             geometry: call.geometry(program.outline.pieces),
             hosts,
             widths: [width; 2],

@@ -7,6 +7,7 @@ mod binding;
 mod completion;
 mod crew;
 mod cursor;
+mod delivery;
 mod descriptor;
 mod draft;
 mod engine;

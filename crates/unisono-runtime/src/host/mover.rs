@@ -100,7 +100,9 @@ impl Task<'_> {
         let track = &*self.track;
         // SAFETY: the caller's contract.
         unsafe {
-            if movement.sources.iter().any(|source| track.bases[source.at.base].1 != Owner::Ours) {
+            if movement.sources.iter().any(|source| track.bases[source.at.base].1 != Owner::Ours)
+                || (movement.fills.is_some() && track.has_open_offers())
+            {
                 return self.perform_on_loan(movement, len);
             }
             if self.workspace.crew.is_some()
@@ -150,12 +152,15 @@ impl Task<'_> {
         self.workspace.crew = Some(crew);
     }
 
-    /// Performs a move that reads peers' buffers, and discards it if they have taken them back.
+    /// Performs a move that uses peers' buffers, and discards it if they have taken them back.
     ///
     /// # Safety
     /// As for [`Self::perform`].
     unsafe fn perform_on_loan(&mut self, movement: &BoundMove, len: usize) -> Result<()> {
         let membership = self.membership;
+        if self.track.bases[movement.sources[0].at.base].1 == Owner::Delivered {
+            return Ok(());
+        }
         // SAFETY: the caller's contract.
         let outcome = membership.board().borrow(membership.seat, || unsafe {
             if movement.is_copy {
@@ -214,6 +219,9 @@ impl Task<'_> {
             // SAFETY: the caller's contract.
             unsafe { self.write(movement, &movement.targets, first, part) };
         }
+        if movement.fills.is_some() {
+            self.track.fill_offers();
+        }
         Ok(())
     }
 
@@ -233,6 +241,14 @@ impl Task<'_> {
         for target in targets {
             let target = self.target(target, first);
             self.workspace.targets.push(target);
+        }
+        if let Some(written) = movement.fills {
+            let skipped = first * self.plan.binding.widths[0];
+            self.track.add_offers(
+                &mut self.workspace.targets,
+                skipped,
+                written == Written::Streamed,
+            );
         }
         let Workspace { sources, targets, .. } = &*self.workspace;
         // SAFETY: the caller's contract.

@@ -10,7 +10,7 @@ use unisono_types::Fingerprint;
 
 use super::binding::{Action, At, Binding, BoundMove, base};
 use super::planner::{Arguments, Plan};
-use super::track::Track;
+use super::track::{Track, fetch_ahead};
 use crate::Route;
 use crate::membership::Membership;
 
@@ -19,7 +19,7 @@ const OPERANDS: usize = 16;
 
 pub(super) fn suits(binding: &Binding) -> bool {
     let is_simple = |action: &Action| match action {
-        Action::SendPackets(_) | Action::ReceivePackets(_) => true,
+        Action::SendPackets(_) | Action::ReceivePackets(_) | Action::FetchAhead(_) => true,
         Action::Move(movement) => movement.sources.len().max(movement.targets.len()) <= OPERANDS,
         _ => false,
     };
@@ -43,11 +43,8 @@ pub(super) unsafe fn run(
 ) -> Result<(), usize> {
     let binding = &plan.binding;
     let bases = [arguments.addresses[0], arguments.addresses[1], 0, track.bases[base::LANDING].0];
-    let address = |at: At| {
-        with_exposed_provenance_mut::<u8>(
-            bases[at.base % base::FIRST_BORROWED].wrapping_add(at.offset),
-        )
-    };
+    let address =
+        |at: At| with_exposed_provenance_mut::<u8>(bases[at.base].wrapping_add(at.offset));
     let links = &mut track.links[..];
     if !binding.receivers.iter().all(|&(link, lines)| links[link].sender.has_room(lines)) {
         return Err(0);
@@ -75,6 +72,7 @@ pub(super) unsafe fn run(
                         return Err(index + 1);
                     }
                 }
+                Action::FetchAhead(messages) => fetch_ahead(links, messages),
                 Action::Move(movement) => {
                     perform(plan, movement, op.len, arguments.scalar, address)
                 }

@@ -5,6 +5,7 @@ use unisono_transport::{Outbox, Plane, Port, Receiver, Sender, Traffic};
 use unisono_types::{Fingerprint, Rank};
 
 use super::binding::{At, Binding, Envelope, base};
+use super::delivery::Offers;
 use super::gpu_moves::Pinned;
 use super::mover::Lines;
 use super::staging::StagingStyle;
@@ -70,6 +71,11 @@ impl Link {
     }
 }
 
+#[inline(always)]
+pub(super) fn fetch_ahead(links: &[Link], messages: &[(usize, usize)]) {
+    messages.iter().for_each(|&(link, bytes)| links[link].receiver.fetch_ahead(bytes));
+}
+
 /// Whose memory a base points into.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Owner {
@@ -79,6 +85,8 @@ pub(super) enum Owner {
     Lender,
     /// The heap of this rank's process, which takes a system call to read.
     Process(Rank),
+    /// There is none: the peer has written the tile to where it would be copied.
+    Delivered,
 }
 
 pub(super) struct Track {
@@ -89,6 +97,8 @@ pub(super) struct Track {
     pub(super) plane: Plane,
     /// By seat for collectives; the only one otherwise, unless the peer is on another host.
     pub(super) links: Vec<Link>,
+    /// One for each link.
+    pub(super) offers: Vec<Offers>,
     /// By rank for collectives, each made on first use; the only one otherwise.
     ports: Vec<Option<Box<Port>>>,
     route: Route,
@@ -131,6 +141,7 @@ impl Track {
             sequence: Fingerprint::BEFORE_FIRST,
             age: 0,
             plane,
+            offers: vec![Offers::default(); seats.len()],
             links: seats.map(link).collect(),
             ports: Vec::new(),
             route,

@@ -35,6 +35,15 @@ impl Lasting {
         lock(ENTRIES.get()).insert(start, Entry { bytes: mapping.bytes(), regions: Vec::new() });
         Self { start, creator: Creator::current() }
     }
+
+    /// Ends the promise early, for the mapping that holds `address`. It is copied from then on.
+    pub(crate) fn withdraw(address: usize) {
+        let mut entries = lock(ENTRIES.get());
+        let holder = entries.range(..=address).next_back();
+        let start = holder.filter(|(start, it)| address < *start + it.bytes).map(|it| *it.0);
+        let _entry = start.map(|start| entries.remove(&start));
+        drop(entries);
+    }
 }
 
 impl Drop for Lasting {

@@ -9,6 +9,7 @@
 mod bad_input;
 mod communicators;
 mod compression;
+mod deliveries;
 mod failures;
 mod groups;
 mod harness;
@@ -147,6 +148,7 @@ mod host {
                 policies: roles_come_from_sizes_patterns_and_labels, a_tuner_has_the_last_word;
                 policies: a_failing_codec_fails_every_rank, tuning_is_agreed_and_stored;
                 bad_input: wrong_jobs_are_refused;
+                deliveries: parts_of_allocations_get_their_sums_and_no_more;
                 failures: the_odd_one_out_is_blamed;
                 unnoticed: two_roots_are_found_out, a_send_to_a_rank_that_has_left_fails;
                 unnoticed: waiting_for_oneself_fails_at_once;
@@ -166,6 +168,10 @@ mod host {
         shared_buffers: Setup::processes(Shared) => {
             transport_tests!();
             further_tests!();
+            tests! {
+                deliveries: parts_of_allocations_get_their_sums_and_no_more;
+                deliveries: a_frozen_peer_leaves_a_failed_calls_buffer_alone;
+            }
         }
         some_shared_buffers: Setup::processes(Mixed).with("single_copy", "off") => {
             schedule_tests!();

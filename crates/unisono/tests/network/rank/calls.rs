@@ -9,7 +9,7 @@ use unisono::{Communicator, Op, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Kind {
     AllReduce,
-    /// An all-reduce that finds the maximum.
+    /// An all-reduce that finds the maximum, in a buffer that peers may write to.
     AllMax,
     /// An all-reduce of signed integers.
     AllReduceSigned,
@@ -84,7 +84,10 @@ impl Call {
                 fold(0..count, u32::wrapping_add)
             }
             Kind::AllMax => {
-                comm.all_reduce(&mut buffer, Op::Max)?;
+                let mut allocated = comm.allocate(count)?;
+                allocated.copy_from_slice(&buffer);
+                comm.all_reduce(&mut allocated, Op::Max)?;
+                buffer.copy_from_slice(&allocated);
                 fold(0..count, u32::max)
             }
             Kind::AllReduceSigned => {
