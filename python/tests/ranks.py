@@ -2,12 +2,22 @@
 
 import multiprocessing
 import os
+import subprocess
+import sys
 import time
 import traceback
 
 import pytest
 
 SECONDS = 120
+IS_GPU_REQUIRED = os.environ.get("UNISONO_TEST_REQUIRE_GPU", "") not in ("", "0", "false")
+
+
+def skip(reason):
+    """Skips the test, or fails it in CI."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(f"CI needs this test, but: {reason}")
+    pytest.skip(reason)
 
 
 def need(module):
@@ -17,8 +27,22 @@ def need(module):
     return pytest.importorskip(module)
 
 
-def on_ranks(count, body):
-    """Returns what `body(rank)` gives on each rank, and fails if any does."""
+def need_cupy():
+    """Imports it, or skips the test. A GPU can be required, but CuPy stays optional."""
+    # In another process, since ranks cannot use CUDA if it was started before their fork.
+    probe = "import ctypes, sys; sys.exit(ctypes.CDLL('libcuda.so.1').cuInit(0) != 0)"
+    if subprocess.call([sys.executable, "-c", probe], stderr=subprocess.DEVNULL, timeout=SECONDS):
+        if IS_GPU_REQUIRED:
+            pytest.fail("a GPU is required, but NVIDIA's driver is missing or finds none")
+        pytest.skip("it needs a GPU")
+    return pytest.importorskip("cupy", reason="it needs CuPy")
+
+
+def on_ranks(count, body, exiting=()):
+    """Returns what `body(rank)` gives on each rank, and fails if any does.
+
+    The ranks in `exiting`, and no others, must exit with status 0 instead of returning.
+    """
     context = multiprocessing.get_context("fork")
     outcomes = context.SimpleQueue()
 
@@ -46,4 +70,6 @@ def on_ranks(count, body):
             process.kill()
             process.join()
     assert [it.exitcode for it in processes] == [0] * count
+    exited = set(range(count)) - set(results)
+    assert exited == set(exiting), f"ranks {sorted(exited)} exited early, not {sorted(exiting)}"
     return [results.get(rank) for rank in range(count)]

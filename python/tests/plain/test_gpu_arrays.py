@@ -1,5 +1,4 @@
-import pytest
-from ranks import on_ranks
+from ranks import need_cupy, on_ranks
 
 import unisono
 from unisono import Communicator
@@ -11,7 +10,7 @@ class OnlyCudaInterface:
 
 
 def test_cupy_arrays_by_both_protocols_and_on_a_stream(monkeypatch):
-    cupy = pytest.importorskip("cupy", reason="it needs a GPU and CuPy")
+    cupy = need_cupy()
     monkeypatch.setenv("UNISONO_INTERFACE", "lo")
     job = unisono.new_id()
 

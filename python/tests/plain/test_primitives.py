@@ -1,7 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ranks import on_ranks
+from ranks import need_cupy, on_ranks
 
 import unisono
 from unisono import Communicator, primitives
@@ -49,7 +49,7 @@ def test_primitives_say_what_they_lack(monkeypatch):
 
 
 def test_a_cupy_kernel_uses_both_channels_on_the_gpu():
-    cupy = pytest.importorskip("cupy", reason="it needs a GPU and CuPy")
+    cupy = need_cupy()
 
     def run(comm, kernel):
         with cupy.cuda.Stream(non_blocking=True) as stream:

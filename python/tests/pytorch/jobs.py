@@ -6,14 +6,17 @@ import tempfile
 from datetime import timedelta
 
 import pytest
-from ranks import need, on_ranks
+from ranks import IS_GPU_REQUIRED, need, on_ranks
 
 torch = need("torch")
 import torch.distributed as dist  # noqa: E402
 
 import unisono.torch  # noqa: E402, F401
 
-needs_gpu = pytest.mark.skipif(torch.cuda.device_count() == 0, reason="it needs a GPU")
+# Where a GPU is required the test runs anyway, and fails when it takes one.
+needs_gpu = pytest.mark.skipif(
+    torch.cuda.device_count() == 0 and not IS_GPU_REQUIRED, reason="it needs a GPU"
+)
 
 
 def libraries_in(timeline):
@@ -28,7 +31,7 @@ def take_gpu(rank: int) -> "torch.device":
     return torch.device("cuda", rank % gpus)
 
 
-def job(body, ranks=3, layout="cpu", seconds=30, prepare=lambda rank: None):
+def job(body, ranks=3, layout="cpu", seconds=30, prepare=lambda rank: None, exiting=()):
     """Calls `body(rank, device)`. In `mixed` rank 0 has no GPU, and in `hosts` it is apart.
 
     Each rank first calls `prepare`, which may return another device for it.
@@ -48,4 +51,4 @@ def job(body, ranks=3, layout="cpu", seconds=30, prepare=lambda rank: None):
                 dist.destroy_process_group()
             return result
 
-        return on_ranks(ranks, run)
+        return on_ranks(ranks, run, exiting)

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 from jobs import dist, job, needs_gpu, torch
+from ranks import skip
 
 import unisono.torch
 
@@ -39,7 +40,7 @@ def test_a_future_and_ddp_give_the_full_text():
         with pytest.raises(RuntimeError, match=r"rank 1 \(host .*exited"):
             dist.all_reduce(torch.zeros(1), group=group, async_op=True).get_future().wait()
 
-    job(body, ranks=2)
+    job(body, ranks=2, exiting=[1])
 
 
 def test_timeouts_name_the_rank():
@@ -62,8 +63,10 @@ def test_timeouts_name_the_rank():
     job(body, ranks=2)
 
 
-@pytest.mark.skipif(torch.__version__ < "2.16", reason="older versions keep it for Gloo")
 def test_a_monitored_barrier_names_the_late_ranks():
+    if torch.__version__ < "2.16":
+        skip("PyTorch before 2.16 keeps it for Gloo")
+
     def body(rank, _):
         group = dist.new_group()
         dist.monitored_barrier(group)

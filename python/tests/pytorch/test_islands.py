@@ -36,6 +36,7 @@ def test_every_operation_across_named_islands(tmp_path):
 
 @needs_gpu
 def test_ddp_across_nccl_and_our_kernels_on_a_gpu(tmp_path):
+    assert torch.cuda.device_count() > 0, "a GPU is required"
     if not os.environ.get("UNISONO_NCCL_PATH") and torch.cuda.nccl.version() < (2, 30):
         pytest.skip("ranks share a GPU from NCCL 2.30 on: name one in UNISONO_NCCL_PATH")
     nccl = {"UNISONO_ISLAND_LIBRARY": "nccl", "NCCL_MULTI_RANK_GPU_ENABLE": "1"}

@@ -6,9 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from jobs import torch
-from ranks import need
+from ranks import need, skip
 
 need("expecttest")
 AT_LEAST = 105
@@ -35,8 +34,9 @@ def reason(table, text):
     return next((why for pattern, why in table.items() if re.search(pattern, text)), None)
 
 
-@pytest.mark.skipif(torch.__version__ < "2.16", reason="older versions' tests check no results")
 def test_they_pass(tmp_path):
+    if torch.__version__ < "2.16":
+        skip("the tests of PyTorch before 2.16 check no results")
     outcomes, left = {}, []
     for guise, ranks in RUNS:
         command = [sys.executable, Path(__file__).with_name("packaged.py"), tmp_path, guise]
