@@ -68,6 +68,7 @@ def test_bad_arguments_are_named(arguments, expected):
 
 def test_a_job_on_unlike_hosts_synthesizes_for_what_it_detects(monkeypatch, tmp_path):
     monkeypatch.setenv("UNISONO_CACHE", str(tmp_path))
+    monkeypatch.setenv("UNISONO_INTERFACE", "lo")
     id, speeds = new_id(), ["1G", "10G", "10G", "10G"]
 
     def rank(number):

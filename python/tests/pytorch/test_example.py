@@ -2,13 +2,14 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from jobs import job, torch
-from ranks import need
+from ranks import need, skip
 
 transformers = need("transformers")
 EXAMPLE = Path(__file__).parents[3] / "examples/causal_lm.py"
@@ -37,10 +38,21 @@ def train_plainly(*_):
     return losses, {name: it.tolist() for name, it in model.state_dict().items()}
 
 
+def with_only_loopback():
+    """A prefix for a command. torchrun's store listens on every interface, whatever it is told."""
+    script = 'PATH=$PATH:/usr/sbin:/sbin; hostname localhost && ip link set lo up && exec "$@"'
+    prefix = ["unshare", "--map-root-user", "--net", "--uts", "sh", "-c", script, "sh"]
+    if not shutil.which("unshare") or subprocess.call([*prefix, "true"]) != 0:
+        skip("it needs iproute2, and `unshare -rn` to be allowed")
+    return prefix
+
+
 def test_all_three_kinds_of_parallelism_together_match_one_process(tmp_path):
+    isolated = with_only_loopback()
     [(reference, weights)] = job(train_plainly, ranks=1)
     tiny_qwen().save_pretrained(tmp_path)
     launcher = [
+        *isolated,
         sys.executable,
         "-m",
         "torch.distributed.run",

@@ -108,7 +108,8 @@ def test_a_group_takes_bare_tensors_and_results_of_functional_collectives():
     job(body, ranks=2)
 
 
-def test_a_process_can_exit_with_work_under_way(tmp_path):
+def test_a_process_can_exit_with_work_under_way(monkeypatch, tmp_path):
+    monkeypatch.setenv("UNISONO_INTERFACE", "lo")
     program = """
 import torch, torch.distributed as dist
 dist.init_process_group("unisono", store=dist.HashStore(), rank=0, world_size=1)
