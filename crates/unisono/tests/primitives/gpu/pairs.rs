@@ -1,5 +1,7 @@
 //! The first GPU with each of the others, whatever joins the two.
 
+use std::io::{Write, stderr};
+
 use unisono::Gpu;
 
 use super::channels::put_and_get;
@@ -24,6 +26,10 @@ fn what_is_mapped_works_and_calls_work_anyway() {
             actor.comm.all_gather(&[own], &mut mapped).unwrap();
             if mapped == [1, 1] {
                 put_and_get(&actor);
+            } else if rank == 0 {
+                // Not a skip, which would fail the run on emulated GPUs. `eprintln!` is captured.
+                let line = format!("no put_and_get on GPUs 0 and {other}: memory is unmapped\n");
+                stderr().write_all(line.as_bytes()).unwrap();
             }
         });
     }
