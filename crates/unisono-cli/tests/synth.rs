@@ -103,11 +103,15 @@ fn a_time_limit_and_ctrl_c_keep_the_best_so_far() {
     folder.write("stall.sh", "touch started; sleep 60");
     let mut command = folder.command("synth dgx-a100-x2.toml -c all-gather -s 1G -o b.json");
     let child = command.args(["--solver", "sh stall.sh {problem} {solution}"]).spawn().unwrap();
-    for _ in (0..3000).take_while(|_| !folder.path().join("started").exists()) {
+    let has_started = || folder.path().join("started").exists();
+    for _ in (0..3000).take_while(|_| !has_started()) {
         std::thread::sleep(Duration::from_millis(10));
     }
+    let was_solving = has_started();
     kill_process(Pid::from_child(&child), Signal::INT).unwrap();
-    assert!(finish(Ok(child)).succeeded().contains("cut short"));
+    let report = finish(Ok(child)).succeeded();
+    assert!(was_solving, "the solver had not started: {report}");
+    assert!(report.contains("cut short"), "{report}");
     folder.run("verify a.json b.json").succeeded();
 }
 
