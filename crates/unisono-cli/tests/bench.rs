@@ -243,10 +243,7 @@ mod gpu {
 
     fn available() -> bool {
         let Err(reason) = unisono::Gpu::open(0) else { return true };
-        let required =
-            std::env::var_os("UNISONO_TEST_REQUIRE_GPU").is_some_and(|value| value == "1");
-        assert!(!required, "a GPU is required: {reason}");
-        eprintln!("skipped, for want of a GPU: {reason}");
+        unisono_stand_ins::skip_without_gpu(reason);
         false
     }
 

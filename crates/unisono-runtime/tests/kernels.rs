@@ -60,7 +60,6 @@ fn kernels_specialised_to_each_kind_of_program_compile() {
 
 fn lacks_nvrtc() -> bool {
     let Err(missing) = unisono_device::nvrtc_info() else { return false };
-    assert!(std::env::var_os("CI").is_none(), "{missing}");
-    eprintln!("skipped, since it needs NVRTC: {missing}");
+    unisono_stand_ins::skip(format_args!("it needs NVRTC: {missing}"));
     true
 }

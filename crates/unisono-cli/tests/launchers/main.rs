@@ -17,8 +17,7 @@ use std::{env, iter};
 
 /// Says that a test is skipped, which in CI is a failure.
 fn skip<T>(reason: impl Display) -> Option<T> {
-    assert!(env::var("CI").as_deref() != Ok("true"), "CI needs this test, but {reason}");
-    eprintln!("skipped, because {reason}");
+    unisono_stand_ins::skip(reason);
     None
 }
 

@@ -51,9 +51,7 @@ fn built_in(algorithm: Algorithm, collective: Collective, ranks: usize, format: 
 fn public_files() -> Vec<String> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/msccl");
     let Ok(entries) = folder.read_dir() else {
-        let reason = "there is no ../shared/data/msccl beside the checkout";
-        assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "CI needs this test, but {reason}");
-        eprintln!("skipped, because {reason}");
+        unisono_stand_ins::skip("there is no ../shared/data/msccl beside the checkout");
         return Vec::new();
     };
     let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();

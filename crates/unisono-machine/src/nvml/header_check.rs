@@ -42,9 +42,9 @@ fn signature(&(name, result, parameters): &(&str, &str, &[&str])) -> String {
 #[test]
 fn declarations_match_the_header() {
     let Some(header) = header() else {
-        let reason = "there is no nvml.h: `.venv/bin/pip install nvidia-nvml-dev`";
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "CI needs this test, but {reason}");
-        return eprintln!("skipped, because {reason}");
+        return unisono_stand_ins::skip(
+            "there is no nvml.h: `.venv/bin/pip install nvidia-nvml-dev`",
+        );
     };
     let layouts = [
         ("sizeof(nvmlPciInfo_t)", size_of::<PciInfo>()),

@@ -23,9 +23,9 @@ pub(crate) fn load(bytes: &[u8]) -> Result<Topology, String> {
 pub(crate) fn shared(folder: &str) -> Option<PathBuf> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(folder);
     if !path.is_dir() {
-        let reason = format!("there is no ../shared/data/{folder} beside the checkout");
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "CI needs this test, but {reason}");
-        eprintln!("skipped, because {reason}");
+        unisono_stand_ins::skip(format_args!(
+            "there is no ../shared/data/{folder} beside the checkout"
+        ));
     }
     path.is_dir().then_some(path)
 }

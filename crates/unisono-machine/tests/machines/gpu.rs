@@ -16,9 +16,7 @@ fn nvidia_smi(arguments: &[&str]) -> Option<String> {
 fn the_ranks_and_their_nvlinks_are_those_of_nvidia_smi() {
     let Some(listing) = nvidia_smi(&["--query-gpu=pci.bus_id,name", "--format=csv,noheader"])
     else {
-        let reason = "nvidia-smi finds no GPU, or is not installed";
-        assert!(std::env::var("UNISONO_TEST_REQUIRE_GPU").as_deref() != Ok("1"), "{reason}");
-        return eprintln!("skipped, because {reason}");
+        return unisono_stand_ins::skip_without_gpu("nvidia-smi finds no GPU, or is not installed");
     };
     let topology = detect(&Sources::default()).unwrap();
     saved_and_simulated(&topology);

@@ -18,9 +18,7 @@ fn in_checkout(path: &str) -> PathBuf {
 fn coccls_files_load_unchanged() {
     let folder = in_checkout("../shared/data/coccl");
     if !folder.is_dir() {
-        let reason = "there is no ../shared/data/coccl beside the checkout";
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "CI needs this test, but {reason}");
-        return eprintln!("skipped, because {reason}");
+        return unisono_stand_ins::skip("there is no ../shared/data/coccl beside the checkout");
     }
     let [_, mixed, _, training] =
         [("normal-dietgpu", 5), ("normal-mixed", 2), ("training-taco", 4), ("training", 2)].map(
