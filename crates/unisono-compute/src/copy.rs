@@ -4,6 +4,7 @@ use std::ptr::copy_nonoverlapping;
 
 use crate::isa::{self, Isa, fence_streams};
 use crate::operand::CACHE_LINE;
+use crate::simd::is_amd;
 use crate::{Simd, Target};
 
 /// A piece of the source that stays in the first-level cache until every target has it.
@@ -43,10 +44,6 @@ pub unsafe fn copy(simd: Simd, source: *const u8, targets: &[Target], bytes: usi
 /// target lies just ahead of the source within a page, as a block from `malloc` does of staging.
 #[inline]
 fn stalls(source: *const u8, target: &Target) -> bool {
-    #[cfg(target_arch = "x86_64")]
-    let is_amd = || is_x86_feature_detected!("sse4a");
-    #[cfg(not(target_arch = "x86_64"))]
-    let is_amd = || false;
     (1..32).contains(&(target.address.addr().wrapping_sub(source.addr()) % 4096)) && is_amd()
 }
 

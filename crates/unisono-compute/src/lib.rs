@@ -20,7 +20,7 @@ pub use copy::copy;
 pub use float_mode::StandardFloatMode;
 pub use operand::{Source, Target};
 pub use reducer::Reducer;
-pub use simd::{Simd, cpu_features};
+pub use simd::{Simd, cpu_features, is_amd};
 
 /// GPU source of the same arithmetic, with the same bits. It builds on the kernels' `platform.cuh`.
 pub const GPU_ARITHMETIC: &str = include_str!("arithmetic.cuh");

@@ -90,3 +90,12 @@ pub fn cpu_features() -> Vec<&'static str> {
     let features = detect!(is_aarch64_feature_detected: "neon" "fp16" "bf16" "sve" "sve2");
     features.into_iter().filter_map(|(name, found)| found.then_some(name)).collect()
 }
+
+/// Whether AMD made this CPU, whose caches and string instructions behave in their own way.
+#[inline]
+pub fn is_amd() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("sse4a");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
+use unisono_compute::{cpu_features, is_amd};
 use unisono_device::Device;
 use unisono_observe::{Level, Subsystem, Trace, log};
 use unisono_schedule::{Algorithm, Protocol};
@@ -99,7 +100,7 @@ impl Applicant {
         let (mut membership, _) = membership?;
         membership.terms = terms.into_iter().fold(membership.terms, |ours, theirs| Terms {
             single_copy: ours.single_copy && theirs.single_copy,
-            fast_strings: ours.fast_strings && theirs.fast_strings,
+            fast_kernel_copy: ours.fast_kernel_copy && theirs.fast_kernel_copy,
             streams: ours.streams.min(theirs.streams).max(1),
             liveness: ours.liveness.min(theirs.liveness),
         });
@@ -230,7 +231,8 @@ impl Applicant {
             || (settings.network.interfaces.megabits() as usize / seats).div_ceil(STREAM_MEGABITS);
         let terms = Terms {
             single_copy: settings.single_copy && neighbours().zip(&is_thread).all(can_read),
-            fast_strings: unisono_compute::cpu_features().contains(&"ermsb"),
+            // It needs fast string instructions, and on AMD's it only ties with staging even then.
+            fast_kernel_copy: cpu_features().contains(&"ermsb") && !is_amd(),
             liveness: settings.network.liveness,
             streams: settings
                 .tcp_streams

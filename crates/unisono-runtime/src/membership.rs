@@ -50,8 +50,8 @@ pub(crate) struct Membership {
 pub(crate) struct Terms {
     /// Every rank may read the heap of every other on its host.
     pub(crate) single_copy: bool,
-    /// The kernel's copy between processes has fast string instructions to use.
-    pub(crate) fast_strings: bool,
+    /// The kernel's copy between processes is fast on this processor.
+    pub(crate) fast_kernel_copy: bool,
     /// Connections in each port.
     pub(crate) streams: u8,
     /// The shortest liveness timeout.

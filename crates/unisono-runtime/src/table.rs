@@ -21,7 +21,7 @@ pub(crate) enum Fabric {
     Threads,
     /// CPU ranks on one host that may not read each other's heaps, or would be slower for it.
     Processes,
-    /// CPU ranks on one host whose kernel copies between them with fast string instructions.
+    /// CPU ranks on one host whose kernel copies between them fast.
     SingleCopyProcesses,
     /// GPU ranks that run at the same time and reach into each other's buffers.
     DirectGpus,

@@ -240,7 +240,7 @@ fn fabric_within_host(membership: &Membership, is_on_gpu: bool) -> Fabric {
     let may_lend = membership.terms.single_copy && !is_on_gpu && !membership.is_mixed;
     match (may_lend, membership.is_one_process()) {
         (true, true) => Fabric::Threads,
-        (true, false) if membership.terms.fast_strings => Fabric::SingleCopyProcesses,
+        (true, false) if membership.terms.fast_kernel_copy => Fabric::SingleCopyProcesses,
         _ => Fabric::Processes,
     }
 }

@@ -11,14 +11,16 @@ use unisono_transport::Outbox;
 /// Rounds between trials, each of which spends a few in the slower way. Page faults or a busy core
 /// can spoil one, so a verdict stands for long only once it has been confirmed.
 const PERIODS: [usize; 3] = [24, 96, 384];
-/// Readers must fetch streamed data from memory, so it has to win by this many percent.
-const MARGIN: u64 = 40;
+/// Readers must fetch streamed data from memory, so it may take only this percentage of the time.
+const BREAK_EVEN: u64 = 71;
+/// On AMD's processors, a line in another chiplet's cache costs its reader more than memory does.
+const BREAK_EVEN_ON_AMD: u64 = 115;
 
 /// Moves that stage less than this gain nothing either way.
 pub(super) const SMALLEST: usize = 4 << 10;
 
-#[derive(Default)]
 pub(super) struct StagingStyle {
+    break_even: u64,
     round: usize,
     /// The best of this trial, in nanoseconds a mebibyte: through the cache, then past it.
     best: [Option<u64>; 2],
@@ -28,6 +30,11 @@ pub(super) struct StagingStyle {
 }
 
 impl StagingStyle {
+    pub(super) fn new(is_amd: bool) -> Self {
+        let break_even = if is_amd { BREAK_EVEN_ON_AMD } else { BREAK_EVEN };
+        Self { break_even, round: 0, best: [None; 2], prefers_streaming: false, confirmations: 0 }
+    }
+
     /// A trial takes three laps of the outbox: one that fills the cache, and one timed each way.
     fn lap(&self) -> usize {
         self.round / Outbox::DEPTH
@@ -58,7 +65,7 @@ impl StagingStyle {
         if self.round == 3 * Outbox::DEPTH
             && let [Some(cached), Some(streamed)] = std::mem::take(&mut self.best)
         {
-            let verdict = streamed * (100 + MARGIN) < cached * 100;
+            let verdict = streamed * 100 < cached * self.break_even;
             let is_confirmed = std::mem::replace(&mut self.prefers_streaming, verdict) == verdict;
             self.confirmations =
                 if is_confirmed { (self.confirmations + 1).min(PERIODS.len() - 1) } else { 0 };
@@ -85,15 +92,22 @@ mod tests {
 
     #[test]
     fn it_follows_the_cores_as_they_move_apart_and_together() {
-        let mut style = StagingStyle::default();
+        let mut style = StagingStyle::new(false);
         assert!(streamed_share(&mut style, 20_000, [10, 18]) < 0.02);
         assert!(streamed_share(&mut style, 20_000, [45, 18]) > 0.95);
         assert!(streamed_share(&mut style, 20_000, [20, 18]) < 0.04);
     }
 
     #[test]
+    fn between_chiplets_a_tie_goes_to_streaming() {
+        let mut style = StagingStyle::new(true);
+        assert!(streamed_share(&mut style, 20_000, [10, 10]) > 0.95);
+        assert!(streamed_share(&mut style, 20_000, [10, 13]) < 0.04);
+    }
+
+    #[test]
     fn a_first_trial_that_page_faults_have_spoilt_is_soon_made_again() {
-        let mut style = StagingStyle::default();
+        let mut style = StagingStyle::new(false);
         streamed_share(&mut style, 3 * Outbox::DEPTH, [200, 190]);
         assert!(streamed_share(&mut style, 384, [45, 18]) > 0.7);
     }

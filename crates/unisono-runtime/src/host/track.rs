@@ -149,7 +149,7 @@ impl Track {
             tiles: Tiles::default(),
             is_named: false,
             bases: Vec::new(),
-            style: StagingStyle::default(),
+            style: StagingStyle::new(unisono_compute::is_amd()),
             landing: Lines::default(),
             outbox: membership.region.outbox(plane, membership.seat, to),
             area: 0,

@@ -34,12 +34,17 @@ pub(crate) fn parts_of_allocations_get_their_sums_and_no_more(setup: Setup) {
     });
 }
 
+fn is_stopped(pid: i32) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap().contains("(stopped)")
+}
+
 /// Rank 1 spends most of its time writing to rank 0, so that is where it is frozen, most times.
 pub(crate) fn a_frozen_peer_leaves_a_failed_calls_buffer_alone(setup: Setup) {
     setup.run(2, |member| {
         let mut pids = [0; 2];
         member.comm.all_gather(&[std::process::id() as i32], &mut pids).unwrap();
         let signal = |signal| kill_process(Pid::from_raw(pids[1]).unwrap(), signal).unwrap();
+        let rank = member.rank;
         for is_queued in [false, true].repeat(6) {
             in_doomed_job(&member, TIMEOUT, |doomed| {
                 let (comm, handle) = (&doomed.comm, doomed.comm.abort_handle());
@@ -49,14 +54,17 @@ pub(crate) fn a_frozen_peer_leaves_a_failed_calls_buffer_alone(setup: Setup) {
                     false => comm.all_reduce(&mut buffer[..], Op::Sum),
                 };
                 let outcome = thread::scope(|threads| {
-                    if doomed.rank == 0 {
-                        threads.spawn(|| {
-                            thread::sleep(Duration::from_millis(20));
-                            signal(Signal::STOP);
-                            thread::sleep(Duration::from_millis(20));
-                            handle.abort();
-                        });
-                    }
+                    // Rank 1 stops itself. A signal from rank 0 would find it waiting for rank 0.
+                    threads.spawn(|| {
+                        thread::sleep(Duration::from_millis(20));
+                        if rank == 1 {
+                            return signal(Signal::STOP);
+                        }
+                        while !is_stopped(pids[1]) {
+                            thread::sleep(Duration::from_millis(1));
+                        }
+                        handle.abort();
+                    });
                     std::iter::repeat_with(call).find(Result::is_err).unwrap()
                 });
                 if doomed.rank == 0 {
