@@ -3,9 +3,9 @@
 use unisono_types::Operator;
 
 use crate::format::Format;
-use crate::isa::{Isa, fence_streams};
+use crate::isa::{Isa, fence_streams, prefetch};
 use crate::lane::Lane;
-use crate::operand::{Source, Target};
+use crate::operand::{CACHE_LINE, Source, Target};
 use crate::span::Span;
 
 /// Registers in a block: enough to hide the adder's latency and the walk over the sources.
@@ -13,6 +13,9 @@ const BLOCK: usize = 4;
 
 /// With fewer blocks than this, aligning and streaming cost more than they gain.
 const LONG_RUN: usize = 16;
+
+/// How far ahead a sum fetches, shared among its sources. The processor stops at each page.
+const AHEAD_BYTES: usize = 8 << 10;
 
 /// One call of [`Reducer::fold`](crate::Reducer::fold).
 #[derive(Clone, Copy)]
@@ -42,11 +45,16 @@ impl Fold<'_> {
             let size = if leader.wide { size_of::<F::Accumulator>() } else { F::SIZE };
             (stop, streams) = (leader.bytes_to_line() / size, leader.streaming);
         }
+        let ahead = (AHEAD_BYTES / F::SIZE) >> self.sources.len().max(1).ilog2();
         // A long run takes two turns: up to the leader's first cache line, and then the rest.
         loop {
             // SAFETY: every step ends by `stop`, which is within `count`, and the fence is below.
             unsafe {
                 while stop - start >= BLOCK * lanes {
+                    // Not past the end, where a peer may be writing.
+                    if PLAIN && start + ahead + BLOCK * lanes <= stop {
+                        self.fetch((start + ahead) * F::SIZE, BLOCK * lanes * F::SIZE);
+                    }
                     self.step::<I, F, BLOCK, PLAIN>(Span { start, lanes }, streams);
                     start += BLOCK * lanes;
                 }
@@ -68,6 +76,15 @@ impl Fold<'_> {
         }
         if streams {
             fence_streams();
+        }
+    }
+
+    #[inline(always)]
+    fn fetch(&self, offset: usize, bytes: usize) {
+        for source in self.sources {
+            for line in 0..bytes.div_ceil(CACHE_LINE) {
+                prefetch(source.address.wrapping_add(offset + line * CACHE_LINE));
+            }
         }
     }
 

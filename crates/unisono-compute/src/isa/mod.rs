@@ -89,3 +89,13 @@ pub(crate) trait Isa: Copy {
         self.whole()
     }
 }
+
+/// Starts to fetch a cache line. It never faults.
+#[inline(always)]
+pub(crate) fn prefetch(_line: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a hint, which every x86-64 processor has.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.cast());
+    }
+}
