@@ -6,7 +6,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -124,8 +124,8 @@ class Contest:
             cell.peers_us.setdefault(name, []).append(result.time_us)
             self.versions[name] = result.label
 
-    def run(self) -> list[Cell]:
-        """Alternates between the sides, so that all meet the same noise."""
+    def runs(self) -> Iterator[list[Cell]]:
+        """The cells after each run. The sides alternate, so that all meet the same noise."""
         arguments = self.arguments
         cells = [Cell(name, size) for name in arguments.collectives for size in arguments.sizes]
         for repeat in range(arguments.repeats):
@@ -141,7 +141,7 @@ class Contest:
                 self.time_peer(name, steps)
             run = f"{self.mode}, run {repeat + 1} of {arguments.repeats}"
             print(f"{run}: {time.monotonic() - start:.0f} s", file=sys.stderr)
-        return cells
+            yield cells
 
 
 def print_grid(cells: Sequence[Cell]) -> None:
@@ -174,21 +174,24 @@ def main() -> None:
     programs = {library: peer.build(arguments.mpi) for library, peer in libraries.items()}
     unisono = harness.find_unisono(arguments.unisono)
 
+    system = harness.run([unisono, "info"], arguments.timeout).splitlines()
     modes: dict[str, object] = {}
+    record: dict[str, object] = {"system": system, "modes": modes}
     verdicts: list[Target] = []
     for mode, seating in seatings.items():
         contest = Contest(arguments, unisono, programs, mode, seating)
-        cells = contest.run()
+        for cells in contest.runs():
+            found = {"peers": contest.versions, "cells": [asdict(cell) for cell in cells]}
+            modes[mode] = {**asdict(seating), **found}
+            # So that an interruption loses only the run that it cuts short.
+            harness.save([], False, arguments.output, record)
         print(f"\n{seating.ranks} ranks on CPUs {seating.cpus}: {MODES[mode]}\n")
         print_grid(cells)
-        found = {"peers": contest.versions, "cells": [asdict(cell) for cell in cells]}
-        modes[mode] = {**asdict(seating), **found}
         verdicts += targets(cells) if mode == "plain" else []
 
     asked = (arguments.sizes, arguments.collectives, arguments.peers)
     whole = list(map(set, asked)) == [set(SIZES), set(COLLECTIVES), set(PEERS)]
-    system = harness.run([unisono, "info"], arguments.timeout).splitlines()
-    harness.conclude(verdicts, whole, arguments.output, {"system": system, "modes": modes})
+    harness.conclude(verdicts, whole, arguments.output, record)
 
 
 if __name__ == "__main__":

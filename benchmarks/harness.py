@@ -194,10 +194,14 @@ def conclude(targets: Sequence[Target], whole: bool, path: Path, record: dict[st
         print("\nTargets" if whole else "\nTargets, on only a part of what they cover")
     for target in targets:
         print(f"  {target}")
+    save(targets, whole, path, record)
+    print(f"Saved in {path}")
+
+
+def save(targets: Sequence[Target], whole: bool, path: Path, record: dict[str, object]) -> None:
     verdicts = [{**vars(target), "met": target.met} for target in targets]
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps({**record, "whole": whole, "targets": verdicts}, indent=1) + "\n")
-    print(f"Saved in {path}")
 
 
 def exit_after(main: Callable[[], None]) -> None:
