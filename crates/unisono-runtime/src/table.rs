@@ -88,10 +88,7 @@ const TABLE: &[Row] = &[
     // Staging lets a send of this size return before its receive is made.
     Row(HOST,                   &[SendRecv],  ANY, 64 * KIB,  OnePhase, Bulk),
     Row(&[Threads],             EVERY,        ANY, ANY,       OnePhase, Direct),
-    Row(&[SingleCopyProcesses], UNSHARED,     2,   8 * MIB,   OnePhase, Direct),
-    Row(&[SingleCopyProcesses], &[AllToAll],  ANY, MIB,       OnePhase, Direct),
-    Row(&[SingleCopyProcesses], &[Gather],    ANY, 8 * MIB,   OnePhase, Direct),
-    Row(&[SingleCopyProcesses], &[Scatter],   ANY, 8 * MIB,   OnePhase, Direct),
+    Row(&[SingleCopyProcesses], UNSHARED,     ANY, 8 * MIB,   OnePhase, Direct),
     Row(&[SingleCopyProcesses], &[AllGather], 2,   MIB,       OnePhase, Direct),
     Row(HOST,                   EVERY,        ANY, ANY,       OnePhase, Bulk),
 
