@@ -1,6 +1,6 @@
 //! What one rank of a test works with.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::time::Duration;
 
 use unisono::{Communicator, CommunicatorBuilder, Pod, Result, Stream, UniqueId};
@@ -22,6 +22,7 @@ pub(crate) struct Member {
     /// A device of another vendor's, with its stream.
     pub stand_in: Option<(StandIn, RawStream)>,
     buffers_made: Cell<usize>,
+    pacemaker: OnceCell<Communicator>,
 }
 
 impl Member {
@@ -38,7 +39,17 @@ impl Member {
     fn on(setup: Setup, comm: Communicator, stream: Option<Stream>) -> Self {
         let (rank, ranks) = (comm.rank(), comm.ranks());
         let hosts = (0..ranks).map(|rank| setup.host_of(rank)).collect();
-        Self { comm, rank, ranks, hosts, setup, stream, stand_in: None, buffers_made: Cell::new(0) }
+        Self {
+            comm,
+            rank,
+            ranks,
+            hosts,
+            setup,
+            stream,
+            stand_in: None,
+            buffers_made: Cell::new(0),
+            pacemaker: OnceCell::new(),
+        }
     }
 
     /// This rank in another communicator, with the same stream.
@@ -70,6 +81,16 @@ impl Member {
     #[track_caller]
     pub(crate) fn meet(&self) {
         self.comm.barrier().unwrap();
+    }
+
+    /// With `UNISONO_TEST_LOCKSTEP`, waits on the host for all ranks. Under compute-sanitizer a
+    /// kernel knows only the memory that was there at its launch, and holds up allocations.
+    pub(crate) fn keep_step(&self) {
+        if std::env::var_os("UNISONO_TEST_LOCKSTEP").is_some() {
+            // One of its own, so that the latest algorithm stays that of the call under test.
+            let join = || Communicator::join(&self.new_id(), self.rank, self.ranks).unwrap();
+            self.pacemaker.get_or_init(join).barrier().unwrap();
+        }
     }
 
     /// The groups of ranks that the latest call folded first, in the order in which it folded those.
