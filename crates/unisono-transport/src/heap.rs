@@ -130,13 +130,18 @@ impl SharedRegion {
 }
 
 /// Mappings of other processes' buffers, made on first use.
-#[derive(Default)]
 pub struct PeerHeaps {
+    most: usize,
     readable: HashMap<u64, Arc<Mapping>>,
     writable: HashMap<u64, Mapping>,
 }
 
 impl PeerHeaps {
+    /// [`Self::trim`] keeps no more than `most`.
+    pub fn new(most: usize) -> Self {
+        Self { most, readable: HashMap::new(), writable: HashMap::new() }
+    }
+
     /// Where the owner's `address`, inside `extent`, is here. Valid until [`Self::trim`].
     pub fn translate(
         &mut self,
@@ -178,8 +183,14 @@ impl PeerHeaps {
     /// Bounds the address space held for buffers that their owners may have freed long ago.
     #[inline]
     pub fn trim(&mut self) {
-        if self.readable.len() + self.writable.len() > 1024 {
-            *self = Self::default();
+        if self.readable.len() + self.writable.len() > self.most {
+            self.clear();
         }
+    }
+
+    /// Unmaps all.
+    #[cold]
+    pub fn clear(&mut self) {
+        *self = Self::new(self.most);
     }
 }

@@ -61,8 +61,13 @@ impl MemoryFile {
         let mapped = unsafe {
             rustix::mm::mmap(ptr::null_mut(), bytes, protection, MapFlags::SHARED, &self.0, offset)
         };
-        let start = mapped
-            .map_err(|cause| Error::system(format!("map {bytes} bytes of shared memory"), cause))?;
+        let start = mapped.map_err(|cause| {
+            let advice = match cause {
+                rustix::io::Errno::NOMEM => "; see `ulimit -v` and the vm.max_map_count setting",
+                _ => "",
+            };
+            Error::system(format!("map {bytes} bytes of shared memory"), format!("{cause}{advice}"))
+        })?;
         Ok(Mapping {
             start: NonNull::new(start.cast()).expect("mmap never picks address 0"),
             bytes,

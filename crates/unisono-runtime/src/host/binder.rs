@@ -143,7 +143,11 @@ impl Binding {
             landing_bytes: binder.landing_bytes,
             memory_words: binder.memory_words,
             stages: program.slots > 0,
-            claimed_bytes: (program.slots * room).min(MOST_CLAIMED),
+            claimed_bytes: if shape.is_on_gpu {
+                0
+            } else {
+                (program.slots * room).min(MOST_CLAIMED)
+            },
             delivery: shape.delivery,
             peers: distinct(senders.iter().chain(lines.keys()).copied()),
             area_readers: distinct(staged.map(|message| binder.link(message.peer))),
@@ -152,7 +156,7 @@ impl Binding {
             senders,
             flush: program.flush.iter().map(|&peer| binder.link(peer)).collect(),
             ports: ports.into_values().collect(),
-            ops: lookahead::inserted(binder.ops),
+            ops: if shape.is_on_gpu { binder.ops } else { lookahead::inserted(binder.ops) },
         }
     }
 }

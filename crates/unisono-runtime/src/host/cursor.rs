@@ -307,6 +307,8 @@ impl Task<'_> {
     #[inline(always)]
     fn reserve(&mut self, binding: &Binding) -> Option<usize> {
         let track = &mut *self.track;
+        // No address from an earlier round is in use.
+        track.peer_heaps.trim();
         for &(link, lines) in &binding.receivers {
             if !track.links[link].sender.has_room(lines) {
                 return Some(link);

@@ -74,7 +74,7 @@ impl Task<'_> {
             _ if membership.is_thread[seat] => (at, Owner::Lender),
             ON_HEAP => (at, Owner::Process(peer)),
             _ => {
-                let mapped = self.workspace.peer_heaps.translate(&membership.region, extent, at);
+                let mapped = self.track.peer_heaps.translate(&membership.region, extent, at);
                 let mapped =
                     mapped.map_err(|error| membership.break_down(self.cursor.call, error))?;
                 (mapped.expose_provenance(), Owner::Lender)
@@ -90,7 +90,7 @@ impl Task<'_> {
             return Ok(());
         }
         if !membership.is_thread[self.track.links[link].seat] {
-            let mapped = self.workspace.peer_heaps.translate_mut(&membership.region, extent, at);
+            let mapped = self.track.peer_heaps.translate_mut(&membership.region, extent, at);
             let mapped = mapped.map_err(|error| membership.break_down(self.cursor.call, error))?;
             at = mapped.expose_provenance();
         }

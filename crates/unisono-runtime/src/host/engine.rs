@@ -139,7 +139,6 @@ impl Engine {
         next: usize,
     ) -> Result<()> {
         let membership = &*self.membership;
-        self.workspace.peer_heaps.trim();
         let track = &mut lane(&mut self.lanes, membership, self.plane, arguments.route).track;
         let (workspace, cursor) = (&mut self.workspace, &mut Cursor::resuming(call, next));
         let mut task = Task { membership, workspace, track, plan, arguments, cursor };
@@ -175,9 +174,6 @@ impl Engine {
     /// The job's buffers must be valid until its tag is handed back.
     pub(crate) unsafe fn push(&mut self, job: Job, tag: Tag) {
         let route = job.arguments.route;
-        if self.busy.is_empty() {
-            self.workspace.peer_heaps.trim();
-        }
         let queue = &mut lane(&mut self.lanes, &self.membership, self.plane, route).queue;
         if queue.is_empty() {
             self.busy.push(lane_index(route));
@@ -306,6 +302,8 @@ impl Engine {
         for (seat, _) in membership.is_thread.iter().enumerate().filter(|(_, it)| **it) {
             membership.board().revoke_loans_to(seat);
         }
+        // Retiring takes a mapping, and a lack of those may be what has failed.
+        self.lanes.iter_mut().flatten().for_each(|lane| lane.track.peer_heaps.clear());
         for lane in self.lanes.iter_mut().flatten() {
             // SAFETY: the caller's contract.
             unsafe { lane.track.retire_offers(membership) };

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use unisono_codec::Scratch;
 use unisono_compute::{Source, Target};
-use unisono_transport::{Cause, PeerHeaps};
+use unisono_transport::Cause;
 use unisono_types::{Error, Rank, Result};
 
 use super::binding::{BoundMove, CACHE_LINE, Operand, Written};
@@ -33,7 +33,6 @@ pub(super) struct Workspace {
     fetched: Lines,
     /// Made for the first compressed call.
     pub(super) scratch: Option<Box<Scratch>>,
-    pub(super) peer_heaps: PeerHeaps,
 }
 
 impl Workspace {

@@ -1,7 +1,7 @@
 //! The state of one ordered stream of calls: a rank's collectives, or its sends to one peer, or
 //! its receives from one. Tracks make progress independently of each other.
 
-use unisono_transport::{Outbox, Plane, Port, Receiver, Sender, Traffic};
+use unisono_transport::{Outbox, PeerHeaps, Plane, Port, Receiver, Sender, Traffic};
 use unisono_types::{Fingerprint, Rank};
 
 use super::binding::{At, Binding, Envelope, base};
@@ -12,6 +12,10 @@ use super::staging::StagingStyle;
 use super::tiles::Tiles;
 use crate::Route;
 use crate::membership::Membership;
+
+/// How many of peers' buffers stay mapped for collectives, and again for all receives together.
+/// Linux allows a process 65,530 mappings.
+const KEPT_MAPPINGS: usize = 4096;
 
 /// The mailboxes to and from one peer.
 pub(super) struct Link {
@@ -97,6 +101,7 @@ pub(super) struct Track {
     pub(super) plane: Plane,
     /// By seat for collectives; the only one otherwise, unless the peer is on another host.
     pub(super) links: Vec<Link>,
+    pub(super) peer_heaps: PeerHeaps,
     /// One for each link.
     pub(super) offers: Vec<Offers>,
     /// By rank for collectives, each made on first use; the only one otherwise.
@@ -141,6 +146,10 @@ impl Track {
             sequence: Fingerprint::BEFORE_FIRST,
             age: 0,
             plane,
+            peer_heaps: PeerHeaps::new(match traffic {
+                Traffic::Collective => KEPT_MAPPINGS,
+                Traffic::Pair => (KEPT_MAPPINGS / membership.neighbours().len()).max(16),
+            }),
             offers: vec![Offers::default(); seats.len()],
             links: seats.map(link).collect(),
             ports: Vec::new(),

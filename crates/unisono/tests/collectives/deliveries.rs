@@ -78,3 +78,18 @@ pub(crate) fn a_frozen_peer_leaves_a_failed_calls_buffer_alone(setup: Setup) {
         }
     });
 }
+
+/// Mapping them all at once would pass Linux's limit on a process's mappings.
+pub(crate) fn a_group_takes_thousands_of_allocated_buffers(setup: Setup) {
+    setup.run(8, |member| {
+        let maps = || std::fs::read_to_string("/proc/self/maps").unwrap().lines().count();
+        let mut buffers: Vec<_> = (0..1500).map(|_| member.comm.allocate(4096).unwrap()).collect();
+        buffers.iter_mut().zip(0u32..).for_each(|(buffer, value)| buffer.fill(value));
+        let before = maps();
+        member.complete(member.comm.group(|group| {
+            buffers.iter_mut().for_each(|buffer| group.all_reduce(&mut buffer[..], Op::Sum));
+        }));
+        assert!(maps() - before < 5000, "{} mappings more", maps() - before);
+        assert!(buffers.iter().zip(0..).all(|(it, value)| it.iter().all(|&sum| sum == 8 * value)));
+    });
+}

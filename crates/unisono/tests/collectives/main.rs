@@ -170,6 +170,7 @@ mod host {
             further_tests!();
             tests! {
                 deliveries: parts_of_allocations_get_their_sums_and_no_more;
+                deliveries: a_group_takes_thousands_of_allocated_buffers;
                 deliveries: a_frozen_peer_leaves_a_failed_calls_buffer_alone;
             }
         }
