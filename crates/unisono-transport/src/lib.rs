@@ -1,6 +1,7 @@
 //! How ranks find each other, exchange bytes and notice who is gone. Internal: use the `unisono`
 //! crate.
 
+mod awake;
 mod board;
 mod control;
 mod doorbell;
@@ -33,6 +34,7 @@ mod watchlist;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use awake::AwakeClock;
 pub use board::{Board, Cause, Report};
 pub use control::{Endpoint, Errand, Forwarding, Placement, Recipient};
 pub use doorbell::Doorbell;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use unisono_transport::{Cause, Condition, Plane, Report, spawn_quietly};
+use unisono_transport::{AwakeClock, Cause, Condition, Plane, Report, spawn_quietly};
 use unisono_types::{Error, Fingerprint, Rank, Result};
 
 use super::is_collective;
@@ -11,9 +11,6 @@ use crate::membership::Membership;
 
 /// Looks take system calls, so those that follow sooner than this are skipped.
 const SHORTEST_GAP: Duration = Duration::from_millis(5);
-/// Looks come much more often than this, unless the whole process was stopped. That is not time
-/// that a peer has kept it waiting.
-const LONGEST_GAP: Duration = Duration::from_millis(250);
 /// A rank of another host is asked how it is after this long, and then less and less often.
 const FIRST_INQUIRY: Duration = Duration::from_millis(50);
 const SLOWEST_INQUIRY: Duration = Duration::from_millis(400);
@@ -84,7 +81,8 @@ impl<At: PartialEq> Stall<At> {
             hopeless_from: None,
             is_being_explained: false,
         });
-        stall.waited += (now - std::mem::replace(&mut stall.last_look, now)).min(LONGEST_GAP);
+        stall.waited +=
+            (now - std::mem::replace(&mut stall.last_look, now)).min(AwakeClock::LONGEST_GAP);
         membership.station().log(wait.plane).note_wait(wait.call, wait.peer);
 
         let is_closed = matches!(wait.port, Some(Condition::Closed(_)));

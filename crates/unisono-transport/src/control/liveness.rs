@@ -6,7 +6,7 @@ use unisono_types::{Error, ErrorKind, Rank, Result};
 
 use super::{Endpoint, State};
 use crate::net::Contact;
-use crate::{Cause, Report, Waiter};
+use crate::{AwakeClock, Cause, Report, Waiter};
 
 /// Looks in each liveness timeout. Every second one sends a heartbeat.
 const LOOKS: u32 = 8;
@@ -33,14 +33,14 @@ impl Endpoint {
         if neighbours.is_empty() {
             return Ok(());
         }
-        let (endpoint, deadline) = (self.clone(), Instant::now() + timeout);
+        let (endpoint, clock) = (self.clone(), AwakeClock::start());
         self.0.monitor.run(async move {
             let judge = |state: &mut State| {
                 let unheard = neighbours.iter().copied().find(|&rank| state.peer(rank).status.is_none());
                 let Some(rank) = unheard else { return Some(Ok(())) };
                 let peer = state.peer(rank);
                 let is_hopeless = peer.unreached.as_ref().is_some_and(|it| it.is_hopeless);
-                (is_hopeless || peer.is_silent || peer.departure.is_some() || Instant::now() > deadline).then(|| {
+                (is_hopeless || peer.is_silent || peer.departure.is_some() || clock.read() > timeout).then(|| {
                     let tried = peer.unreached.as_ref().map_or("it does not answer".into(), ToString::to_string);
                     let message = format!(
                         "cannot reach rank {rank}: {tried}; see whether it still runs, open those \

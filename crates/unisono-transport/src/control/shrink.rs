@@ -12,7 +12,7 @@ use unisono_types::{Error, ErrorKind, Rank, Result};
 use super::agreement::{Campaign, Outcome, Verdict, Wish, all_but, is_majority};
 use super::{Endpoint, State};
 use crate::net::Door;
-use crate::{Alarm, Cause};
+use crate::{Alarm, AwakeClock, Cause};
 
 const ASK_EVERY: Duration = Duration::from_millis(100);
 /// How long a rank that has been silent so far has to show that it is there after all.
@@ -34,7 +34,7 @@ struct RollCall {
     endpoint: Endpoint,
     epoch: usize,
     electorate: Vec<Rank>,
-    started: Instant,
+    clock: AwakeClock,
     timeout: Duration,
     /// The rank that the failure blames, and for what.
     suspect: Option<(Rank, Cause)>,
@@ -56,7 +56,7 @@ impl Endpoint {
             endpoint: self.clone(),
             epoch,
             electorate: all_but(earlier, ranks),
-            started: Instant::now(),
+            clock: AwakeClock::start(),
             timeout,
             suspect: self.board().report().map(|report| (report.culprit, report.cause)),
             campaign: None,
@@ -145,7 +145,7 @@ impl RollCall {
         let largest_host =
             (0..hosts.count()).map(|host| hosts.members(host).len()).fold(1, usize::max);
         // If all asked all, a large job would drown in connections.
-        let doublings = self.started.elapsed().div_duration_f32(self.ask_every()).min(16.0) as u32;
+        let doublings = self.clock.read().div_duration_f32(self.ask_every()).min(16.0) as u32;
         let (mut leads, mut may_ask) = (true, (1 << doublings).min(2 * largest_host + 1));
         for &rank in self.electorate.iter().take_while(|&&rank| rank < self.endpoint.rank()) {
             if self.standing(state, rank) != Standing::Absent {
@@ -217,7 +217,7 @@ impl RollCall {
         if state.peer(rank).asked.is_none_or(|asked| asked.elapsed() >= self.ask_every()) {
             endpoint.ask(state, rank, self.campaign.as_ref().map(|it| it.proposal.clone()));
         }
-        let (waited, peer) = (self.started.elapsed(), state.peer(rank));
+        let (waited, peer) = (self.clock.read(), state.peer(rank));
         let blame = self.suspect.filter(|&(suspect, _)| suspect == rank).map(|(_, cause)| cause);
         let is_silent = peer.is_silent
             || (blame == Some(Cause::Silent) && peer.heard.elapsed() > SECOND_CHANCE);

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::Instant;
 use unisono_types::{Error, ErrorKind, Rank, Result};
 
 use super::signpost::Directions;
@@ -76,7 +75,7 @@ impl Rendezvous {
         let (ranks, patience) = (self.ranks, self.patience.clone());
         let verdict;
         (self.links, verdict) = self.monitor.run(async move {
-            let mut deadline = Instant::now() + patience.timeout;
+            let mut deadline = patience.now() + patience.timeout;
             let (mut links, mut verdict) = (Vec::new(), Ok(()));
             let mut missing: BTreeSet<Rank> = (1..ranks).collect();
             while links.len() + 1 < ranks {
@@ -91,7 +90,7 @@ impl Rendezvous {
                     Err(error) => return (links, verdict.and(Err(error))),
                 };
                 if let Err(error) = judge(&claim, wire.version, ranks, &mut missing) {
-                    deadline = deadline.min(Instant::now() + GRACE);
+                    deadline = deadline.min(patience.now() + GRACE);
                     verdict = verdict.and(Err(error));
                 }
                 links.push((claim.rank, Arc::new(wire)));

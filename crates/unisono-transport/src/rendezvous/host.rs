@@ -8,7 +8,6 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
 use unisono_types::{Error, Rank, Result};
 
 use super::Rendezvous;
@@ -59,7 +58,7 @@ impl Rendezvous {
                 let wire = dial_locally(&secret, patience.timeout).await.ok()?;
                 Some(wire.receive(GREETING_LIMIT).await)
             };
-            patience.until(Instant::now() + LONGEST_VISIT.min(patience.timeout / 4), visit).await
+            patience.until(patience.now() + LONGEST_VISIT.min(patience.timeout / 4), visit).await
         });
         let mut frame = match outcome?.flatten() {
             Some(Ok(frame)) => frame,

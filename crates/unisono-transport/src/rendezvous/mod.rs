@@ -53,7 +53,8 @@ impl Rendezvous {
         timeout: Duration,
         alarm: Option<Alarm>,
     ) -> Result<(Self, Invitation)> {
-        let (monitor, patience) = (Monitor::get()?, Patience { timeout, alarm });
+        let monitor = Monitor::get()?;
+        let patience = Patience::new(&monitor, timeout, alarm);
         let mut meeting = Self {
             monitor,
             rank,

@@ -12,7 +12,6 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::task::JoinSet;
-use tokio::time::Instant;
 use unisono_types::{Error, ErrorKind, Rank, Result};
 
 use super::Rendezvous;
@@ -79,7 +78,7 @@ impl Rendezvous {
         let (wire, patience) = (self.links[0].1.clone(), self.patience.clone());
         let limit = self.ranks * (CONTRIBUTION_LIMIT + 16);
         self.monitor.run(async move {
-            let deadline = Instant::now() + patience.timeout + RELAY_MARGIN;
+            let deadline = patience.now() + patience.timeout + RELAY_MARGIN;
             let frame = patience.until(deadline, wire.receive(limit)).await?;
             frame.ok_or_else(|| stalled(0, patience.timeout))?.map_err(|it| link_error(0, &it))
         })
@@ -89,7 +88,7 @@ impl Rendezvous {
     fn collect(&self) -> Result<BTreeMap<Rank, Frame>> {
         let (links, patience) = (self.links.clone(), self.patience.clone());
         self.monitor.run(async move {
-            let (started, mut tasks) = (Instant::now(), JoinSet::new());
+            let (started, mut tasks) = (patience.now(), JoinSet::new());
             for (peer, wire) in links.iter().cloned() {
                 tasks.spawn(async move { (peer, wire.receive(CONTRIBUTION_LIMIT).await) });
             }
@@ -119,7 +118,7 @@ impl Rendezvous {
     fn send_all(&self, frame: Frame, timeout: Duration) -> (Frame, Option<Rank>) {
         let (links, patience) = (self.links.clone(), self.patience.clone());
         self.monitor
-            .run(async move { deliver(&links, frame, &patience, Instant::now() + timeout).await })
+            .run(async move { deliver(&links, frame, &patience, patience.now() + timeout).await })
     }
 }
 
@@ -129,7 +128,7 @@ async fn deliver(
     links: &[(Rank, Arc<Wire>)],
     frame: Frame,
     patience: &Patience,
-    deadline: Instant,
+    deadline: Duration,
 ) -> (Frame, Option<Rank>) {
     let (frame, mut tasks) = (Arc::new(frame), JoinSet::new());
     let mut pending: BTreeSet<Rank> = links.iter().map(|&(peer, _)| peer).collect();

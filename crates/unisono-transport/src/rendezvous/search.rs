@@ -1,7 +1,7 @@
 //! The other ranks' side of meeting: they look for rank 0 until it is there.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use unisono_observe::log;
 use unisono_types::{Error, ErrorKind, Result};
@@ -21,11 +21,11 @@ impl Rendezvous {
         source: Source<'_>,
         network: &Network,
     ) -> Result<(Invitation, Occasion)> {
-        let (started, timeout) = (Instant::now(), self.patience.timeout);
+        let (started, timeout) = (self.patience.now(), self.patience.timeout);
         loop {
             // Short tries find a late rank 0 soon, and long ones find it over a slow network.
-            let limit =
-                (started.elapsed() / 2).clamp(Duration::from_millis(200), Duration::from_secs(10));
+            let limit = ((self.patience.now() - started) / 2)
+                .clamp(Duration::from_millis(200), Duration::from_secs(10));
             let finding = match (source.read)()? {
                 None => format!("nothing is posted in {}", source.place),
                 Some(invitation) => match self.find(&invitation, limit) {
@@ -38,7 +38,8 @@ impl Rendezvous {
             if let Some(error) = self.patience.alarm.as_ref().and_then(|alarm| alarm()) {
                 return Err(error);
             }
-            if started.elapsed() >= timeout {
+            let waited = self.patience.now() - started;
+            if waited >= timeout {
                 let message = format!(
                     "rank 0 did not join within {timeout:?}, or cannot be reached: {finding}; see \
                      its output, start every rank with the same id and UNISONO_SECRET, or raise \
@@ -47,7 +48,7 @@ impl Rendezvous {
                 return Err(Error::new(ErrorKind::Timeout, message).blaming(0));
             }
             log!(Init, Debug, "rank {} is still looking for rank 0: {finding}", self.rank);
-            let pause = started.elapsed() / 8;
+            let pause = waited / 8;
             std::thread::sleep(pause.clamp(Duration::from_micros(200), Duration::from_millis(100)));
         }
     }

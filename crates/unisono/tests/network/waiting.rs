@@ -66,6 +66,28 @@ fn a_job_that_was_suspended_as_a_whole_goes_on() {
     }
 }
 
+/// The rank that comes last is rank 0, whom the others look for, or one that rank 0 waits for.
+#[test]
+fn a_job_that_was_suspended_while_it_joined_goes_on() {
+    let Some(lab) = Lab::new(2) else { return };
+    for last in [0, 2] {
+        let job = lab.spawn(&[0, 0, 1], &[("TIMEOUT", "2s")]);
+        let meeting = job.all().new_id();
+        let join = |rank: usize| {
+            job[rank].order(&Order::Join { meeting: meeting.clone(), rank, ranks: 3 })
+        };
+        (0..3).filter(|&rank| rank != last).for_each(join);
+        sleep(SECOND / 10);
+        job.iter().for_each(|process| _ = process.stop());
+        sleep(3 * SECOND);
+        job.iter().for_each(|process| _ = process.resume());
+        sleep(SECOND / 4);
+        join(last);
+        job.all().outcomes().expect_ok();
+        job.all().expect_working();
+    }
+}
+
 /// Signs of life must not queue behind the data, which here takes twice the liveness timeout.
 #[test]
 fn a_full_link_is_not_taken_for_a_dead_one() {

@@ -3,9 +3,10 @@
 mod library;
 
 use std::ffi::c_int;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use unisono_device::Device;
+use unisono_transport::AwakeClock;
 use unisono_types::{Error, ErrorKind, Result};
 
 use self::library::Mpi;
@@ -100,7 +101,7 @@ impl<H: Copy + Default> Handles<H> {
         check("MPI_Iallgather", unsafe {
             start(input, count, self.byte, output, count, self.byte, self.comm, &mut request)
         })?;
-        let deadline = Instant::now() + timeout;
+        let clock = AwakeClock::start();
         loop {
             let mut done = 0;
             // SAFETY: the request is pending, and the other pointers are to live locals.
@@ -109,7 +110,7 @@ impl<H: Copy + Default> Handles<H> {
                 all.copy_from_slice(&std::mem::ManuallyDrop::into_inner(buffers).1);
                 return Ok(());
             }
-            if Instant::now() >= deadline {
+            if clock.read() >= timeout {
                 let message = format!(
                     "not all ranks of the MPI communicator called `from_mpi` within {} \
                      (UNISONO_TIMEOUT)",
