@@ -88,7 +88,10 @@ impl Binding {
         binder.exchange_tokens();
         binder.offer_outputs();
         let first_step = binder.ops.len();
-        program.instructions.iter().for_each(|instruction| binder.bind(instruction));
+        let is_signal = |it: &Instruction| matches!(it, Instruction::Signal(_));
+        for instructions in program.instructions.chunk_by(|_, next| is_signal(next)) {
+            binder.bind_with_signals(instructions);
+        }
         let end = binder.ops.iter().map(|op| op.lag + op.len.max(1)).max().unwrap_or(0);
         if shape.harness.places.is_some() {
             let lag = binder.ops.iter().map(|op| op.lag).max().unwrap_or(0);
@@ -212,6 +215,26 @@ impl Binder<'_> {
                 self.message(Action::Offer, &program.inbound[index], at);
             }
         }
+    }
+
+    /// Binds an instruction and the signals that follow it. Where a copy both stages a chunk and
+    /// keeps it, the kept one is made last, while the message travels.
+    fn bind_with_signals(&mut self, instructions: &[Instruction]) {
+        let is_kept =
+            |it: &Access| matches!(it.site, Site::Chunk(_)) && !self.sent.contains(&it.site);
+        if let [Instruction::Move(copy), signals @ ..] = instructions
+            && let ([from], [kept, staged]) = (&copy.sources[..], &copy.targets[..])
+            && matches!((from.site, staged.site), (Site::Chunk(_), Site::Slot(_)))
+            && is_kept(kept)
+            && copy.is_copy()
+            && !copy.is_coded()
+            && !self.shape.is_on_gpu
+        {
+            self.movement(&Move { targets: vec![*staged], ..copy.clone() });
+            signals.iter().for_each(|signal| self.bind(signal));
+            return self.movement(&Move { targets: vec![*kept], ..copy.clone() });
+        }
+        instructions.iter().for_each(|instruction| self.bind(instruction));
     }
 
     /// Packets are bound with the move that uses them, which directly follows their wait and
