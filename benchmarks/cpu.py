@@ -124,21 +124,27 @@ class Contest:
             cell.peers_us.setdefault(name, []).append(result.time_us)
             self.versions[name] = result.label
 
+    def time_all(self, cells: Sequence[Cell]) -> None:
+        steps = []
+        for cell in cells:
+            ours = self.time_ours(cell)
+            cell.algorithm = ours.label
+            cell.heap_us.append(ours.time_us)
+            steps.append((cell, ours))
+            if self.mode != "crowded" and cell.collective == "all-reduce" and cell.size >= MIB:
+                cell.shared_us.append(self.time_ours(cell, "--buffers", "shared").time_us)
+        for name in self.arguments.peers:
+            self.time_peer(name, steps)
+
     def runs(self) -> Iterator[list[Cell]]:
-        """The cells after each run. The sides alternate, so that all meet the same noise."""
+        """The cells after each run."""
         arguments = self.arguments
         cells = [Cell(name, size) for name in arguments.collectives for size in arguments.sizes]
         for repeat in range(arguments.repeats):
-            start, steps = time.monotonic(), []
-            for cell in cells:
-                ours = self.time_ours(cell)
-                cell.algorithm = ours.label
-                cell.heap_us.append(ours.time_us)
-                steps.append((cell, ours))
-                if self.mode != "crowded" and cell.collective == "all-reduce" and cell.size >= MIB:
-                    cell.shared_us.append(self.time_ours(cell, "--buffers", "shared").time_us)
-            for name in arguments.peers:
-                self.time_peer(name, steps)
+            start = time.monotonic()
+            # The sides take short turns, since a virtual machine's cores move every few seconds.
+            for name in arguments.collectives:
+                self.time_all([cell for cell in cells if cell.collective == name])
             run = f"{self.mode}, run {repeat + 1} of {arguments.repeats}"
             print(f"{run}: {time.monotonic() - start:.0f} s", file=sys.stderr)
             yield cells
