@@ -143,10 +143,11 @@ def test_different_calls_are_shown(is_async):
 def test_a_vendors_error_reaches_every_rank():
     def body(rank, device):
         dist.all_reduce(tensor := torch.ones(1000, device=device))
-        dist.barrier()
-        if rank == 1:
-            torch.mlu.stand_in.standin_inject(device.index, b"cnrtMemcpyAsync=7")
         with raises("cnrtMemcpyAsync"):
+            # Rank 0 may still be in this when rank 1 fails.
+            dist.barrier()
+            if rank == 1:
+                torch.mlu.stand_in.standin_inject(device.index, b"cnrtMemcpyAsync=7")
             dist.all_reduce(tensor)
             dist.barrier()
 
