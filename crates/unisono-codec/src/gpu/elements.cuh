@@ -13,7 +13,8 @@ struct Row {
   INLINE u32 width() const { return is_wide ? 4 : 2; }
 
   INLINE Span span(u32 first, u32 len) const {
-    return {address + first * width(), min(PIECE, len - first) * width()};
+    const u64 stop = address + min(first + PIECE, len) * width();
+    return Span::between(address + first * width(), stop, address + len * width());
   }
 };
 
@@ -69,8 +70,9 @@ __device__ __noinline__ void fold(const Job& job, Row from, Row addend, Row to, 
 #pragma unroll
     for (u32 k = 0; k < DEPTH; ++k) {
       if (first + k * STEP >= len) continue;
-      left[k] = load16(from.span(first + k * STEP, len).first_vector());
-      if (addend.address != 0) right[k] = load16(addend.span(first + k * STEP, len).first_vector());
+      left[k] = load_vector(from.span(first + k * STEP, len).first_vector());
+      if (addend.address == 0) continue;
+      right[k] = load_vector(addend.span(first + k * STEP, len).first_vector());
     }
     // Not unrolled, which keeps it quick to compile.
 #pragma unroll 1

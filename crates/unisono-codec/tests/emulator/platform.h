@@ -64,6 +64,7 @@ Bits scalar_of(u64 word, bool is_address) {
   return is_address ? *(const Bits*)word : Bits(word);
 }
 
+inline u32 load1(u64 at) { return *(const u8*)at; }
 inline uint2 load8(u64 at) { return *(const uint2*)at; }
 inline uint4 load16(u64 at) { return *(const uint4*)at; }
 inline u64 acquire8(u64 at) { return *(const u64*)at; }

@@ -1,8 +1,8 @@
 // Reads and writes up to a vector of bytes at any alignment.
 //
 // Loads are at system scope, so no cache serves them, and each costs a whole trip over the bus
-// however narrow it is. So they always take the aligned vectors that the bytes lie in. Such a
-// vector is in the same page as its wanted bytes, and the others are dropped.
+// however narrow it is. So they take the aligned vectors that the bytes lie in, and drop the other
+// bytes. Only an operand's last bytes are read singly, since a memory checker knows where it ends.
 
 namespace unisono {
 
@@ -12,13 +12,33 @@ constexpr u32 VECTOR_BYTES = sizeof(uint4);
 struct Span {
   u64 at;
   u32 bytes;
+  // Its last vector reaches past the operand's end.
+  bool is_ragged;
+
+  // From `at` to `stop`, in an operand that goes on to `end`.
+  static INLINE Span between(u64 at, u64 stop, u64 end) {
+    return {at, u32(stop - at), ((stop - 1) | (VECTOR_BYTES - 1)) >= end};
+  }
 
   INLINE u32 offset() const { return u32(at) % VECTOR_BYTES; }
-  INLINE u64 first_vector() const { return at - offset(); }
+  // 0 if it is not to be loaded.
+  INLINE u64 first_vector() const { return is_ragged ? 0 : at - offset(); }
 };
+
+INLINE uint4 load_vector(u64 at) { return at == 0 ? uint4{} : load16(at); }
+
+__device__ __noinline__ uint4 load_singly(u64 at, u32 bytes) {
+  u32 words[4] = {};
+#pragma unroll
+  for (u32 byte = 0; byte < VECTOR_BYTES; ++byte) {
+    if (byte < bytes) words[byte / 4] |= load1(at + byte) << byte % 4 * 8;
+  }
+  return make_uint4(words[0], words[1], words[2], words[3]);
+}
 
 // Brings the bytes of `span` to the front, given its first vector.
 INLINE uint4 align(Span span, uint4 first) {
+  if (span.is_ragged) return load_singly(span.at, span.bytes);
   const u32 offset = span.offset();
   if (offset == 0) return first;
   uint4 second = {};

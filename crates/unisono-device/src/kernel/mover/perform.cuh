@@ -77,8 +77,8 @@ struct Cursor {
     const Header& header = window.header;
     const u64 first = max(start, u64(header.skew)) - header.skew;
     const u64 end = min(start + header.piece - header.skew, header.len);
-    const u32 width = Result::width(operand);
-    return {operand.address() + first * width, u32(end - first) * width};
+    const u64 at = operand.address(), width = Result::width(operand);
+    return Span::between(at + first * width, at + end * width, at + header.len * width);
   }
 };
 
@@ -95,11 +95,9 @@ INLINE void perform_as(const u64* operands, Cursor cursor, u32 stride) {
       addresses[k] =
           ahead.is_done() ? 0 : ahead.span<Result>({operands[ahead.source]}).first_vector();
     }
-    uint4 loaded[DEPTH] = {};
+    uint4 loaded[DEPTH];
 #pragma unroll
-    for (u32 k = 0; k < DEPTH; ++k) {
-      if (addresses[k] != 0) loaded[k] = load16(addresses[k]);
-    }
+    for (u32 k = 0; k < DEPTH; ++k) loaded[k] = load_vector(addresses[k]);
 
     // Not unrolled, which keeps the kernel quick to compile for all types.
 #pragma unroll 1
