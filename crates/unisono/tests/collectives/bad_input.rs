@@ -17,7 +17,7 @@ macro_rules! refused {
 fn on_rank_one(setup: Setup, wrong_calls: impl Fn(&Member) + Sync) {
     setup.run(3, |member| {
         if member.rank == 1 {
-            wrong_calls(&member);
+            member.alone(|| wrong_calls(&member));
         }
         member.meet();
         let mut buffer = member.hold(&pattern(member.rank, 100));

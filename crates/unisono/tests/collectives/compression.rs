@@ -303,11 +303,11 @@ pub(crate) fn compressed_graphs_replay(setup: Setup) {
     setup.run(3, |outer| {
         outer.with_policy(&policy(OFF, &[("default", INT8)]), |member| {
             let (mut values, mut flags) = (member.zeros::<f32>(300_000), member.zeros::<i32>(100));
-            let graph = member.stream.as_ref().unwrap().capture(|| {
+            let calls = || {
                 member.comm.all_reduce(&mut *flags, Op::Sum)?;
                 member.comm.all_reduce(&mut *values, Op::Sum)
-            });
-            let graph = graph.unwrap();
+            };
+            let graph = member.together(|| member.stream.as_ref().unwrap().capture(calls)).unwrap();
             for replay in 0..5 {
                 let inputs: Vec<_> =
                     (0..3).map(|rank| data::<f32>(3 * replay + rank, 300_000)).collect();

@@ -20,7 +20,8 @@ pub(crate) const USUAL: Case = Case {
 
 /// Runs a case, which may fail but may not give wrong elements.
 pub(crate) fn attempt(member: &Member, case: Case) -> Result<()> {
-    Case { ranks: member.ranks, ..case }.run(member).map(|verdict| assert_eq!(verdict.wrong, None))
+    let verdict = member.alone(|| Case { ranks: member.ranks, ..case }.run(member));
+    verdict.map(|verdict| assert_eq!(verdict.wrong, None))
 }
 
 /// Checks that the communicator has failed, and that further calls say so at once.
@@ -50,7 +51,7 @@ pub(crate) fn in_doomed_job(member: &Member, timeout: Duration, body: impl FnOnc
         |doomed| {
             attempt(doomed, USUAL).unwrap();
             member.meet();
-            body(doomed);
+            doomed.alone(|| body(doomed));
         },
     );
     attempt(member, USUAL).unwrap();

@@ -127,7 +127,7 @@ pub(crate) fn unfinished_calls_keep_their_buffers(setup: Setup) {
             |builder| builder,
             |doomed| {
                 member.meet();
-                abort_a_call(doomed);
+                doomed.alone(|| abort_a_call(doomed));
             },
         );
     });

@@ -30,8 +30,8 @@ fn replay(member: &Member, len: usize, replays: usize) {
     let (comm, stream, rank, ranks) = (&member.comm, stream_of(member), member.rank, member.ranks);
     let (next, previous) = member.neighbours();
     let [mut input, mut dropped, mut sum, mut copy, mut incoming] =
-        [(); 5].map(|()| stream.zeros::<u32>(len).unwrap());
-    let graph = stream.capture(|| {
+        member.together(|| [(); 5].map(|()| stream.zeros::<u32>(len).unwrap()));
+    let calls = || {
         comm.all_reduce_into(&input, &mut dropped, Op::Sum)?;
         sum.copy_from(&dropped)?;
         comm.broadcast_into(&input, &mut copy, 1)?;
@@ -40,8 +40,8 @@ fn replay(member: &Member, len: usize, replays: usize) {
             g.send(&input, next);
             g.recv(&mut incoming, previous);
         })
-    });
-    let graph = graph.unwrap();
+    };
+    let graph = member.together(|| stream.capture(calls)).unwrap();
     drop(dropped);
 
     let patterns: Vec<_> = (0..ranks).map(|rank| pattern(rank, len + replays)).collect();
@@ -71,9 +71,9 @@ pub(crate) fn a_failed_replay_frees_the_stream(setup: Setup) {
             |builder| builder,
             |doomed| {
                 let mut buffer = stream.zeros::<u32>(100 + rank).unwrap();
-                let outcome = stream
-                    .capture(|| doomed.comm.all_reduce(&mut buffer, Op::Sum))
-                    .and_then(|graph| doomed.outcome(graph.launch()));
+                let call = || doomed.comm.all_reduce(&mut buffer, Op::Sum);
+                let graph = member.together(|| stream.capture(call));
+                let outcome = graph.and_then(|graph| doomed.outcome(graph.launch()));
                 expect_error(outcome, ErrorKind::Mismatch, &["count 100,", "count 101,"]);
             },
         );
@@ -84,14 +84,14 @@ pub(crate) fn a_failed_replay_frees_the_stream(setup: Setup) {
 pub(crate) fn device_buffers_behave(setup: Setup) {
     setup.run(2, |member| {
         let (comm, stream, rank) = (&member.comm, stream_of(&member), member.rank as u32);
-        let mut buffer = stream.upload(&[rank, 10, 0, 0, 7]).unwrap();
+        let mut buffer = member.together(|| stream.upload(&[rank, 10, 0, 0, 7])).unwrap();
         let (mut front, mut back) = buffer.split_at_mut(2);
         comm.all_reduce_into(&front, &mut back.slice_mut(..2), Op::Sum).unwrap();
         front.slice_mut(1..).copy_from(&back.slice(2..)).unwrap();
         assert_eq!(buffer.to_vec().unwrap(), [rank, 7, 1, 20, 7]);
 
         // Off the root, the unused buffer need not be on the GPU.
-        let mut whole = stream.zeros::<u32>(2).unwrap();
+        let mut whole = member.together(|| stream.zeros::<u32>(2)).unwrap();
         let shard = buffer.slice(..1);
         match rank {
             0 => comm.gather(&shard, &mut whole, 0).unwrap(),
@@ -118,7 +118,8 @@ pub(crate) fn hot_calls_in_a_row_build_on_each_other(setup: Setup) {
     const LEN: usize = 1_000_003;
     const LENS: [usize; 4] = [LEN, 101, 70_001, 101];
     let body = |member: &Member| {
-        let mut buffer = stream_of(member).upload(&pattern(member.rank, LEN)).unwrap();
+        let own = pattern(member.rank, LEN);
+        let mut buffer = member.together(|| stream_of(member).upload(&own)).unwrap();
         let (mut calls, mut last) = (Vec::new(), String::new());
         // The first laps have the kernels compiled and loaded.
         for laps in [3, 1, 200] {
@@ -196,6 +197,7 @@ pub(crate) fn opposite_orders_beside_a_matrix_product(setup: Setup) {
             let inputs =
                 [0, 1].map(|job| streams[job].upload(&pattern(2 * job + rank, LEN)).unwrap());
             let mut outputs = [0, 1].map(|job| streams[job].zeros::<u32>(LEN).unwrap());
+            first.meet();
             for round in 0..20 {
                 // SAFETY: the argument is three matrices of this side, with a thread an element.
                 unsafe { kernel.launch(&busy, &launch, bytemuck::bytes_of(&product)) }.unwrap();
@@ -234,6 +236,7 @@ pub(crate) fn changing_streams_waits_for_no_other_work(setup: Setup) {
             _ => [(&first.comm, usual), (&first.comm, usual), (&second, usual)],
         };
         let mut buffers = calls.map(|(_, stream)| stream.upload(&[first.rank as u32 + 1]).unwrap());
+        first.meet();
         for ((comm, _), buffer) in calls.iter().zip(&mut buffers) {
             comm.all_reduce(buffer, Op::Sum).unwrap();
         }

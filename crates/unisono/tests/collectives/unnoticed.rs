@@ -89,6 +89,7 @@ pub(crate) fn a_late_kernel_leaves_a_failed_calls_buffer_alone(setup: Setup) {
         in_doomed_job(&member, TIMEOUT, |doomed| {
             let (shard, mut whole) =
                 (doomed.hold(&pattern(doomed.rank, SHARD)), doomed.zeros(2 * SHARD));
+            member.meet();
             if doomed.rank == 1 {
                 member.comm.barrier_on(stream).unwrap();
             }

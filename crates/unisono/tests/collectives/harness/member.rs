@@ -1,6 +1,6 @@
 //! What one rank of a test works with.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 use std::time::Duration;
 
 use unisono::{Communicator, CommunicatorBuilder, Pod, Result, Stream, UniqueId};
@@ -8,6 +8,7 @@ use unisono_device::RawStream;
 use unisono_stand_ins::StandIn;
 
 use super::held::Foreign;
+use super::lockstep::Lockstep;
 use super::{Held, Memory, Runner, Setup, difference, processes};
 
 /// A communicator, and the means to make buffers for it.
@@ -22,7 +23,7 @@ pub(crate) struct Member {
     /// A device of another vendor's, with its stream.
     pub stand_in: Option<(StandIn, RawStream)>,
     buffers_made: Cell<usize>,
-    pacemaker: OnceCell<Communicator>,
+    pub(super) lockstep: Lockstep,
 }
 
 impl Member {
@@ -48,13 +49,15 @@ impl Member {
             stream,
             stand_in: None,
             buffers_made: Cell::new(0),
-            pacemaker: OnceCell::new(),
+            lockstep: Lockstep::default(),
         }
     }
 
     /// This rank in another communicator, with the same stream.
     pub(crate) fn in_communicator(&self, comm: Communicator) -> Self {
-        Self { stand_in: self.stand_in.clone(), ..Self::on(self.setup, comm, self.stream.clone()) }
+        let member = Self::on(self.setup, comm, self.stream.clone());
+        member.lockstep.is_on.set(self.lockstep.is_on.get());
+        Self { stand_in: self.stand_in.clone(), ..member }
     }
 
     /// An id for a new job, once all ranks have come here.
@@ -81,16 +84,6 @@ impl Member {
     #[track_caller]
     pub(crate) fn meet(&self) {
         self.comm.barrier().unwrap();
-    }
-
-    /// With `UNISONO_TEST_LOCKSTEP`, waits on the host for all ranks. Under compute-sanitizer a
-    /// kernel knows only the memory that was there at its launch, and holds up allocations.
-    pub(crate) fn keep_step(&self) {
-        if std::env::var_os("UNISONO_TEST_LOCKSTEP").is_some() {
-            // One of its own, so that the latest algorithm stays that of the call under test.
-            let join = || Communicator::join(&self.new_id(), self.rank, self.ranks).unwrap();
-            self.pacemaker.get_or_init(join).barrier().unwrap();
-        }
     }
 
     /// The groups of ranks that the latest call folded first, in the order in which it folded those.
@@ -122,18 +115,18 @@ impl Member {
             memory => memory == Memory::Shared,
         };
         if let Some(place) = &self.stand_in {
-            return Held::Foreign(Foreign::zeros(place.clone(), len));
+            return self.together(|| Held::Foreign(Foreign::zeros(place.clone(), len)));
         }
-        match &self.stream {
+        self.together(|| match &self.stream {
             Some(stream) => Held::Device(stream.zeros(len).unwrap()),
             None if shared => Held::Shared(self.comm.allocate(len).unwrap()),
             None => Held::Heap(vec![T::zeroed(); len]),
-        }
+        })
     }
 
     pub(crate) fn hold<T: Pod>(&self, elements: &[T]) -> Held<T> {
         if let Some(stream) = &self.stream {
-            return Held::Device(stream.upload(elements).unwrap());
+            return self.together(|| Held::Device(stream.upload(elements).unwrap()));
         }
         let mut held = self.zeros(elements.len());
         held.write(0, elements);

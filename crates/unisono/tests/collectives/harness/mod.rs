@@ -2,6 +2,7 @@
 
 mod held;
 mod islands;
+mod lockstep;
 mod member;
 mod policy;
 mod processes;
@@ -141,8 +142,9 @@ impl Setup {
         TEST.set(name);
         let (_running, ended) = channel::<()>();
         thread::spawn(move || {
-            if ended.recv_timeout(TEST_LIMIT) == Err(RecvTimeoutError::Timeout) {
-                say(&format!("{name} still runs after {TEST_LIMIT:?}"));
+            let limit = if lockstep::is_asked_for() { 5 * TEST_LIMIT } else { TEST_LIMIT };
+            if ended.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) {
+                say(&format!("{name} still runs after {limit:?}"));
                 std::process::abort();
             }
         });
@@ -247,6 +249,7 @@ impl Setup {
 fn run_threads(members: Vec<Member>, body: &(impl Fn(Member) + Sync)) {
     thread::scope(|threads| {
         for member in members {
+            member.lockstep.is_on.set(lockstep::is_asked_for());
             let name = format!("{}, rank {} of {}", TEST.get(), member.rank, member.ranks);
             thread::Builder::new().name(name).spawn_scoped(threads, || body(member)).unwrap();
         }

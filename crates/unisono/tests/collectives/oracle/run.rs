@@ -66,16 +66,10 @@ impl Case {
 
     /// Runs a case that must not give an error.
     pub(crate) fn complete(&self, member: &Member) -> Verdict {
-        let verdict = self.run_paced(member, || member.keep_step());
-        verdict.unwrap_or_else(|error| panic!("{}: {error:?}", self.describe(member)))
+        self.run(member).unwrap_or_else(|error| panic!("{}: {error:?}", self.describe(member)))
     }
 
     pub(crate) fn run(&self, member: &Member) -> Result<Verdict> {
-        self.run_paced(member, || {})
-    }
-
-    /// `pace` comes just before the call and just after it.
-    fn run_paced(&self, member: &Member, pace: impl Fn()) -> Result<Verdict> {
         // A library reduces in an order of its own, and has its own rules for NaN.
         let has_library = member.setup.runners().iter().any(|it| it.has_library());
         let is_exact =
@@ -83,7 +77,7 @@ impl Case {
         // NCCL also rounds at every hop.
         let data = if has_nccl(member) { Data::Small } else { Data::Exact };
         let case = if is_exact { Self { data, ..*self } } else { *self };
-        with_type!(self.data_type, T => case.run_as::<T>(member, &pace))
+        with_type!(self.data_type, T => case.run_as::<T>(member))
     }
 
     fn describe(&self, member: &Member) -> String {
@@ -121,7 +115,7 @@ impl Case {
         }
     }
 
-    fn run_as<T: Element>(&self, member: &Member, pace: &dyn Fn()) -> Result<Verdict> {
+    fn run_as<T: Element>(&self, member: &Member) -> Result<Verdict> {
         let (rank, sides) = (member.rank, self.sides(member.rank));
         let start = GUARD + usize::from(self.trait_of("unaligned", rank));
         let [input, output] = &sides;
@@ -135,19 +129,18 @@ impl Case {
         for (segment, range) in input.ranges(start).enumerate() {
             store(&mut images[0][range], (0..).map(self.input(rank, segment)));
         }
-        let mut held: Vec<_> = images.iter().map(|image| member.hold(image)).collect();
+        let mut held: Vec<_> =
+            member.together(|| images.iter().map(|image| member.hold(image)).collect());
 
         let mut parts: Vec<_> = held
             .iter_mut()
             .zip(&sides)
             .map(|(held, side)| held.part(start..start + side.len))
             .collect();
-        pace();
         let returned = match &mut parts[..] {
             [first, second] => self.call(&member.comm, &mut **first, &mut **second, &sides),
             only => self.call_in_place(&member.comm, &mut *only[0], &sides),
         };
-        pace();
         drop(parts);
         member.outcome(returned)?;
 

@@ -26,6 +26,8 @@ pub(super) fn all_reduces(comm: &Communicator, stream: &Stream, counts: &[usize]
         let [mut first, mut second] = [0, 1].map(|_| stream.zeros::<f32>(count).unwrap());
         let graph = stream.capture(|| comm.all_reduce(&mut first, Op::Sum)).unwrap();
         assert_eq!(comm.last_algorithm().unwrap(), algorithm);
+        // Under a memory checker, no rank can allocate or capture while another's kernel waits.
+        comm.barrier().unwrap();
         for step in 0..2 {
             first.copy_from_host(&values(rank, step, count)).and_then(|()| graph.launch()).unwrap();
             assert_same(&first.to_vec().unwrap(), &sums(step), "in place");
@@ -58,6 +60,7 @@ fn a_kernel_for_one_round_sums_every_length_of_tile() {
     run(vec![builder.set("protocol", "direct").set("algorithm", "two-phase"); 2], |comm| {
         let stream = bench.gpu.stream().unwrap();
         let [mut first, mut second] = [0, 1].map(|_| stream.zeros::<f32>(100).unwrap());
+        comm.barrier().unwrap();
         for _ in 0..5 {
             comm.all_reduce(&mut first, Op::Sum).unwrap();
             comm.all_reduce_into(&first, &mut second, Op::Sum).unwrap();

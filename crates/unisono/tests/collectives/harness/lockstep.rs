@@ -1,0 +1,47 @@
+//! What `UNISONO_TEST_LOCKSTEP` changes, so that ranks in one process can run under a memory checker.
+//!
+//! There a kernel knows only the memory that existed at its launch, and an allocation may wait for
+//! kernels that wait for the allocating rank. So all ranks allocate together, between their calls.
+
+use std::cell::{Cell, OnceCell};
+
+use unisono::Communicator;
+
+use super::{Member, TIMEOUT};
+
+pub(super) fn is_asked_for() -> bool {
+    std::env::var_os("UNISONO_TEST_LOCKSTEP").is_some()
+}
+
+#[derive(Default)]
+pub(super) struct Lockstep {
+    pub is_on: Cell<bool>,
+    /// One of its own, so that the latest algorithm stays that of the call under test.
+    pacemaker: OnceCell<Communicator>,
+}
+
+impl Member {
+    /// Runs `allocate` once all ranks have issued their calls, and before any issues another.
+    pub(crate) fn together<T>(&self, allocate: impl FnOnce() -> T) -> T {
+        self.keep_step();
+        let allocated = self.alone(allocate);
+        self.keep_step();
+        allocated
+    }
+
+    /// Runs `body`, in which the ranks need not make the same buffers.
+    pub(crate) fn alone<T>(&self, body: impl FnOnce() -> T) -> T {
+        let was_on = self.lockstep.is_on.replace(false);
+        let result = body();
+        self.lockstep.is_on.set(was_on);
+        result
+    }
+
+    fn keep_step(&self) {
+        if self.lockstep.is_on.get() {
+            let builder = || Communicator::builder().timeout(6 * TIMEOUT);
+            let join = || builder().join(&self.new_id(), self.rank, self.ranks).unwrap();
+            self.lockstep.pacemaker.get_or_init(join).barrier().unwrap();
+        }
+    }
+}
