@@ -27,6 +27,9 @@ STEP_TIMEOUT = 3 * 3600.0
 PYTHON = ROOT / ".venv/bin/python"
 PYTORCH = ROOT / ".venv/pytorch/bin/python"
 NCCL = harness.BUILD / "libnccl.so.2"
+C_LIBRARY = ROOT / "target/release/libunisono_nccl.so"
+
+Needs = Sequence[Callable[[], None]]
 
 
 @cache
@@ -62,19 +65,19 @@ def c_library() -> None:
 class Step:
     name: str
     command: Sequence[object]
-    needs: Sequence[Callable[[], None]] = ()
+    needs: Needs = ()
 
 
 def steps_for(kind: str, results: Path) -> list[Step]:
-    def script(name: str, file: str, *flags: object, needs: Sequence[Callable[[], None]]) -> Step:
+    def script(name: str, file: str, *flags: object, needs: Needs) -> Step:
         python = PYTORCH if pytorch in needs else sys.executable
         output = ["--output", results / f"{name}.json"]
         return Step(name, [python, ROOT / "benchmarks" / f"{file}.py", *flags, *output], needs)
 
-    def example(name: str, package: str) -> Step:
+    def example(name: str, package: str, *flags: object, needs: Needs = ()) -> Step:
         run = ["cargo", "run", "--release", "--manifest-path", ROOT / "Cargo.toml"]
-        connections = ["env", "CUDA_DEVICE_MAX_CONNECTIONS=32"]
-        return Step(name, [*connections, *run, "--package", package, "--example", name])
+        run += ["--package", package, "--example", name]
+        return Step(name, ["env", "CUDA_DEVICE_MAX_CONNECTIONS=32", *run, "--", *flags], needs)
 
     if kind == "many-cores":
         return [script("cpu-8", "cpu", "--ranks", 8, needs=[mpi])]
@@ -93,7 +96,7 @@ def steps_for(kind: str, results: Path) -> list[Step]:
         script("cpu-2", "cpu", "--ranks", 2, "--repeats", 5, needs=[mpi]),
         example("scale", "unisono-runtime"),
         script("network", "network", "--repeats", 5, *gloo, needs=[network, pytorch]),
-        example("overhead", "unisono-nccl"),
+        example("overhead", "unisono-nccl", C_LIBRARY, needs=[c_library]),
         script("backends-cpu", "backends", "--layout", "cpu", needs=[pytorch]),
         script("compression", "compression", needs=[network]),
         script("training", "training", *curves, needs=[network, pytorch]),
