@@ -171,6 +171,11 @@ INLINE void add4(u64 at, u32 value) {
   asm volatile("red.relaxed.sys.global.add.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
 }
 
+// Atomic among this GPU's threads only. In host memory, PCIe offers no more than that.
+INLINE void add4_gpu(u64 at, u32 value) {
+  asm volatile("red.relaxed.gpu.global.add.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
+}
+
 INLINE void fence() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 
 // Orders accesses for the blocks of this GPU only.

@@ -91,6 +91,10 @@ INLINE void add4(u64 at, u32 value) {
   __hip_atomic_fetch_add(Global<u32>(at), value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
 }
 
+INLINE void add4_gpu(u64 at, u32 value) {
+  __hip_atomic_fetch_add(Global<u32>(at), value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
 INLINE void fence() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, ""); }
 INLINE void fence_gpu() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
 

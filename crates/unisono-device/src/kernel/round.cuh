@@ -19,7 +19,8 @@ INLINE bool is_keeper(const Setup& setup, Track track) {
   return track.is_pair ? kept == track.peer : kept < setup.ranks;
 }
 
-// Counting messages tells a peer's stream when its next kernel will not have to wait.
+// Counting messages tells a peer's stream when its next kernel will not have to wait. The counters
+// are on the host, and only ranks of one GPU add to each.
 INLINE bool counts_arrivals(const Setup& setup, u32 peer) {
   return (setup.sliced_peers >> peer & 1) && blockIdx.x == 0;
 }
@@ -36,14 +37,14 @@ INLINE bool receive_own(const Setup& setup, bool is_new) {
   if (!receive(setup, own_message(), own.is_packets(), address)) return false;
   if (own.site() == SITE_BORROWED) state.resolved[own.more()].value = address;
   if (is_new && counts_arrivals(setup, own.peer()))
-    add4(arrivals_at(setup, setup.rank, own.peer()), ~0u);
+    add4_gpu(arrivals_at(setup, setup.rank, own.peer()), ~0u);
   return true;
 }
 
 INLINE void send_own(const Setup& setup) {
   const Resolved own = state.resolved[threadIdx.x];
   send(setup, own_message(), own.flags() & FENCED, own.value);
-  if (counts_arrivals(setup, own.peer())) add4(arrivals_at(setup, own.peer(), setup.rank), 1);
+  if (counts_arrivals(setup, own.peer())) add4_gpu(arrivals_at(setup, own.peer(), setup.rank), 1);
 }
 
 // What a thread does in a round besides moves: its message's role, and above that its phase.

@@ -102,6 +102,7 @@ inline void store_pair(u64 at, u64 first, u64 second) {
   publish(at, first), publish(at + 8, second);
 }
 inline void add4(u64 at, u32 value) { __atomic_add_fetch((u32*)at, value, __ATOMIC_SEQ_CST); }
+inline void add4_gpu(u64 at, u32 value) { add4(at, value); }
 inline void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 inline void fence_gpu() { fence(); }
 inline void fence_aliases() {}
