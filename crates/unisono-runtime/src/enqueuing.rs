@@ -1,5 +1,6 @@
 //! Puts the calls of several communicators on their streams, from a thread that may drive several ranks.
 
+use std::collections::BTreeMap;
 use std::panic::resume_unwind;
 
 use unisono_device::{Platform, RawStream};
@@ -18,44 +19,64 @@ pub(crate) enum OnStream<'a> {
     Island(Option<Commission<'a>>),
 }
 
+/// Where one communicator's calls go.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub(crate) device: (Platform, usize),
+    pub(crate) stream: RawStream,
+    /// The same for all ranks of a communicator. `None` if our kernels run it.
+    pub(crate) island_job: Option<u64>,
+}
+
 impl OnStream<'_> {
-    fn place(&self) -> Option<((Platform, usize), RawStream)> {
+    fn place(&self) -> Option<Place> {
         match self {
-            Self::Kernels(batch) => {
-                let stream = batch.stream();
-                Some((
-                    (Platform::Cuda, stream.device().ordinal()),
-                    RawStream(stream.as_raw().addr()),
-                ))
-            }
+            Self::Kernels(batch) => Some(Place {
+                device: (Platform::Cuda, batch.stream().device().ordinal()),
+                stream: RawStream(batch.stream().as_raw().addr()),
+                island_job: None,
+            }),
             Self::Island(commission) => commission.as_ref()?.place(),
         }
     }
 }
 
+/// For each place, the first that shares its thread. `None` if all stay on the caller's.
+fn lanes(places: &[Place]) -> Option<Vec<usize>> {
+    let lane = |place: &Place| {
+        let here = places.iter().filter(|it| it.device == place.device);
+        let jobs: Vec<_> = here.filter_map(|it| it.island_job).collect();
+        let has_peers = (1..jobs.len()).any(|at| jobs[..at].contains(&jobs[at]));
+        places
+            .iter()
+            .position(|it| it.device == place.device && (!has_peers || it.stream == place.stream))
+    };
+    let lanes: Vec<_> = places.iter().filter_map(lane).collect();
+    let can_move = places.iter().all(|it| it.stream != PER_THREAD);
+    (can_move && lanes.iter().any(|&lane| lane != 0)).then_some(lanes)
+}
+
 /// A vendor's library may block a call until its peers have made theirs, so with one, each device
-/// gets a thread. What is for the same device keeps its order.
+/// gets a thread, or each of its streams if several ranks of a job share it. Within a thread, calls
+/// keep their order.
 ///
 /// # Safety
 /// The buffers must be valid for as long as their streams, or graphs made from those, use them.
 pub(crate) unsafe fn enqueue_together(mut all: Vec<OnStream<'_>>) -> Result<()> {
-    let device = |it: &OnStream<'_>| it.place().map(|it| it.0);
-    let needs_threads = all.iter().any(|it| matches!(it, OnStream::Island(_)))
-        && all.iter().any(|it| device(it) != device(&all[0]))
-        && all.iter().all(|it| it.place().is_some_and(|it| it.1 != PER_THREAD));
-    if !needs_threads {
+    let has_island = all.iter().any(|it| matches!(it, OnStream::Island(_)));
+    let places = || all.iter().map(OnStream::place).collect::<Option<Vec<_>>>();
+    let Some(lanes) = has_island.then(places).flatten().and_then(|it| lanes(&it)) else {
         // SAFETY: the caller's contract.
         return unsafe { enqueue_in_turns(&mut all) };
-    }
-    all.sort_by_key(|it| device(it).map(|(platform, number)| (platform as u8, number)));
+    };
+    let mut shares = BTreeMap::<_, Vec<_>>::new();
+    lanes.into_iter().zip(all).for_each(|(lane, it)| shares.entry(lane).or_default().push(it));
     std::thread::scope(|scope| {
-        let shares: Vec<_> =
-            all.chunk_by_mut(|first, second| device(first) == device(second)).collect();
         let spawn = |share| {
             // SAFETY: the caller's contract.
             std::thread::Builder::new().spawn_scoped(scope, || unsafe { enqueue_in_turns(share) })
         };
-        let threads: Vec<_> = shares.into_iter().map(spawn).collect();
+        let threads: Vec<_> = shares.values_mut().map(Vec::as_mut_slice).map(spawn).collect();
         threads.into_iter().try_for_each(|thread| {
             let joined = thread.map_err(|cause| Error::system("start a thread", cause))?.join();
             joined.unwrap_or_else(|panic| resume_unwind(panic))
@@ -84,4 +105,37 @@ unsafe fn enqueue_in_turns(all: &mut [OnStream<'_>]) -> Result<()> {
         }
     }
     outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each is a device, a stream and a job.
+    fn lanes_of(places: &[(usize, usize, u64)]) -> Option<Vec<usize>> {
+        let place = |&(device, stream, job)| Place {
+            device: (Platform::Cuda, device),
+            stream: RawStream(stream),
+            island_job: Some(job),
+        };
+        lanes(&places.iter().map(place).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn the_jobs_of_a_device_keep_their_order() {
+        assert_eq!(lanes_of(&[(0, 10, 1), (0, 11, 2)]), None);
+        let two_jobs = [(0, 10, 1), (1, 20, 1), (0, 11, 2), (1, 21, 2)];
+        assert_eq!(lanes_of(&two_jobs), Some(vec![0, 1, 0, 1]));
+    }
+
+    #[test]
+    fn ranks_that_share_a_device_get_a_thread_for_each_stream() {
+        let shared = [(0, 10, 1), (0, 11, 1), (0, 11, 2), (1, 20, 1), (1, 21, 2)];
+        assert_eq!(lanes_of(&shared), Some(vec![0, 1, 1, 3, 3]));
+    }
+
+    #[test]
+    fn a_threads_own_stream_keeps_all_on_that_thread() {
+        assert_eq!(lanes_of(&[(0, PER_THREAD.0, 1), (1, 20, 1)]), None);
+    }
 }

@@ -23,7 +23,7 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::Instant;
 
-use unisono_device::{DeviceRuntime, Marker, Platform, RawStream};
+use unisono_device::{DeviceRuntime, Marker};
 use unisono_types::{Error, Result};
 
 pub(crate) use self::equipment::Equipment;
@@ -34,6 +34,7 @@ use self::post::Post;
 pub(crate) use self::roster::{Candidate, Roster};
 pub(crate) use self::setup::{Joined, join_libraries};
 use self::workspace::Workspaces;
+use crate::enqueuing::Place;
 use crate::gpu::{Resource, Turns, allocations};
 use crate::host::Completion;
 use crate::membership::Presence;
@@ -137,10 +138,13 @@ impl Commission<'_> {
         self.queue.is_some()
     }
 
-    /// Its device and its stream.
-    pub(crate) fn place(&self) -> Option<((Platform, usize), RawStream)> {
+    pub(crate) fn place(&self) -> Option<Place> {
         let device = self.executor.device()?;
-        Some(((device.platform(), device.ordinal()), self.queue.as_ref()?.as_raw()))
+        Some(Place {
+            device: (device.platform(), device.ordinal()),
+            stream: self.queue.as_ref()?.as_raw(),
+            island_job: Some(self.executor.post.membership().hash),
+        })
     }
 
     /// Runs the calls if they are on host buffers, or enqueues them.

@@ -1,8 +1,8 @@
 //! Calls that are issued together, on one communicator or on several.
 
-use unisono::{ErrorKind, Op};
+use unisono::{ErrorKind, Gpu, Op};
 
-use crate::harness::{Held, Member, Setup, expect_error};
+use crate::harness::{Held, Member, Runner, Setup, expect_error};
 use crate::oracle::{pattern, pattern_sum};
 
 const LENGTHS: [usize; 3] = [2, 0, 300_007];
@@ -97,7 +97,10 @@ fn against_ungrouped_peers(member: &Member, len: usize) {
 }
 
 pub(crate) fn one_thread_drives_all_ranks(setup: Setup) {
-    let members = setup.members(4);
+    // Four threads of NCCL's on one GPU hold each other up.
+    let has_nccl = setup.runners().contains(&Runner::Nccl);
+    let ranks = if has_nccl { Gpu::count().unwrap().clamp(2, 4) } else { 4 };
+    let members = setup.members(ranks);
     for len in LENGTHS {
         let hold = |member: &Member| [(); 3].map(|()| member.hold(&pattern(member.rank, len)));
         let mut buffers: Vec<[Held<u32>; 3]> = members.iter().map(hold).collect();
@@ -105,7 +108,8 @@ pub(crate) fn one_thread_drives_all_ranks(setup: Setup) {
         // Had the valid calls been issued, the ranks would be out of step below.
         let one_wrong_root = unisono::group(|g| {
             for (member, [sum, ..]) in members.iter().zip(&mut buffers) {
-                g.on(&member.comm).broadcast(&mut **sum, if member.rank == 3 { 4 } else { 0 });
+                let root = if member.rank + 1 == ranks { 4 } else { 0 };
+                g.on(&member.comm).broadcast(&mut **sum, root);
             }
         });
         expect_error(one_wrong_root, ErrorKind::InvalidArgument, &["`root` is 4"]);
@@ -120,7 +124,7 @@ pub(crate) fn one_thread_drives_all_ranks(setup: Setup) {
         });
         issued.unwrap();
         for (member, [sum, _, incoming]) in members.iter().zip(&buffers) {
-            member.expect("all-reduce", &sum.to_vec(), &pattern_sum(0..4, len));
+            member.expect("all-reduce", &sum.to_vec(), &pattern_sum(0..ranks, len));
             member.expect("recv", &incoming.to_vec(), &pattern(member.neighbours().1, len));
         }
     }

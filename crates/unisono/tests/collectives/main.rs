@@ -338,6 +338,9 @@ mod gpu {
             library_tests!();
             tests! { streams: graphs_replay_on_new_input; }
         }
+        nccl_threads: Setup::threads(Islands(&[Nccl])) => {
+            tests! { groups: one_thread_drives_all_ranks; }
+        }
         through_copies: Setup::threads(Islands(&[GpuCopies])) => {
             transport_tests!();
             tests! { streams: graphs_replay_on_new_input; }
