@@ -151,12 +151,16 @@ pub(crate) fn a_lost_rank_is_named(setup: Setup) {
     for &(lost, len) in &[(0, 1 << 20), (2, 10)][..setup.afford(2, 2, 1)] {
         setup.run(3, |member| {
             let mut buffer = member.hold(&pattern(member.rank, len));
+            let first = member.comm.all_reduce(&mut *buffer, Op::Max);
+            // A survivor may learn of the loss while it is still in this call.
+            let first = member.together(|| member.outcome(first));
+            assert!(first.is_ok() || member.rank != lost, "{first:?}");
             let mut call =
                 |member: &Member| member.outcome(member.comm.all_reduce(&mut *buffer, Op::Max));
             if member.rank == lost {
                 return member.vanish(|member| call(member).unwrap());
             }
-            let outcome = std::iter::repeat_with(|| call(&member)).find(Result::is_err).unwrap();
+            let outcome = first.and_then(|()| std::iter::repeat_with(|| call(&member)).collect());
             assert_eq!(outcome.as_ref().unwrap_err().rank(), Some(lost), "{outcome:?}");
             expect_failure(&member, outcome, ErrorKind::PeerLost, &[&format!("rank {lost}")]);
         });

@@ -177,7 +177,8 @@ pub(crate) fn ten_thousand_calls_with_a_slow_rank(setup: Setup) {
                 returned.unwrap();
                 expected.extend_from_slice(&result[start..start + len]);
             }
-            member.expect(&format!("batch {batch}"), &output.read(0..expected.len()), &expected);
+            let found = member.together(|| output.read(0..expected.len()));
+            member.expect(&format!("batch {batch}"), &found, &expected);
         }
     });
 }

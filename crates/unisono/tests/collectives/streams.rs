@@ -51,11 +51,11 @@ fn replay(member: &Member, len: usize, replays: usize) {
         input.copy_from_host(&patterns[rank][window.clone()]).unwrap();
         graph.launch().unwrap();
         // Launches in a row, and plain calls between them, must keep the ranks in step.
-        match replay % 3 {
-            1 => graph.launch().unwrap(),
-            2 => comm.all_reduce(&mut input, Op::Max).unwrap(),
-            _ => {}
-        }
+        member.complete(match replay % 3 {
+            1 => graph.launch(),
+            2 => comm.all_reduce(&mut input, Op::Max),
+            _ => Ok(()),
+        });
         let results = [(&sum, &sums), (&copy, &patterns[1]), (&incoming, &patterns[previous])];
         for (call, (found, expected)) in ["all-reduce", "broadcast", "recv"].iter().zip(results) {
             let what = format!("{call} of {len} in replay {replay}");
@@ -88,7 +88,7 @@ pub(crate) fn device_buffers_behave(setup: Setup) {
         let (mut front, mut back) = buffer.split_at_mut(2);
         comm.all_reduce_into(&front, &mut back.slice_mut(..2), Op::Sum).unwrap();
         front.slice_mut(1..).copy_from(&back.slice(2..)).unwrap();
-        assert_eq!(buffer.to_vec().unwrap(), [rank, 7, 1, 20, 7]);
+        assert_eq!(member.together(|| buffer.to_vec()).unwrap(), [rank, 7, 1, 20, 7]);
 
         // Off the root, the unused buffer need not be on the GPU.
         let mut whole = member.together(|| stream.zeros::<u32>(2)).unwrap();
@@ -97,7 +97,7 @@ pub(crate) fn device_buffers_behave(setup: Setup) {
             0 => comm.gather(&shard, &mut whole, 0).unwrap(),
             _ => comm.gather(&shard, &mut [], 0).unwrap(),
         }
-        assert_eq!(whole.to_vec().unwrap(), [[0, 1], [0, 0]][member.rank]);
+        assert_eq!(member.together(|| whole.to_vec()).unwrap(), [[0, 1], [0, 0]][member.rank]);
 
         // Another library's stream and memory, given twice, make a call in place.
         std::mem::forget(stream.clone());
@@ -129,7 +129,7 @@ pub(crate) fn hot_calls_in_a_row_build_on_each_other(setup: Setup) {
             }
             last = member.comm.last_algorithm().unwrap();
             for _ in 0..2 {
-                buffer.stream().synchronize().unwrap();
+                member.complete(Ok(()));
                 member.meet();
             }
         }
@@ -211,7 +211,7 @@ pub(crate) fn opposite_orders_beside_a_matrix_product(setup: Setup) {
                         .unwrap();
                 }
             }
-            streams.iter().for_each(|stream| stream.synchronize().unwrap());
+            first.together(|| streams.iter().for_each(|stream| stream.synchronize().unwrap()));
             for (job, output) in outputs.iter().enumerate() {
                 let expected = pattern_sum([2 * job, 2 * job + 1], LEN);
                 first.expect(&format!("communicator {job}"), &output.to_vec().unwrap(), &expected);

@@ -73,7 +73,7 @@ pub(crate) fn a_rank_that_leaves_mid_call_finishes_it_and_is_then_missed(setup: 
             member.meet();
         } else {
             member.meet();
-            doomed.complete(doomed.comm.all_reduce(&mut *buffer, Op::Sum));
+            doomed.outcome(doomed.comm.all_reduce(&mut *buffer, Op::Sum)).unwrap();
             assert_eq!(buffer.to_vec(), [3]);
             expect_error(attempt(&doomed, USUAL), ErrorKind::PeerLost, &["rank 1"]);
         }
@@ -89,7 +89,6 @@ pub(crate) fn a_late_kernel_leaves_a_failed_calls_buffer_alone(setup: Setup) {
         in_doomed_job(&member, TIMEOUT, |doomed| {
             let (shard, mut whole) =
                 (doomed.hold(&pattern(doomed.rank, SHARD)), doomed.zeros(2 * SHARD));
-            member.meet();
             if doomed.rank == 1 {
                 member.comm.barrier_on(stream).unwrap();
             }

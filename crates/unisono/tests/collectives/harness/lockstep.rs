@@ -1,7 +1,7 @@
 //! What `UNISONO_TEST_LOCKSTEP` changes, so that ranks in one process can run under a memory checker.
 //!
-//! There a kernel knows only the memory that existed at its launch, and an allocation may wait for
-//! kernels that wait for the allocating rank. So all ranks allocate together, between their calls.
+//! There a kernel knows only the memory that existed at its launch, and a rank that waits for its
+//! stream also waits for kernels on other streams. So ranks allocate together, and wait together.
 
 use std::cell::{Cell, OnceCell};
 
@@ -21,15 +21,15 @@ pub(super) struct Lockstep {
 }
 
 impl Member {
-    /// Runs `allocate` once all ranks have issued their calls, and before any issues another.
-    pub(crate) fn together<T>(&self, allocate: impl FnOnce() -> T) -> T {
+    /// Runs `body` once all ranks have issued their calls, and before any issues another.
+    pub(crate) fn together<T>(&self, body: impl FnOnce() -> T) -> T {
         self.keep_step();
-        let allocated = self.alone(allocate);
+        let result = self.alone(body);
         self.keep_step();
-        allocated
+        result
     }
 
-    /// Runs `body`, in which the ranks need not make the same buffers.
+    /// Runs `body`, in which the ranks need not make the same buffers and calls.
     pub(crate) fn alone<T>(&self, body: impl FnOnce() -> T) -> T {
         let was_on = self.lockstep.is_on.replace(false);
         let result = body();

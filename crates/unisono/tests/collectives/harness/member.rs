@@ -145,7 +145,7 @@ impl Member {
 
     #[track_caller]
     pub(crate) fn complete(&self, returned: Result<()>) {
-        if let Err(error) = self.outcome(returned) {
+        if let Err(error) = self.together(|| self.outcome(returned)) {
             panic!("{error:?} (latest algorithm: {:?})", self.comm.last_algorithm());
         }
     }
@@ -158,9 +158,8 @@ impl Member {
         }
     }
 
-    /// Repeats `call` for a moment, then leaves: a process by being killed in the middle of it.
+    /// Leaves: a thread at once, and a process by being killed while it repeats `call`.
     pub(crate) fn vanish(self, mut call: impl FnMut(&Self)) {
-        call(&self);
         if self.setup.processes {
             std::thread::spawn(|| {
                 std::thread::sleep(Duration::from_millis(20));

@@ -207,6 +207,10 @@ impl Setup {
                 builder = builder.set("island_library", "none");
             }
         }
+        if lockstep::is_asked_for() {
+            // The checker takes seconds over each kernel that it has not seen.
+            builder = builder.timeout(6 * TIMEOUT);
+        }
         match self.gpu(rank) {
             Some(gpu) => builder.gpu(&gpu),
             None => builder,

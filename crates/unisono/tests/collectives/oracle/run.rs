@@ -142,7 +142,7 @@ impl Case {
             only => self.call_in_place(&member.comm, &mut *only[0], &sides),
         };
         drop(parts);
-        member.outcome(returned)?;
+        member.together(|| member.outcome(returned))?;
 
         let found: Vec<_> = held.iter().map(|held| held.to_vec()).collect();
         let mut hasher = DefaultHasher::new();

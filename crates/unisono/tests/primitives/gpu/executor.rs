@@ -16,6 +16,12 @@ fn values(rank: usize, step: usize, count: usize) -> Vec<f32> {
 /// In place from a graph, and out of place.
 pub(super) fn all_reduces(comm: &Communicator, stream: &Stream, counts: &[usize], algorithm: &str) {
     let rank = comm.rank();
+    // Under a memory checker, waiting for one stream also waits for kernels on the others.
+    let settle = || {
+        if std::env::var_os("UNISONO_TEST_LOCKSTEP").is_some() {
+            comm.barrier().and(stream.synchronize()).and(comm.barrier()).unwrap();
+        }
+    };
     for &count in counts {
         let sums = |step| {
             let add = |sums: Vec<f32>, next| {
@@ -26,14 +32,15 @@ pub(super) fn all_reduces(comm: &Communicator, stream: &Stream, counts: &[usize]
         let [mut first, mut second] = [0, 1].map(|_| stream.zeros::<f32>(count).unwrap());
         let graph = stream.capture(|| comm.all_reduce(&mut first, Op::Sum)).unwrap();
         assert_eq!(comm.last_algorithm().unwrap(), algorithm);
-        // Under a memory checker, no rank can allocate or capture while another's kernel waits.
-        comm.barrier().unwrap();
+        settle();
         for step in 0..2 {
             first.copy_from_host(&values(rank, step, count)).and_then(|()| graph.launch()).unwrap();
+            settle();
             assert_same(&first.to_vec().unwrap(), &sums(step), "in place");
         }
         first.copy_from_host(&values(rank, 2, count)).unwrap();
         comm.all_reduce_into(&first, &mut second, Op::Sum).unwrap();
+        settle();
         assert_same(&second.to_vec().unwrap(), &sums(2), "out of place");
         assert_same(&first.to_vec().unwrap(), &values(rank, 2, count), "the input");
     }
