@@ -11,6 +11,8 @@ use crate::island::Commission;
 
 /// `cudaStreamPerThread`, which is another stream on every thread. Other runtimes have the same.
 const PER_THREAD: RawStream = RawStream(2);
+/// `cudaStreamLegacy`.
+const LEGACY: RawStream = RawStream(1);
 
 /// One communicator's calls.
 pub(crate) enum OnStream<'a> {
@@ -41,24 +43,39 @@ impl OnStream<'_> {
     }
 }
 
-/// For each place, the first that shares its thread. `None` if all stay on the caller's.
+impl Place {
+    /// The default stream has two names.
+    fn queue(&self) -> ((Platform, usize), RawStream) {
+        (self.device, if self.stream == LEGACY { RawStream(0) } else { self.stream })
+    }
+}
+
+/// The thread of each place. `None` if all stay on the caller's.
+///
+/// A stream goes to the first thread of its device that has no rank of any of its jobs. So a rank's
+/// calls for several jobs keep their order, which NCCL needs.
 fn lanes(places: &[Place]) -> Option<Vec<usize>> {
-    let lane = |place: &Place| {
-        let here = places.iter().filter(|it| it.device == place.device);
-        let jobs: Vec<_> = here.filter_map(|it| it.island_job).collect();
-        let has_peers = (1..jobs.len()).any(|at| jobs[..at].contains(&jobs[at]));
-        places
-            .iter()
-            .position(|it| it.device == place.device && (!has_peers || it.stream == place.stream))
-    };
-    let lanes: Vec<_> = places.iter().filter_map(lane).collect();
+    let mut lanes: Vec<usize> = Vec::new();
+    for place in places {
+        let on_stream = |it: &&Place| it.queue() == place.queue();
+        let jobs: Vec<_> = places.iter().filter(on_stream).filter_map(|it| it.island_job).collect();
+        let placed = || places.iter().zip(lanes.iter().copied());
+        let is_peer = |it: &Place| {
+            let mut beside = places.iter().filter(|other| other.queue() == it.queue());
+            beside.any(|other| other.island_job.is_some_and(|job| jobs.contains(&job)))
+        };
+        let has_room = |&(it, lane): &(&Place, usize)| {
+            it.device == place.device && !placed().any(|(it, its)| its == lane && is_peer(it))
+        };
+        let found = placed().find(|(it, _)| on_stream(it)).or_else(|| placed().find(has_room));
+        lanes.push(found.map_or(lanes.len(), |(_, lane)| lane));
+    }
     let can_move = places.iter().all(|it| it.stream != PER_THREAD);
     (can_move && lanes.iter().any(|&lane| lane != 0)).then_some(lanes)
 }
 
 /// A vendor's library may block a call until its peers have made theirs, so with one, each device
-/// gets a thread, or each of its streams if several ranks of a job share it. Within a thread, calls
-/// keep their order.
+/// gets a thread, or several if ranks of one job share it. Within a thread, calls keep their order.
 ///
 /// # Safety
 /// The buffers must be valid for as long as their streams, or graphs made from those, use them.
@@ -111,12 +128,12 @@ unsafe fn enqueue_in_turns(all: &mut [OnStream<'_>]) -> Result<()> {
 mod tests {
     use super::*;
 
-    /// Each is a device, a stream and a job.
+    /// Each is a device, a stream and a job, where 0 stands for our kernels.
     fn lanes_of(places: &[(usize, usize, u64)]) -> Option<Vec<usize>> {
         let place = |&(device, stream, job)| Place {
             device: (Platform::Cuda, device),
             stream: RawStream(stream),
-            island_job: Some(job),
+            island_job: (job != 0).then_some(job),
         };
         lanes(&places.iter().map(place).collect::<Vec<_>>())
     }
@@ -129,9 +146,18 @@ mod tests {
     }
 
     #[test]
-    fn ranks_that_share_a_device_get_a_thread_for_each_stream() {
+    fn ranks_that_share_a_device_get_a_thread_each() {
         let shared = [(0, 10, 1), (0, 11, 1), (0, 11, 2), (1, 20, 1), (1, 21, 2)];
         assert_eq!(lanes_of(&shared), Some(vec![0, 1, 1, 3, 3]));
+        let own_streams = [(0, 10, 1), (0, 11, 1), (0, 12, 2), (0, 13, 2), (0, 14, 0)];
+        assert_eq!(lanes_of(&own_streams), Some(vec![0, 1, 0, 1, 0]));
+        let crossed = [(0, 10, 1), (0, 11, 1), (0, 12, 2), (0, 10, 2)];
+        assert_eq!(lanes_of(&crossed), Some(vec![0, 1, 1, 0]));
+    }
+
+    #[test]
+    fn the_default_stream_is_one_by_either_name() {
+        assert_eq!(lanes_of(&[(0, 0, 1), (0, LEGACY.0, 1)]), None);
     }
 
     #[test]

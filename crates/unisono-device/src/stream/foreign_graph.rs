@@ -19,6 +19,9 @@ pub(super) fn attach(device: &Device, graph: Handle, resource: Resource) -> Resu
     let held: *mut Held = Box::into_raw(Box::new((resource, disposal()?)));
     let (cuda, mut object) = (device.enter_relaxed()?, Handle::NULL);
     let flags = abi::CU_USER_OBJECT_NO_DESTRUCTOR_SYNC;
+    // The threads of a group may capture into one graph, and the driver does not serialise them.
+    static ATTACHING: Mutex<()> = Mutex::new(());
+    let _alone = lock(&ATTACHING);
     // SAFETY: the graph is being captured, and takes over the object's one reference.
     unsafe {
         cuda.cuUserObjectCreate(&mut object, held.cast(), hand_in, 1, flags)?;
