@@ -1,6 +1,6 @@
 //! Calls that are issued together, on one communicator or on several.
 
-use unisono::{ErrorKind, Gpu, Op};
+use unisono::{ErrorKind, Op};
 
 use crate::harness::{Held, Member, Runner, Setup, expect_error};
 use crate::oracle::{pattern, pattern_sum};
@@ -99,7 +99,7 @@ fn against_ungrouped_peers(member: &Member, len: usize) {
 pub(crate) fn one_thread_drives_all_ranks(setup: Setup) {
     // Four threads of NCCL's on one GPU hold each other up.
     let has_nccl = setup.runners().contains(&Runner::Nccl);
-    let ranks = if has_nccl { Gpu::count().unwrap().clamp(2, 4) } else { 4 };
+    let ranks = if has_nccl { setup.gpus().clamp(2, 4) } else { 4 };
     let members = setup.members(ranks);
     for len in LENGTHS {
         let hold = |member: &Member| [(); 3].map(|()| member.hold(&pattern(member.rank, len)));

@@ -100,7 +100,7 @@ pub(crate) fn a_late_kernel_leaves_a_failed_calls_buffer_alone(setup: Setup) {
                 doomed.comm.abort();
                 expect_error(stream.synchronize(), ErrorKind::Aborted, &[]);
                 whole.write(0, &reused);
-                member.complete(member.comm.barrier_on(stream));
+                member.outcome(member.comm.barrier_on(stream)).unwrap();
             } else {
                 expect_error(stream.synchronize(), ErrorKind::Aborted, &[]);
             }

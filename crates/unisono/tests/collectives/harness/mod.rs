@@ -166,6 +166,12 @@ impl Setup {
             NONE.call_once(|| say(&format!("gpu:: skipped: {error}")));
             return false;
         }
+        // Ranks that are processes get it when they are started.
+        let has_nccl_threads = !self.processes && self.runners().contains(&Runner::Nccl);
+        if has_nccl_threads && env::var_os("NCCL_MULTI_RANK_GPU_ENABLE").is_none() {
+            say("nccl_threads:: skipped: a shared GPU needs NCCL_MULTI_RANK_GPU_ENABLE=1");
+            return false;
+        }
         true
     }
 
@@ -175,8 +181,12 @@ impl Setup {
             Memory::GpuAndHeap => rank.is_multiple_of(2),
             _ => self.runner(rank).is_some_and(Runner::has_gpu),
         };
-        let gpus = || if self.spread == Spread::None { 1 } else { Gpu::count().unwrap() };
-        has_gpu.then(|| Gpu::open(rank % gpus()).unwrap())
+        has_gpu.then(|| Gpu::open(rank % self.gpus()).unwrap())
+    }
+
+    /// How many the ranks are spread over.
+    pub(crate) fn gpus(self) -> usize {
+        if self.spread == Spread::None { 1 } else { Gpu::count().unwrap() }
     }
 
     /// A rank keeps its device through all jobs of a test, and shares it with no other test.
