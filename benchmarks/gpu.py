@@ -96,8 +96,7 @@ class Runner:
         # On several GPUs, Unisono would otherwise hand its calls to NCCL.
         self.settings = {"CUDA_DEVICE_MAX_CONNECTIONS": "32", "UNISONO_ISLAND_LIBRARY": "none"}
         if not arguments.spread:
-            visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
-            self.settings["CUDA_VISIBLE_DEVICES"] = visible.split(",")[0]
+            self.settings |= harness.first_gpu_only()
 
     def measure(
         self, part: str, about: str, command: Sequence[object], settings: Mapping[str, str] = {}

@@ -94,6 +94,11 @@ def argument_parser(
     return parser
 
 
+def first_gpu_only() -> dict[str, str]:
+    """Settings with which ranks share a GPU, however many there are."""
+    return {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]}
+
+
 def run(command: Sequence[object], timeout: float, settings: Mapping[str, str] = {}) -> str:
     """Returns a command's output. Nothing that it started outlives a timeout or Ctrl-C."""
     words = [str(word) for word in command]

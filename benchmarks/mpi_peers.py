@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -103,8 +102,11 @@ def intel_launch(prefix: Path, seating: Seating, program: Sequence[object]) -> L
     return settings, [launcher, "-launcher", "fork", "-n", seating.ranks, *program]
 
 
-def install(folder: Path) -> None:
-    """Gets whichever of Open MPI 5 (conda-forge) and Intel MPI (PyPI) is missing."""
+def install(folder: Path, python: Path) -> None:
+    """Gets whichever of Open MPI 5 (conda-forge) and Intel MPI (PyPI) is missing.
+
+    `python` is a virtual environment's, since Debian's own would install under `local`.
+    """
     if not (folder / "openmpi5" / "lib" / "libmpi.so").exists():
         conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
         if conda is None:
@@ -112,7 +114,7 @@ def install(folder: Path) -> None:
         create = [conda, "create", "--yes", "--prefix", folder / "openmpi5", "--override-channels"]
         harness.run([*create, "--channel", "conda-forge", "openmpi=5"], harness.BUILD_TIMEOUT)
     if not (folder / "intel" / "lib" / "libmpi.so").exists():
-        pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--ignore-installed"]
+        pip = [python, "-m", "pip", "install", "--no-deps", "--ignore-installed"]
         harness.run(
             [*pip, "--prefix", folder / "intel", "impi-rt", "impi-devel"], harness.BUILD_TIMEOUT
         )

@@ -18,7 +18,7 @@ def run_job(library: Path, timeout: float) -> dict[str, Any]:
     launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
     command = [*launcher, "--nproc-per-node", 2, harness.PEERS / "torch_job.py"]
     settings = {"LD_PRELOAD": str(library.resolve()), "NCCL_MULTI_RANK_GPU_ENABLE": "1"}
-    lines = harness.run(command, timeout, settings).splitlines()
+    lines = harness.run(command, timeout, settings | harness.first_gpu_only()).splitlines()
     result: dict[str, Any] = json.loads(next(line for line in lines if line.startswith("{")))
     return result
 

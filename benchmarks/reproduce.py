@@ -5,14 +5,16 @@ It changes this machine. It runs apt-get, through sudo unless you are root, for 
 that are missing. For cpu and gpu it also fetches PyTorch into .venv, which takes about 6 GB.
 
 The kinds of machine, and what each needs:
-  cpu         two cores, and root for network namespaces
-  many-cores  eight cores or more
-  gpu         an NVIDIA GPU, and nvcc
+  cpu         two cores, micromamba or conda, and root for network namespaces
+  many-cores  eight cores or more, and micromamba or conda
+  gpu         an NVIDIA GPU with a driver for CUDA 13, and nvcc
 
 Results of several kinds may share a folder, and the README's plot needs gpu and another.
 """
 
 import argparse
+import os
+import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -35,8 +37,11 @@ Needs = Sequence[Callable[[], None]]
 @cache
 def provide(commands: str) -> None:
     """With the functions that set up the tests."""
-    script = f'cd "$0" && source scripts/environment.sh && {commands}'
-    harness.run(["bash", "-c", script, ROOT], STEP_TIMEOUT)
+    script = f"source scripts/environment.sh && {commands}"
+    # It keeps the terminal, where sudo may ask for a password.
+    done = subprocess.run(["bash", "-c", script], cwd=ROOT, stdout=sys.stderr, check=False)
+    if done.returncode != 0:
+        raise BenchmarkError(f"`{commands}` exited with status {done.returncode}")
 
 
 def network() -> None:
@@ -45,16 +50,23 @@ def network() -> None:
 
 def mpi() -> None:
     provide("install_debian_packages openmpi-bin libopenmpi-dev")
-    mpi_peers.install(mpi_peers.FOLDER)
+    mpi_peers.install(mpi_peers.FOLDER, PYTHON)
 
 
 def pytorch() -> None:
     provide("provide_pytorch && install_in pytorch . matplotlib")
 
 
+def nvrtc() -> None:
+    if "UNISONO_NVRTC" not in os.environ:
+        found = harness.BUILD / "nvrtc-path"
+        provide(f'provide_nvrtc && echo "$UNISONO_NVRTC" > {found.relative_to(ROOT)}')
+        os.environ["UNISONO_NVRTC"] = found.read_text().strip()
+
+
 def nccl() -> None:
     library = '"$(cuda_wheel_file ../nccl/lib/libnccl.so.2)"'
-    provide(f"provide_nvrtc && provide_nccl && ln -sf {library} {NCCL.relative_to(ROOT)}")
+    provide(f"provide_nccl && ln -sf {library} {NCCL.relative_to(ROOT)}")
 
 
 def c_library() -> None:
@@ -83,7 +95,7 @@ def steps_for(kind: str, results: Path) -> list[Step]:
         return [script("cpu-8", "cpu", "--ranks", 8, needs=[mpi])]
     if kind == "gpu":
         on_nccl = ["--nccl", NCCL]
-        return [
+        steps = [
             script("gpu", "gpu", *on_nccl, needs=[nccl]),
             script("preloaded", "preloaded", *on_nccl, needs=[nccl, pytorch, c_library]),
             script("backends-mixed", "backends", "--layout", "mixed", needs=[pytorch]),
@@ -91,6 +103,7 @@ def steps_for(kind: str, results: Path) -> list[Step]:
             example("primitives", "unisono"),
             example("gpu_codecs", "unisono-device"),
         ]
+        return [Step(step.name, step.command, [nvrtc, *step.needs]) for step in steps]
     gloo, curves = ["--python", PYTORCH], ["--plot", results / "training-loss.svg"]
     return [
         script("cpu-2", "cpu", "--ranks", 2, "--repeats", 5, needs=[mpi]),
@@ -98,7 +111,9 @@ def steps_for(kind: str, results: Path) -> list[Step]:
         script("network", "network", "--repeats", 5, *gloo, needs=[network, pytorch]),
         example("overhead", "unisono-nccl", C_LIBRARY, needs=[c_library]),
         script("backends-cpu", "backends", "--layout", "cpu", needs=[pytorch]),
-        script("compression", "compression", needs=[network]),
+        script("compression", "compression", "--parts", "slow", "fast", "codecs", needs=[network]),
+        # Its differences are small, and drown in the noise of a few runs.
+        script("compression-shared", "compression", "--parts", "shared", "--repeats", 25, needs=[]),
         script("training", "training", *curves, needs=[network, pytorch]),
         script("synthesis", "synthesis", needs=[]),
         script("synthesis-wire", "synthesis_wire", *gloo, needs=[network, pytorch]),
