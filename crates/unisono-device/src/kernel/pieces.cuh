@@ -2,7 +2,8 @@
 //
 // Loads are at system scope, so no cache serves them, and each costs a whole trip over the bus
 // however narrow it is. So they take the aligned vectors that the bytes lie in, and drop the other
-// bytes. Only an operand's last bytes are read singly, since a memory checker knows where it ends.
+// bytes. Only the last bytes of a move, or of a codec's block, are read singly, since the buffer
+// may end there and a memory checker knows it.
 
 namespace unisono {
 
