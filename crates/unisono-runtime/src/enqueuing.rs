@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::panic::resume_unwind;
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use unisono_device::{Platform, RawStream};
 use unisono_types::{Error, Result};
 
@@ -45,33 +46,45 @@ impl OnStream<'_> {
 
 impl Place {
     /// The default stream has two names.
-    fn queue(&self) -> ((Platform, usize), RawStream) {
-        (self.device, if self.stream == LEGACY { RawStream(0) } else { self.stream })
+    fn queue(&self) -> ((Platform, usize), usize) {
+        (self.device, if self.stream == LEGACY { 0 } else { self.stream.0 })
     }
 }
 
-/// The thread of each place. `None` if all stay on the caller's.
-///
-/// A stream goes to the first thread of its device that has no rank of any of its jobs. So a rank's
+/// What one thread enqueues.
+struct Lane {
+    device: (Platform, usize),
+    jobs: FxHashSet<u64>,
+}
+
+/// A stream goes to the first lane of its device that has no rank of any of its jobs. So a rank's
 /// calls for several jobs keep their order, which NCCL needs.
+fn join_lane(lanes: &mut Vec<Lane>, device: (Platform, usize), jobs: &FxHashSet<u64>) -> usize {
+    let has_room = |lane: &Lane| lane.device == device && lane.jobs.is_disjoint(jobs);
+    let lane = lanes.iter().position(has_room).unwrap_or_else(|| {
+        lanes.push(Lane { device, jobs: FxHashSet::default() });
+        lanes.len() - 1
+    });
+    lanes[lane].jobs.extend(jobs);
+    lane
+}
+
+/// The lane of each place. `None` if all stay on the caller's thread.
 fn lanes(places: &[Place]) -> Option<Vec<usize>> {
-    let mut lanes: Vec<usize> = Vec::new();
-    for place in places {
-        let on_stream = |it: &&Place| it.queue() == place.queue();
-        let jobs: Vec<_> = places.iter().filter(on_stream).filter_map(|it| it.island_job).collect();
-        let placed = || places.iter().zip(lanes.iter().copied());
-        let is_peer = |it: &Place| {
-            let mut beside = places.iter().filter(|other| other.queue() == it.queue());
-            beside.any(|other| other.island_job.is_some_and(|job| jobs.contains(&job)))
-        };
-        let has_room = |&(it, lane): &(&Place, usize)| {
-            it.device == place.device && !placed().any(|(it, its)| its == lane && is_peer(it))
-        };
-        let found = placed().find(|(it, _)| on_stream(it)).or_else(|| placed().find(has_room));
-        lanes.push(found.map_or(lanes.len(), |(_, lane)| lane));
+    if places.iter().any(|it| it.stream == PER_THREAD) {
+        return None;
     }
-    let can_move = places.iter().all(|it| it.stream != PER_THREAD);
-    (can_move && lanes.iter().any(|&lane| lane != 0)).then_some(lanes)
+    let mut jobs = FxHashMap::<_, FxHashSet<u64>>::default();
+    for place in places {
+        jobs.entry(place.queue()).or_default().extend(place.island_job);
+    }
+    let (mut lanes, mut joined) = (Vec::new(), FxHashMap::default());
+    let lane_of = |place: &Place| {
+        let join = |queue: &_| join_lane(&mut lanes, place.device, &jobs[queue]);
+        *joined.entry(place.queue()).or_insert_with_key(join)
+    };
+    let of_places = places.iter().map(lane_of).collect();
+    (lanes.len() > 1).then_some(of_places)
 }
 
 /// A vendor's library may block a call until its peers have made theirs, so with one, each device
@@ -148,7 +161,7 @@ mod tests {
     #[test]
     fn ranks_that_share_a_device_get_a_thread_each() {
         let shared = [(0, 10, 1), (0, 11, 1), (0, 11, 2), (1, 20, 1), (1, 21, 2)];
-        assert_eq!(lanes_of(&shared), Some(vec![0, 1, 1, 3, 3]));
+        assert_eq!(lanes_of(&shared), Some(vec![0, 1, 1, 2, 2]));
         let own_streams = [(0, 10, 1), (0, 11, 1), (0, 12, 2), (0, 13, 2), (0, 14, 0)];
         assert_eq!(lanes_of(&own_streams), Some(vec![0, 1, 0, 1, 0]));
         let crossed = [(0, 10, 1), (0, 11, 1), (0, 12, 2), (0, 10, 2)];
