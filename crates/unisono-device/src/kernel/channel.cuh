@@ -94,6 +94,18 @@ struct Message {
   u64 peer_arena, call, count;
 };
 
+// Where calls differ, a round's later headers are sought among the other call's packets. So a
+// header with another call's number gives way, for 10 ms, to one that shows the difference.
+__device__ __noinline__ void reject_header(const Setup& setup, u32 peer, u64 own_count,
+                                           u64 their_call, u64 their_count) {
+  // Ahead of the loop, since a warp's lanes may leave that only together.
+  if (their_call >> 32 == state.call >> 32)
+    report(setup, CAUSE_MISMATCH, peer, own_count, their_call, their_count);
+#pragma unroll 1
+  for (u32 naps = 0; naps < 500 && load4(stop_flag(setup)) == 0; ++naps) nap(20000);
+  report(setup, CAUSE_MISMATCH, peer, own_count, their_call, their_count);
+}
+
 // Waits for a header, checks it and gives its address. Packets may still be on their way.
 INLINE bool receive(const Setup& setup, const Message& message, bool has_packets, u64& address) {
   const u64 ring = ring_in(setup, setup.arena, message.peer);
@@ -113,7 +125,7 @@ INLINE bool receive(const Setup& setup, const Message& message, bool has_packets
   }
   const u64 their_call = joined(payload_of(header[0])), their_count = joined(payload_of(header[1]));
   if (their_call != message.call || their_count != message.count) {
-    report(setup, CAUSE_MISMATCH, message.peer, message.count, their_call, their_count);
+    reject_header(setup, message.peer, message.count, their_call, their_count);
     return false;
   }
   address = joined(payload_of(header[2]));

@@ -12,12 +12,6 @@ INLINE u64 station_of(const Setup& setup, u32 rank) {
 // Fails the communicator, unless one of this rank's blocks has stopped already.
 __device__ __noinline__ void report(const Setup& setup, u32 cause, u32 culprit, u64 own_count,
                                     u64 their_call, u64 their_count) {
-  // Where calls differ, a round's later headers are sought among the other call's packets. So a
-  // header with another call's number gives way, for 10 ms, to one that shows the difference.
-  if (cause == CAUSE_MISMATCH && their_call >> 32 != state.call >> 32) {
-#pragma unroll 1
-    for (u32 naps = 0; naps < 500 && load4(stop_flag(setup)) == 0; ++naps) nap(20000);
-  }
   state.failed = 1;
   if (atomicExch((u32*)stop_flag(setup), 1) != 0 || load4(setup.failed) != 0) return;
   const u64 at = station_of(setup, setup.rank) + STATION_REPORT;
