@@ -19,9 +19,9 @@ CASE(every_collective) {
     HOLDS(out, n, total(i));
     OK(ncclReduce(in, out_at_root, n, ncclFloat, ncclMax, root, ON));
     HOLDS(out, n, self->rank == root ? datum(2, i) : total(i));
+    OK(ncclReduceScatter(in, out, n, ncclFloat, ncclAvg, ON));
     /* NCCL divides before it adds, so its average of three is not exact. */
-    OK(ncclReduceScatter(in, out, n, ncclFloat, has_nccl() ? ncclSum : ncclAvg, ON));
-    HOLDS(out, n, has_nccl() ? total(own + i) : datum(1, own + i));
+    HOLDS_WITHIN(out, n, datum(1, own + i), has_nccl() ? 1e-4f : 0);
     OK(ncclBroadcast(in_at_root, out, n, ncclFloat, root, ON));
     HOLDS(out, n, datum(root, i));
     OK(ncclAllGather(in, out, n, ncclFloat, ON));

@@ -1,5 +1,6 @@
 /* What the cases are written with. Each rank's buffers are on its GPU if it has one. */
 
+#include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,13 +40,15 @@ void enlist(const char *name, Case *run);
     copy(self, buffer, values, (count) * sizeof(float));           \
     free(values);                                                  \
   } while (0)
-#define HOLDS(buffer, count, value)                                          \
-  do {                                                                       \
-    float *values = malloc(((count) + 1) * sizeof(float));                   \
-    copy(self, values, buffer, (count) * sizeof(float));                     \
-    for (size_t i = 0; i < (count); ++i) EXPECT(values[i] == (float)(value)); \
-    free(values);                                                            \
+#define HOLDS_WITHIN(buffer, count, value, margin)             \
+  do {                                                         \
+    float *values = malloc(((count) + 1) * sizeof(float));     \
+    copy(self, values, buffer, (count) * sizeof(float));       \
+    for (size_t i = 0; i < (count); ++i)                       \
+      EXPECT(fabsf(values[i] - (float)(value)) <= (margin));   \
+    free(values);                                              \
   } while (0)
+#define HOLDS(buffer, count, value) HOLDS_WITHIN(buffer, count, value, 0)
 
 _Noreturn void fail(const char *file, int line, const char *condition);
 
