@@ -94,16 +94,15 @@ def steps_for(kind: str, results: Path) -> list[Step]:
     if kind == "many-cores":
         return [script("cpu-8", "cpu", "--ranks", 8, needs=[mpi])]
     if kind == "gpu":
-        on_nccl = ["--nccl", NCCL]
-        steps = [
-            script("gpu", "gpu", *on_nccl, needs=[nccl]),
-            script("preloaded", "preloaded", *on_nccl, needs=[nccl, pytorch, c_library]),
-            script("backends-mixed", "backends", "--layout", "mixed", needs=[pytorch]),
-            script("backends-gpu", "backends", "--layout", "gpu", *on_nccl, needs=[nccl, pytorch]),
-            example("primitives", "unisono"),
-            example("gpu_codecs", "unisono-device"),
+        on_nccl, with_both = ["--nccl", NCCL], [nvrtc, nccl, pytorch]
+        return [
+            script("gpu", "gpu", *on_nccl, needs=[nvrtc, nccl]),
+            script("preloaded", "preloaded", *on_nccl, needs=[*with_both, c_library]),
+            script("backends-mixed", "backends", "--layout", "mixed", needs=[nvrtc, pytorch]),
+            script("backends-gpu", "backends", "--layout", "gpu", *on_nccl, needs=with_both),
+            example("primitives", "unisono", needs=[nvrtc]),
+            example("gpu_codecs", "unisono-device", needs=[nvrtc]),
         ]
-        return [Step(step.name, step.command, [nvrtc, *step.needs]) for step in steps]
     gloo, curves = ["--python", PYTORCH], ["--plot", results / "training-loss.svg"]
     return [
         script("cpu-2", "cpu", "--ranks", 2, "--repeats", 5, needs=[mpi]),
