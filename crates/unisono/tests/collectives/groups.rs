@@ -2,7 +2,7 @@
 
 use unisono::{ErrorKind, Op};
 
-use crate::harness::{Held, Member, Runner, Setup, expect_error};
+use crate::harness::{Held, Member, Setup, expect_error};
 use crate::oracle::{pattern, pattern_sum};
 
 const LENGTHS: [usize; 3] = [2, 0, 300_007];
@@ -97,9 +97,7 @@ fn against_ungrouped_peers(member: &Member, len: usize) {
 }
 
 pub(crate) fn one_thread_drives_all_ranks(setup: Setup) {
-    // Four threads of NCCL's on one GPU hold each other up.
-    let has_nccl = setup.runners().contains(&Runner::Nccl);
-    let ranks = if has_nccl { setup.gpus().clamp(2, 4) } else { 4 };
+    let ranks = 4;
     let members = setup.members(ranks);
     for len in LENGTHS {
         let hold = |member: &Member| [(); 3].map(|()| member.hold(&pattern(member.rank, len)));

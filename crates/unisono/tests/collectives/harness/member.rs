@@ -114,13 +114,11 @@ impl Member {
             Memory::Mixed => [true, false, made.is_multiple_of(3)][self.rank % 3],
             memory => memory == Memory::Shared,
         };
-        if let Some(place) = &self.stand_in {
-            return self.together(|| Held::Foreign(Foreign::zeros(place.clone(), len)));
-        }
-        self.together(|| match &self.stream {
-            Some(stream) => Held::Device(stream.zeros(len).unwrap()),
-            None if shared => Held::Shared(self.comm.allocate(len).unwrap()),
-            None => Held::Heap(vec![T::zeroed(); len]),
+        self.together(|| match (&self.stand_in, &self.stream) {
+            (Some(place), _) => Held::Foreign(Foreign::zeros(place.clone(), len)),
+            (_, Some(stream)) => Held::Device(stream.zeros(len).unwrap()),
+            _ if shared => Held::Shared(self.comm.allocate(len).unwrap()),
+            _ => Held::Heap(vec![T::zeroed(); len]),
         })
     }
 

@@ -108,6 +108,10 @@ impl Setup {
         if let Memory::Islands(runners) = self.memory { runners } else { &[] }
     }
 
+    pub(crate) fn has_nccl(self) -> bool {
+        self.runners().contains(&Runner::Nccl)
+    }
+
     /// Enough for every island to have ranks, and the first two several.
     pub(crate) fn fewest_ranks(self) -> usize {
         if self.runners().len() > 1 { 6 } else { 3 }
@@ -167,9 +171,10 @@ impl Setup {
             return false;
         }
         // Ranks that are processes get it when they are started.
-        let has_nccl_threads = !self.processes && self.runners().contains(&Runner::Nccl);
-        if has_nccl_threads && env::var_os("NCCL_MULTI_RANK_GPU_ENABLE").is_none() {
-            say("nccl_threads:: skipped: a shared GPU needs NCCL_MULTI_RANK_GPU_ENABLE=1");
+        let has_nccl_threads = !self.processes && self.has_nccl();
+        let needs = ["NCCL_MULTI_RANK_GPU_ENABLE", "NCCL_MAX_CTAS"];
+        if has_nccl_threads && needs.iter().any(|name| env::var_os(name).is_none()) {
+            say("nccl_threads:: skipped: it needs NCCL_MULTI_RANK_GPU_ENABLE=1 NCCL_MAX_CTAS=8");
             return false;
         }
         true

@@ -7,7 +7,7 @@ use unisono::{BufferMut, Communicator, Element, Layout, Op, Result};
 
 use super::Kind::*;
 use super::{Case, Data, Float, Kind, Operator, from_bits, mix, with_type};
-use crate::harness::{Member, Runner, difference};
+use crate::harness::{Member, difference};
 
 /// Elements before and after each buffer that must not change. It keeps the alignment.
 const GUARD: usize = 64;
@@ -75,7 +75,7 @@ impl Case {
         let is_exact =
             has_library && Kind::REDUCING.contains(&self.kind) && self.data_type.is_float();
         // NCCL also rounds at every hop.
-        let data = if has_nccl(member) { Data::Small } else { Data::Exact };
+        let data = if member.setup.has_nccl() { Data::Small } else { Data::Exact };
         let case = if is_exact { Self { data, ..*self } } else { *self };
         with_type!(self.data_type, T => case.run_as::<T>(member))
     }
@@ -242,10 +242,6 @@ impl Case {
             AllToAllV => comm.all_to_all_v_in_place(buffer, to.layout()),
         }
     }
-}
-
-fn has_nccl(member: &Member) -> bool {
-    member.setup.runners().contains(&Runner::Nccl)
 }
 
 fn store<T: Element>(elements: &mut [T], bits: impl Iterator<Item = u64>) {
