@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from numbers import Real
-from os import PathLike
+from os import PathLike, fsdecode
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -47,8 +47,8 @@ class Communicator(Calls):
 
     The constructors take the number of the rank's NVIDIA GPU as `device`, and any setting by its
     name without `UNISONO_`, such as `timeout="30s"`, or `accelerator="hip:1"` for another vendor's
-    GPU. A time may be a number of seconds. `schedules` is a folder, or a list of `Schedule`s.
-    Ctrl-C ends a call, and aborts the communicator.
+    GPU. A time may be a number of seconds, and `None` leaves a setting as it is. `schedules` is a
+    folder, or a list of `Schedule`s. Ctrl-C ends a call, and aborts the communicator.
     """
 
     def __init__(self, comm: Comm) -> None:
@@ -169,7 +169,10 @@ class Communicator(Calls):
         return self._comm.explain(collective, data_type, bytes, op).rstrip()
 
     def close(self) -> None:
-        """Leaves the job, without waiting for the other ranks."""
+        """Leaves the job, without waiting for the other ranks.
+
+        It does wait for a call that another thread is making, which `abort` ends.
+        """
         self._comm.close()
 
     def __enter__(self) -> Self:
@@ -317,11 +320,16 @@ def _setup(settings: dict[str, object]) -> Setup:
     if given is not None and not isinstance(given, str | PathLike):
         others = {name: value for name, value in settings.items() if name != "schedules"}
         return _setup(others).with_schedules(_verified(given))
-    return Setup([], [(name, _spelled(name, value)) for name, value in settings.items()])
+    named = [(name, value) for name, value in settings.items() if value is not None]
+    return Setup([], [(name, _spelled(name, value)) for name, value in named])
 
 
 def _spelled(name: str, value: object) -> str:
     """A setting's value as its variable would have it."""
+    if isinstance(value, PathLike):
+        return fsdecode(value)
+    if not isinstance(value, str | Real):
+        raise Error(f"`{name}` is a {type(value).__name__}, but must be text, a number or a path")
     is_time = name.lower().replace("-", "_") in ("timeout", "liveness_timeout")
     if not is_time or not isinstance(value, Real) or isinstance(value, bool):
         return str(value)

@@ -9,7 +9,7 @@ from paddle_support import RANKS, check, dist, paddle, rank, tensor
 
 on_ranks = pytest.mark.on_ranks
 
-MISMATCH = r"rank \d \(host .*, pid \d+\) made call .*count \d.*same calls in the same order"
+MISMATCH = r"rank \d \(.*host .*, pid \d+\) made call .*count \d.*same calls in the same order"
 PRELUDE = """
 import unisono.paddle, os, paddle, paddle.distributed as dist
 dist.init_parallel_env()

@@ -297,6 +297,21 @@ def test_explicit_compression_and_roles(tmp_path):
     on_threads(body, config=policy)
 
 
+def test_a_setting_of_none_is_not_given(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("UNISONO_TIMEOUT", "150ms")
+    comm, _absent = Communicator.local(2, timeout=None, trace=None, algorithm=None)
+    with pytest.raises(Error, match="150ms"):
+        comm.barrier()
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("value", [b"secret", ["a"], object()])
+def test_a_setting_is_never_taken_by_its_repr(value):
+    with pytest.raises(Error, match=r"`secret` is a \w+, but must be text"):
+        Communicator.local(1, secret=value)
+
+
 def test_a_time_may_be_a_number_of_seconds():
     comm, _absent = Communicator.local(2, timeout=0.25, liveness_timeout=30)
     with pytest.raises(Error, match="250ms") as raised:
