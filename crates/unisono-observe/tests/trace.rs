@@ -5,7 +5,7 @@ mod common;
 use std::collections::HashMap;
 use std::fs;
 use std::sync::Barrier;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use common::{events, names};
 use unisono_observe::Trace;
@@ -65,14 +65,11 @@ fn ranks_that_start_together_share_one_file() {
 }
 
 #[test]
-fn a_full_or_old_batch_is_written_unasked() {
+fn a_full_batch_is_written_unasked() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let trace = Trace::open(file.path(), "job", 0).unwrap();
     trace.instant(0, "x".repeat(100_000));
     assert_eq!(names(file.path()).len(), 1);
-    std::thread::sleep(Duration::from_millis(1100));
-    trace.instant(0, "late");
-    assert_eq!(names(file.path()).len(), 2);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use unisono_observe::log;
 use unisono_transport::{Cause, Creator, Report};
 use unisono_types::{Error, Fingerprint, Rank, Result};
 
+use crate::diagnosis::is_collective;
 use crate::membership::Membership;
 
 /// Aborts a communicator, or asks after its health, from any thread.
@@ -116,7 +117,11 @@ impl Membership {
     /// Fails the communicator on every rank. Returns its first failure, which may be another.
     #[cold]
     pub(crate) fn fail(&self, report: Report) -> Error {
-        self.endpoint.fail(&self.blame_the_minority(report));
+        if report.cause == Cause::Mismatch && is_collective(report.call) {
+            self.endpoint.dispute(report);
+        } else {
+            self.endpoint.fail(&report);
+        }
         self.error()
     }
 

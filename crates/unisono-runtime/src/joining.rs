@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 use unisono_compute::{cpu_features, is_amd};
 use unisono_device::Device;
-use unisono_observe::{Level, Subsystem, Trace, log};
+use unisono_observe::{Level, Subsystem, log};
 use unisono_schedule::{Algorithm, Protocol};
 use unisono_transport::{
     Alarm, Capacity, Creator, Endpoint, GpuAccess, Invitation, MemoryFile, Placement, Process,
@@ -14,11 +14,11 @@ use unisono_transport::{
 };
 use unisono_types::{Error, ErrorKind, Hosts, Rank, Result};
 
-use crate::Settings;
 use crate::compression::Compression;
 use crate::island::{Candidate, Equipment, Roster};
 use crate::membership::{Membership, Terms, check_rank, check_seats};
 use crate::schedules::{Catalogue, Site, synthesize};
+use crate::{Launch, Settings, timeline};
 
 /// What one TCP connection can be counted on to carry, in Mbit/s.
 const STREAM_MEGABITS: usize = 10_000;
@@ -170,8 +170,10 @@ impl Applicant {
     ) -> Result<Vec<Introduction>> {
         let (names, common): (Vec<_>, _) = self.common().into_iter().unzip();
         let own = convener.and_then(|convener| {
+            let mut process = Process::current()?;
+            process.launched_as = Launch::detect().ok().flatten().map(|launch| launch.rank());
             Ok(Introduction {
-                process: Process::current()?,
+                process,
                 convener,
                 candidate: candidate?,
                 common,
@@ -241,7 +243,7 @@ impl Applicant {
         let trace = settings
             .trace
             .as_ref()
-            .map(|path| Trace::open(path, &invitation.name(), rank))
+            .map(|path| timeline::open(path, &invitation.name(), rank))
             .transpose()?;
         let region = Arc::new(SharedRegion::map(
             file,

@@ -31,6 +31,7 @@ mod shrink;
 mod succession;
 mod table;
 mod ticket;
+mod timeline;
 mod tuning;
 mod work;
 

@@ -38,7 +38,7 @@ pub(crate) struct Membership {
     pub(crate) has_relays: bool,
     /// There are more ranks than cores.
     pub(crate) crowded: bool,
-    pub(crate) trace: Option<Trace>,
+    pub(crate) trace: Option<Arc<Trace>>,
     /// Calls are traced or logged one by one.
     pub(crate) is_observed: bool,
     /// The first failure, as this rank will always report it.
@@ -139,7 +139,7 @@ impl Drop for Presence {
         // Handles that outlive the communicator still tell of a failure.
         let _ = self.0.check();
         self.0.endpoint.leave();
-        self.0.trace.iter().for_each(Trace::flush);
+        self.0.trace.iter().for_each(|trace| trace.flush());
     }
 }
 

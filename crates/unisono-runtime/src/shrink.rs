@@ -1,7 +1,9 @@
 //! Goes on without the ranks that are gone, in as many epochs as it takes for none to be lost.
 
-use unisono_transport::Cause;
-use unisono_types::{Error, ErrorKind, Fingerprint, Result};
+use std::sync::Arc;
+
+use unisono_transport::{Alarm, Cause};
+use unisono_types::{Error, ErrorKind, Fingerprint, Rank, Result};
 
 use crate::Communicator;
 
@@ -34,10 +36,10 @@ impl Communicator {
         let (endpoint, settings) = (&self.membership.endpoint, self.settings());
         // The last message of a set-up may reach only some ranks. The others must then follow them.
         let (mut epoch, mut before, mut unconfirmed) = (0, Vec::new(), None);
-        while let Some(members) = endpoint.agree_on_survivors(epoch, settings.timeout)? {
+        let (timeout, mut unreachable) = (settings.timeout, None);
+        while let Some(members) = endpoint.agree_on_survivors(epoch, timeout, unreachable)? {
             unconfirmed = None;
-            let (purpose, alarm) =
-                (format!("shrink {epoch}"), endpoint.alarm_for(&members, Some(epoch)));
+            let (purpose, alarm) = (format!("shrink {epoch}"), self.alarm_in(epoch, &members));
             let error = match self.regroup(&purpose, &members, alarm, settings) {
                 Ok((smaller, meeting)) => match meeting.agree(Ok(())) {
                     Ok(()) => return Ok((smaller, epoch)),
@@ -52,9 +54,23 @@ impl Communicator {
             if error.kind() != ErrorKind::PeerLost || members == before {
                 return Err(error);
             }
+            // The first rank may well reach one that another cannot. Only it hears that at first hand.
+            let blamed = error.rank().and_then(|rank| members.get(rank).copied());
+            unreachable = blamed.filter(|_| members[0] == self.rank());
             (epoch, before) = (epoch + 1, members);
         }
         let message = "cannot shrink: other ranks have gone on before this one was set up";
         unconfirmed.ok_or_else(|| Error::new(ErrorKind::PeerLost, message))
+    }
+
+    /// Like the set-up's own errors, it blames a rank by its place among `members`.
+    fn alarm_in(&self, epoch: usize, members: &[Rank]) -> Alarm {
+        let alarm = self.membership.endpoint.alarm_for(members, Some(epoch));
+        let members = members.to_vec();
+        Arc::new(move || {
+            let error = alarm()?;
+            let place = members.iter().position(|&rank| Some(rank) == error.rank());
+            Some(place.into_iter().fold(error, Error::blaming))
+        })
     }
 }

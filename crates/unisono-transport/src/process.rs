@@ -19,6 +19,8 @@ pub struct Process {
     pub host: String,
     /// Its number in its own namespace.
     pub pid: i32,
+    /// The rank that a launcher gave it, for messages.
+    pub launched_as: Option<usize>,
     /// The cores that the joining thread may run on, 64 to a word.
     cores: Vec<u64>,
     /// Its kernel's boot id. Containers that count as hosts of their own may share cores.
@@ -38,6 +40,7 @@ impl Process {
         Ok(Self {
             host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             pid: rustix::process::getpid().as_raw_nonzero().get(),
+            launched_as: None,
             cores: allowed_cores(),
             kernel: std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
             pid_namespace: std::fs::metadata("/proc/self/ns/pid").ok().map(|file| file.ino()),

@@ -17,12 +17,11 @@ use file::{EVENT_END, TraceFile};
 use json::{Micros, Quoted};
 
 const BATCH_BYTES: usize = 64 << 10;
-const BATCH_AGE: u64 = clock::SECOND;
 
 /// One rank's part of a timeline, shown as a process whose threads are the rank's lanes.
 ///
-/// Events are written in batches: when one is full, when an event finds it a second old, and on
-/// drop. After a failed write, which warns, and in a forked child, nothing is written.
+/// Events are written in batches: when one is full, on [`Self::flush`], and on drop.
+/// After a failed write, which warns, and in a forked child, nothing is written.
 pub struct Trace {
     /// Stands for a pid in the file. Real ones repeat between hosts, communicators and runs.
     id: u32,
@@ -35,7 +34,6 @@ struct Batch {
     /// `None` once tracing has stopped.
     file: Option<TraceFile>,
     events: String,
-    flushed: Timestamp,
 }
 
 impl Trace {
@@ -50,7 +48,7 @@ impl Trace {
         let random = RandomState::new().hash_one((&host, pid, now.0));
         let id = (IDS.start + random % (IDS.end - IDS.start)) as u32;
 
-        let batch = Mutex::new(Batch { file: Some(file), events: String::new(), flushed: now });
+        let batch = Mutex::new(Batch { file: Some(file), events: String::new() });
         let trace = Self { id, origin, creator: pid, batch };
         let name = format!("rank {rank} of {communicator} ({host}:{pid})");
         trace.describe(0, "process_name", "name", Quoted(name));
@@ -71,14 +69,13 @@ impl Trace {
         let (at, length) = (Micros(start.since(self.origin)), Micros(now.since(start)));
         let (category, name) = (Quoted(category), Quoted(name));
         let fields = format_args!(r#""ts":{at},"dur":{length},"cat":{category},"name":{name}"#);
-        self.record('X', lane, now, fields);
+        self.record('X', lane, fields);
     }
 
     /// Marks the present moment on a lane.
     pub fn instant(&self, lane: usize, name: impl Display) {
-        let now = Self::now();
-        let (at, name) = (Micros(now.since(self.origin)), Quoted(name));
-        self.record('i', lane, now, format_args!(r#""ts":{at},"s":"t","name":{name}"#));
+        let (at, name) = (Micros(Self::now().since(self.origin)), Quoted(name));
+        self.record('i', lane, format_args!(r#""ts":{at},"s":"t","name":{name}"#));
     }
 
     /// Gives a lane the name that the viewer shows.
@@ -96,10 +93,10 @@ impl Trace {
 
     fn describe(&self, lane: usize, what: &str, key: &str, value: impl Display) {
         let fields = format_args!(r#""name":"{what}","args":{{"{key}":{value}}}"#);
-        self.record('M', lane, Self::now(), fields);
+        self.record('M', lane, fields);
     }
 
-    fn record(&self, phase: char, lane: usize, now: Timestamp, fields: Arguments<'_>) {
+    fn record(&self, phase: char, lane: usize, fields: Arguments<'_>) {
         // Viewers take thread 0 to mean none.
         let (id, thread) = (self.id, lane.saturating_add(1));
         // Formatted apart, so that a name that fails or panics leaves no half event in the batch.
@@ -109,7 +106,7 @@ impl Trace {
         }
         let Some(mut batch) = self.lock().filter(|batch| batch.file.is_some()) else { return };
         batch.events.extend([event.as_str(), EVENT_END]);
-        if batch.events.len() >= BATCH_BYTES || now.since(batch.flushed) > BATCH_AGE {
+        if batch.events.len() >= BATCH_BYTES {
             self.write(&mut batch);
         }
     }
@@ -136,7 +133,6 @@ impl Trace {
             batch.file = None;
         }
         batch.events.clear();
-        batch.flushed = Self::now();
     }
 
     /// A system call, so it is asked only before waiting or writing.

@@ -1,6 +1,5 @@
 //! Finds out why a wait is long, or whether a call that has returned was in vain.
 
-mod minority;
 mod stall;
 mod timeout;
 mod wording;

@@ -15,6 +15,9 @@ const SHORTEST_GAP: Duration = Duration::from_millis(5);
 const FIRST_INQUIRY: Duration = Duration::from_millis(50);
 const SLOWEST_INQUIRY: Duration = Duration::from_millis(400);
 
+const DATA_IS_LOST: &str = "it answers, but what it sends does not arrive, as when a firewall drops \
+    the connection or a switch has a smaller MTU than the hosts";
+
 /// Who waits for whom.
 pub(crate) struct Wait<'a> {
     pub(crate) plane: Plane,
@@ -81,6 +84,7 @@ impl<At: PartialEq> Stall<At> {
             hopeless_from: None,
             is_being_explained: false,
         });
+        let was_short = stall.waited < SLOWEST_INQUIRY;
         stall.waited +=
             (now - std::mem::replace(&mut stall.last_look, now)).min(AwakeClock::LONGEST_GAP);
         membership.station().log(wait.plane).note_wait(wait.call, wait.peer);
@@ -91,9 +95,12 @@ impl<At: PartialEq> Stall<At> {
                 .endpoint
                 .inquire(wait.peer, (stall.waited / 4).clamp(FIRST_INQUIRY, SLOWEST_INQUIRY));
         }
-        if stall.waited >= SLOWEST_INQUIRY {
-            // The rank may well be killed in this wait.
-            membership.trace.iter().for_each(unisono_observe::Trace::flush);
+        if let Some(trace) = &membership.trace
+            && was_short
+            && stall.waited >= SLOWEST_INQUIRY
+        {
+            // A span is written when it ends, and the rank may well be killed before that.
+            trace.instant(0, format_args!("still waiting for rank {} in {}", wait.peer, wait.call));
         }
         let offender =
             is_collective(wait.call).then(|| membership.find_offender(wait.plane, wait.call));
@@ -107,12 +114,22 @@ impl<At> Stalled<At> {
     /// The loss of the peer counts only if the wait has gone on since it was first seen.
     fn find_loss(&mut self, membership: &Membership, wait: &Wait<'_>) -> Option<Report> {
         let (cause, reason) = match (membership.departure_of(wait.peer), &wait.port) {
+            (Some(departure), _) => (departure, ""),
             (None, Some(Condition::Closed(reason))) => (Cause::Unreachable, *reason),
-            (departure, _) => (departure?, ""),
+            (None, Some(Condition::Open)) if membership.endpoint.misses_data_from(wait.peer) => {
+                (Cause::Unreachable, DATA_IS_LOST)
+            }
+            (None, _) => {
+                self.hopeless_from = None;
+                return None;
+            }
         };
+        let liveness = membership.settings.network.liveness;
         let grace = match (cause, &wait.port) {
+            // TCP doubles its pauses, so it may resume only after twice the length of an outage.
+            (Cause::Unreachable, Some(Condition::Open)) => 2 * liveness,
             // What it sent may still be on its way, and ends with the end of the connection.
-            (_, Some(Condition::Open)) => membership.settings.network.liveness,
+            (_, Some(Condition::Open)) => liveness,
             // For those who know better to be heard.
             (Cause::Gone, _) => Duration::from_millis(200),
             (Cause::Unreachable, _) => Duration::from_millis(1200),

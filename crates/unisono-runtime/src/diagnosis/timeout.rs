@@ -14,6 +14,8 @@ const MOST_LINES: usize = 32;
 
 const PAIRING_ADVICE: &str =
     "both ends must agree on the number of signals, the lane, and the offset and flag of packets";
+const NETWORK_ADVICE: &str = "all have made the call, so its data does not get through; check the \
+    firewall, the MTU and `ulimit -n`";
 const PROXY_ADVICE: &str = "load no module and free no memory while a kernel waits for a port";
 
 /// By rank; `None` for one whose host does not answer.
@@ -41,13 +43,7 @@ impl Membership {
                 let cycle =
                     chain[start..].iter().chain([&chain[start]]).map(|rank| format!("rank {rank}"));
                 let cycle = cycle.collect::<Vec<_>>().join(" → ");
-                let mut waits = chain[start..].iter().filter_map(|&it| census.0[it].as_ref()?.wait);
-                let advice = match waits.any(|(_, call)| call == Fingerprint::SIGNAL) {
-                    true => {
-                        &format!("one must signal or put before it waits, and {PAIRING_ADVICE}")
-                    }
-                    false => "put sends and receives that depend on each other in a group",
-                };
+                let advice = self.advise_on_cycle(&census, &chain[start..]);
                 format!("the ranks wait in a cycle ({cycle}); {advice}")
             }
             (None, None) => "its host does not answer; check that host and the network".into(),
@@ -59,6 +55,17 @@ impl Membership {
         detail += ", or raise UNISONO_TIMEOUT if it is only slow";
         self.tabulate(&census, culprit, &mut detail);
         Report { detail, ..self.report(Cause::Timeout, culprit, wait.call) }
+    }
+
+    fn advise_on_cycle(&self, census: &Census, cycle: &[Rank]) -> String {
+        let calls = || cycle.iter().filter_map(|&it| Some(census.0[it].as_ref()?.wait?.1));
+        if calls().any(|call| call == Fingerprint::SIGNAL) {
+            format!("one must signal or put before it waits, and {PAIRING_ADVICE}")
+        } else if calls().all(is_collective) && self.spans_hosts() {
+            NETWORK_ADVICE.into()
+        } else {
+            "put sends and receives that depend on each other in a group".into()
+        }
     }
 
     /// The same for a timeout that a kernel has found, which leaves all ranks' logs on the board.

@@ -39,6 +39,13 @@ impl Membership {
                     ),
                 )
             }
+            Cause::Died | Cause::Gone if culprit == self.rank => (
+                ErrorKind::PeerLost,
+                format!(
+                    "is alive, but rank {reporter} took it for dead; see whether a firewall resets \
+                     and refuses their connections"
+                ),
+            ),
             Cause::Died if call.call == 0 => {
                 let sequel = if detail.is_empty() { "" } else { ". After that, " };
                 let what = format!(
@@ -103,6 +110,9 @@ impl Membership {
 
     pub(super) fn name_of(&self, rank: Rank) -> String {
         let process = &self.processes[rank];
-        format!("rank {rank} (host {}, pid {})", process.host, process.pid)
+        // In a subgroup, or after a shrink, users know it by that number.
+        let launched_as = process.launched_as.filter(|&number| number != rank);
+        let alias = launched_as.map(|it| format!("launched as number {it}, ")).unwrap_or_default();
+        format!("rank {rank} ({alias}host {}, pid {})", process.host, process.pid)
     }
 }

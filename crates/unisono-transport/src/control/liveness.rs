@@ -91,7 +91,9 @@ impl Endpoint {
         let mut looked = Instant::now();
         for look in 0u64.. {
             tokio::time::sleep(period).await;
+            let unacknowledged_by = self.0.data_sockets.unacknowledged_by();
             let mut state = self.state();
+            state.unacknowledged_by = unacknowledged_by;
             if look % 2 == 0 {
                 self.tell_all(&state);
             }

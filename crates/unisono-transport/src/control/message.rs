@@ -48,6 +48,8 @@ pub(super) struct Status {
     /// Sent once on each link, and in a farewell.
     pub(super) failure: Option<Report>,
     pub(super) voter: Voter,
+    /// The ranks to which it keeps sending the same data.
+    pub(super) unacknowledged_by: Vec<Rank>,
 }
 
 impl Message {
@@ -74,5 +76,6 @@ impl Status {
         self.calls.iter().all(|calls| calls.len() <= CallLog::LEN)
             && self.failure.as_ref().is_none_or(|it| it.reporter.max(it.culprit) < ranks)
             && self.voter.is_valid(ranks)
+            && self.unacknowledged_by.iter().all(|&rank| rank < ranks)
     }
 }

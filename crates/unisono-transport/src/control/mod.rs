@@ -6,9 +6,11 @@
 
 mod agreement;
 mod census;
+mod dispute;
 mod errands;
 mod link;
 mod liveness;
+mod losses;
 mod message;
 mod news;
 mod shrink;
@@ -64,6 +66,7 @@ struct Inner {
     contacts: OnceLock<Vec<Contact>>,
     state: Mutex<State>,
     lines: Mutex<HashMap<Line, switchboard::Slot>>,
+    data_sockets: losses::DataSockets,
     errands: errands::Desk,
     /// Follows each change in what is known of a peer.
     changed: Notify,
@@ -78,6 +81,9 @@ struct State {
     /// For each host, the address that has led there.
     trusted: HashMap<usize, IpAddr>,
     voter: Voter,
+    dispute: Option<dispute::Dispute>,
+    /// As of the latest look at the data sockets.
+    unacknowledged_by: Vec<Rank>,
 }
 
 /// What is known of a rank that this one has had to do with.
@@ -141,6 +147,7 @@ impl Endpoint {
             contacts: OnceLock::new(),
             state: Mutex::new(State { door: Some(Arc::new(door)), ..State::default() }),
             lines: Mutex::default(),
+            data_sockets: losses::DataSockets::default(),
             errands: errands::Desk::default(),
             changed: Notify::new(),
             has_left: watch::Sender::new(false),
@@ -162,7 +169,9 @@ impl Endpoint {
 
     /// Fails the communicator on every host, unless it has failed already.
     pub fn fail(&self, report: &Report) {
-        self.board().fail(self.seat(), report);
+        // A mismatch that is still in dispute came first.
+        let earlier = (report.cause != Cause::Mismatch).then(|| self.pending_verdict()).flatten();
+        self.board().fail(self.seat(), earlier.as_ref().unwrap_or(report));
         self.spread_failure();
     }
 
@@ -172,6 +181,7 @@ impl Endpoint {
         if !self.0.creator.is_current() {
             return;
         }
+        self.pending_verdict().inspect(|verdict| self.fail(verdict));
         let mut state = self.state();
         let Some(door) = state.door.take() else { return };
         self.station().depart(Cause::Left);

@@ -11,15 +11,18 @@ use super::link::Link;
 use super::message::{Message, Status};
 use super::{Endpoint, State};
 use crate::net::Frame;
-use crate::{Cause, Plane, Report};
+use crate::{Cause, Plane};
 
 impl Endpoint {
     /// Asks `rank` how it is, unless that was done within `interval`. The answer may fail the
     /// communicator, or show in [`Self::departure_of`].
     pub fn inquire(&self, rank: Rank, interval: Duration) {
-        let mut state = self.state();
+        self.ask_again(&mut self.state(), rank, interval);
+    }
+
+    pub(super) fn ask_again(&self, state: &mut State, rank: Rank, interval: Duration) {
         if state.peer(rank).asked.is_none_or(|asked| asked.elapsed() >= interval) {
-            self.ask(&mut state, rank, None);
+            self.ask(state, rank, None);
         }
     }
 
@@ -66,16 +69,17 @@ impl Endpoint {
             has_left: state.has_left(),
             failure: with_failure.then(|| self.board().report()).flatten(),
             voter: state.voter.clone(),
+            unacknowledged_by: state.unacknowledged_by.clone(),
         }
     }
 
     pub(super) fn hear(&self, rank: Rank, link: &Link, message: Message) {
-        if let Message::Status(status) | Message::Question(status, _) = &message
-            && let Some(report) =
-                status.failure.clone().or_else(|| self.find_mismatch(rank, status))
-        {
-            link.knows_failure.fetch_or(status.failure.is_some(), Relaxed);
-            self.fail(&report);
+        if let Message::Status(status) | Message::Question(status, _) = &message {
+            if let Some(report) = &status.failure {
+                link.knows_failure.store(true, Relaxed);
+                self.fail(report);
+            }
+            self.compare_calls(rank, &status.calls);
         }
         let mut state = self.state();
         let peer = state.peer(rank);
@@ -130,23 +134,5 @@ impl Endpoint {
         if has_left {
             self.note_departure(state, rank, Cause::Left);
         }
-    }
-
-    /// Finds ranks that disagree so far that they never exchange a message.
-    fn find_mismatch(&self, rank: Rank, status: &Status) -> Option<Report> {
-        Plane::ALL.into_iter().zip(&status.calls).find_map(|(plane, calls)| {
-            calls.iter().rev().find_map(|&theirs| {
-                let call = self
-                    .station()
-                    .log(plane)
-                    .find(theirs.sequence())
-                    .filter(|&own| own != theirs)?;
-                Some(Report {
-                    call,
-                    culprit_call: theirs,
-                    ..Report::new(Cause::Mismatch, self.rank(), rank)
-                })
-            })
-        })
     }
 }

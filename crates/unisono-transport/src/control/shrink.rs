@@ -38,6 +38,7 @@ struct RollCall {
     timeout: Duration,
     /// The rank that the failure blames, and for what.
     suspect: Option<(Rank, Cause)>,
+    unreachable: Option<Rank>,
     campaign: Option<Campaign>,
     /// A leader that was overtaken keeps quiet until then.
     resumes: Instant,
@@ -45,8 +46,14 @@ struct RollCall {
 
 impl Endpoint {
     /// The ranks that go on in `epoch`, which include this one. A rank that lives but does not call
-    /// this within `timeout` is left out. `None` if a rank has settled in the epoch before.
-    pub fn agree_on_survivors(&self, epoch: usize, timeout: Duration) -> Result<Option<Vec<Rank>>> {
+    /// this within `timeout` is left out, and if this rank leads, so is one that others found
+    /// `unreachable`. `None` if a rank has settled in the epoch before.
+    pub fn agree_on_survivors(
+        &self,
+        epoch: usize,
+        timeout: Duration,
+        unreachable: Option<Rank>,
+    ) -> Result<Option<Vec<Rank>>> {
         let ranks = self.hosts().ranks();
         let mut state = self.state();
         state.voter.wish = Wish::InEpoch(epoch);
@@ -59,6 +66,7 @@ impl Endpoint {
             clock: AwakeClock::start(),
             timeout,
             suspect: self.board().report().map(|report| (report.culprit, report.cause)),
+            unreachable,
             campaign: None,
             resumes: Instant::now(),
         };
@@ -73,8 +81,8 @@ impl Endpoint {
         log!(Failure, Info, "rank {} has learnt that ranks {verdict:?} are out", self.rank());
         if verdict.contains(&self.rank()) {
             let message = format!(
-                "rank {} was excluded: {} of the {ranks} ranks went on while it did not answer, or had \
-                 not called shrink; it can come back as a newcomer when they grow",
+                "rank {} was excluded: {} of the {ranks} ranks went on while it did not answer them all, \
+                 or had not called shrink; it can come back as a newcomer when they grow",
                 self.rank(),
                 survivors.len()
             );
@@ -226,7 +234,7 @@ impl RollCall {
         let patience =
             if blame == Some(Cause::Timeout) { liveness.min(self.timeout) } else { self.timeout };
         match peer.status.as_ref().map_or(Wish::NotYet, |status| status.voter.wish) {
-            _ if peer.departure.is_some() => Standing::Absent,
+            _ if peer.departure.is_some() || self.unreachable == Some(rank) => Standing::Absent,
             wish if is_silent || matches!(wish, Wish::NoLonger | Wish::Settled(_)) => {
                 if waited > SECOND_CHANCE { Standing::Absent } else { Standing::Awaited }
             }

@@ -124,7 +124,7 @@ impl Endpoint {
 
     /// Closes a port's connection once its data has arrived. The kernel would give up on a closed
     /// one within minutes, and its receiver may be later than that.
-    pub(crate) fn hang_up(&self, socket: Socket) {
+    pub(crate) fn hang_up(&self, socket: Arc<Socket>) {
         const LOOK_EVERY: Duration = Duration::from_millis(50);
         const LONGEST: Duration = Duration::from_secs(3600);
         if self.0.creator.is_current() && !self.board().has_failed() && socket.is_sending() {
@@ -170,7 +170,7 @@ impl Endpoint {
         let routes = self.routes_to(line.peer);
         let has_fabric = routes.insists || !routes.fabric.is_empty();
         if !has_fabric || matches!(route, Route::Any | Route::Tcp(_)) {
-            return self.ready(line, Conduit::Tcp(wire.into_socket()));
+            return self.ready(line, Conduit::Tcp(wire.into_socket().into()));
         }
         // Drivers can block for seconds, which the monitor must not.
         match Monitor::courier() {
@@ -201,6 +201,7 @@ impl Endpoint {
     fn ready(&self, line: Line, conduit: Conduit) -> Slot {
         if let Conduit::Tcp(socket) = &conduit {
             socket.keep_alive();
+            self.0.data_sockets.add(line.peer, socket);
         }
         log!(Net, Debug, "rank {} has connected {line:?} by {conduit}", self.rank());
         Slot::Ready(conduit)

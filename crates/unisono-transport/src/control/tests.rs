@@ -55,7 +55,9 @@ fn messages() -> Vec<Value> {
         "wish": { "InEpoch": 0 }, "decided": [[2]], "promised": [1, 1], "accepted": [[1, 1], [2]],
     });
     let calls = Plane::ALL.map(|_| [call]);
-    let status = json!({ "calls": calls, "has_left": false, "failure": failure, "voter": voter });
+    let status = json!({
+        "calls": calls, "has_left": false, "failure": failure, "voter": voter, "unacknowledged_by": [0],
+    });
     let proposal = json!({ "epoch": 1, "ballot": [2, 1], "verdict": [1, 2] });
     let place = Whereabouts { wait: Some((0, call)), calls: vec![call], ..Default::default() };
     vec![
@@ -85,7 +87,7 @@ fn damaged_messages_never_panic_hang_or_name_a_rank_that_does_not_exist() {
         }
         assert!(endpoint.state().peers.keys().all(|&rank| rank < 3));
         if endpoint.state().voter.epoch() > 0 {
-            let survivors = endpoint.agree_on_survivors(0, PATIENCE);
+            let survivors = endpoint.agree_on_survivors(0, PATIENCE, None);
             assert!(survivors.is_err() || survivors.is_ok_and(|it| it.unwrap()[0] == 0));
         }
         endpoint.leave();
@@ -116,8 +118,8 @@ fn ranks_follow_one_that_has_settled_in_the_epoch_before() {
     let (endpoint, mut status) = (endpoint(), messages().remove(0));
     status["Status"]["voter"]["wish"] = json!({ "Settled": 0 });
     assert!(is_tolerated(&endpoint, vec![link(), Frame::of(&status)]));
-    assert_eq!(endpoint.agree_on_survivors(0, PATIENCE).unwrap(), Some(vec![0, 1]));
-    assert_eq!(endpoint.agree_on_survivors(1, PATIENCE).unwrap(), None);
+    assert_eq!(endpoint.agree_on_survivors(0, PATIENCE, None).unwrap(), Some(vec![0, 1]));
+    assert_eq!(endpoint.agree_on_survivors(1, PATIENCE, None).unwrap(), None);
     endpoint.leave();
 }
 

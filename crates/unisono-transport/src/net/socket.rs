@@ -90,6 +90,19 @@ impl Socket {
         bytes as usize
     }
 
+    /// Whether the kernel has had to send its oldest data again, still with no answer. A reader that
+    /// is late closes its window instead.
+    pub(crate) fn is_resending(&self) -> bool {
+        // SAFETY: it holds only integers.
+        let mut info: libc::tcp_info = unsafe { std::mem::zeroed() };
+        let (into, mut len) = ((&raw mut info).cast(), size_of_val(&info) as libc::socklen_t);
+        // SAFETY: the kernel writes at most `len` bytes.
+        unsafe {
+            libc::getsockopt(self.as_raw_fd(), libc::SOL_TCP, libc::TCP_INFO, into, &mut len)
+        };
+        info.tcpi_retransmits > 0
+    }
+
     /// Writes what fits, which may be nothing.
     #[inline]
     pub(crate) fn write(&self, [head, rest]: [&[u8]; 2]) -> io::Result<usize> {

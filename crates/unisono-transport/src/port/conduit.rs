@@ -1,6 +1,7 @@
 //! What carries a lane: a stream of bytes that never blocks, whichever network it is on.
 
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::{fmt, io};
 
 use crate::net::Socket;
@@ -8,7 +9,8 @@ use crate::rdma::Loan;
 use crate::{Watchlist, plugin, rdma};
 
 pub(crate) enum Conduit {
-    Tcp(Socket),
+    /// The monitor looks at it too.
+    Tcp(Arc<Socket>),
     /// With the number of the pair of NICs that it joins.
     Rdma(Box<rdma::Stream>, u8),
     Plugin(Box<plugin::Stream>, u8),

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::sync::Arc;
 
 use super::{Arrival, Condition, Conduit, Route};
 use crate::control::{Claim, Line};
@@ -223,7 +224,7 @@ impl Lane {
         };
     }
 
-    pub(super) fn into_socket(self) -> Option<Socket> {
+    pub(super) fn into_socket(self) -> Option<Arc<Socket>> {
         if let State::Open(Conduit::Tcp(socket)) = self.state { Some(socket) } else { None }
     }
 }

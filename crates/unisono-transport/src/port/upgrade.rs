@@ -107,7 +107,7 @@ impl Fabrics {
             }
         }
         if route == Route::Best && !routes.insists {
-            return Ok(Conduit::Tcp(wire.into_socket()));
+            return Ok(Conduit::Tcp(wire.into_socket().into()));
         }
         if causes.is_empty() {
             causes.push("no two RDMA ports of theirs are on the same kind of network".into());

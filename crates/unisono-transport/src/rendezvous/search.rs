@@ -22,6 +22,8 @@ impl Rendezvous {
         network: &Network,
     ) -> Result<(Invitation, Occasion)> {
         let (started, timeout) = (self.patience.now(), self.patience.timeout);
+        // Rank 0 may give up first, and then the finding before the last is the one that tells why.
+        let (mut latest, mut before) = (String::new(), String::new());
         loop {
             // Short tries find a late rank 0 soon, and long ones find it over a slow network.
             let limit = ((self.patience.now() - started) / 2)
@@ -35,19 +37,23 @@ impl Rendezvous {
                     Err(finding) => finding,
                 },
             };
+            if finding != latest {
+                before = std::mem::replace(&mut latest, finding);
+            }
             if let Some(error) = self.patience.alarm.as_ref().and_then(|alarm| alarm()) {
                 return Err(error);
             }
             let waited = self.patience.now() - started;
             if waited >= timeout {
+                let earlier = if before.is_empty() { "" } else { "; before that, " };
                 let message = format!(
-                    "rank 0 did not join within {timeout:?}, or cannot be reached: {finding}; see \
-                     its output, start every rank with the same id and UNISONO_SECRET, or raise \
-                     UNISONO_TIMEOUT"
+                    "rank 0 did not join within {timeout:?}, or cannot be reached: {latest}{earlier}\
+                     {before}; see its output, start every rank with the same id and UNISONO_SECRET, \
+                     or raise UNISONO_TIMEOUT"
                 );
                 return Err(Error::new(ErrorKind::Timeout, message).blaming(0));
             }
-            log!(Init, Debug, "rank {} is still looking for rank 0: {finding}", self.rank);
+            log!(Init, Debug, "rank {} is still looking for rank 0: {latest}", self.rank);
             let pause = waited / 8;
             std::thread::sleep(pause.clamp(Duration::from_micros(200), Duration::from_millis(100)));
         }

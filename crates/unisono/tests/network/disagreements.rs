@@ -1,5 +1,7 @@
 //! Ranks that are all alive, but do not make the same calls.
 
+use std::thread::sleep;
+
 use unisono::ErrorKind::{Mismatch, Timeout};
 
 use crate::lab::{LAYOUTS, Lab, SECOND, Settings};
@@ -32,6 +34,42 @@ fn different_calls_on_different_hosts_are_shown_within_a_second() {
             errors.expect_error(Mismatch).saying(&phrases).saying(&["rank 3"]).taking_under(SECOND);
             job.all().run(Order::Drop).expect_ok();
         }
+    }
+}
+
+#[test]
+fn the_odd_rank_is_blamed_whoever_notices_and_whoever_is_late() {
+    let Some(lab) = Lab::new(4) else { return };
+    for layout in LAYOUTS {
+        let job = lab.spawn(layout, &[]);
+        for (odd, late) in [(0, &[][..]), (2, &[]), (2, &[0, 1]), (3, &[3])] {
+            job.all().connect();
+            let order = |rank| Order::Call(Call::all_reduce(if rank == odd { 101 } else { 100 }));
+            (0..4).filter(|it| !late.contains(it)).for_each(|rank| job[rank].order(&order(rank)));
+            sleep(SECOND / 25);
+            late.iter().for_each(|&rank| job[rank].order(&order(rank)));
+            job.all().outcomes().expect_error(Mismatch).blaming(&[odd]);
+            job.all().run(Order::Drop).expect_ok();
+        }
+    }
+}
+
+/// The others need nothing from it for their broadcast, so it meets their next call's messages.
+#[test]
+fn the_first_call_that_differs_is_the_one_shown() {
+    let Some(lab) = Lab::new(4) else { return };
+    for layout in LAYOUTS {
+        let job = lab.start(layout, &[]);
+        let others = job.except(&[3]);
+        others.run(Order::Call(Call::broadcast(100, 0))).expect_ok();
+        others.order(Order::Call(Call::all_to_all(7)));
+        sleep(SECOND / 25);
+        job[3].order(&Order::Call(Call::broadcast(100, 2)));
+        let calls = [
+            "call 1, broadcast(count 100, u32, root 2)",
+            "call 1, broadcast(count 100, u32, root 0)",
+        ];
+        job.all().outcomes().expect_error(Mismatch).blaming(&[3]).saying(&calls);
     }
 }
 

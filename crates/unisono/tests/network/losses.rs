@@ -4,9 +4,9 @@ use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
 
-use unisono::ErrorKind::{Aborted, PeerLost, System};
+use unisono::ErrorKind::{Aborted, PeerLost, System, Timeout};
 
-use crate::lab::{Job, LAYOUTS, Lab, SECOND, Settings};
+use crate::lab::{Job, LAYOUTS, Lab, Process, SECOND, Settings};
 use crate::rank::{Call, Order};
 
 pub(crate) const QUICK_LIVENESS: Settings = &[("LIVENESS_TIMEOUT", "1s")];
@@ -92,6 +92,51 @@ fn a_cut_between_just_two_hosts_is_named() {
     keep_busy(&job, Call::all_to_all(100_000));
     let cut = lab.cut("eth0", &[1], &[2]);
     job.all().outcomes().expect_error(PeerLost).blaming(&[1, 2]).within(SILENCE_LIMIT, cut);
+}
+
+/// Heartbeats are short, and so still pass.
+#[test]
+fn a_switch_that_drops_long_packets_is_named() {
+    let Some(lab) = Lab::new(2) else { return };
+    let timeout: Settings = &[("TIMEOUT", "1s")];
+    let jobs = [QUICK_LIVENESS, QUICK_LIVENESS, timeout].map(|it| lab.start(&[0, 1], it));
+    jobs.iter().for_each(|job| _ = job.all().run(Order::Call(Call::all_reduce(1))).expect_ok());
+    lab.limit_packets("eth0", 1400);
+    let [both_ways, one_way, impatient] = &jobs;
+    both_ways.all().order(Order::Call(Call::all_reduce(1000)));
+    impatient.all().order(Order::Call(Call::all_reduce(1000)));
+    // The sender is done at once, and so has no wait in which to notice.
+    one_way.only(&[0]).run(Order::Send { to: 1, count: 1000 }).expect_ok();
+    one_way[1].order(&Order::Recv { from: 0, count: 1000 });
+
+    for errors in [both_ways.all().outcomes(), one_way.only(&[1]).outcomes()] {
+        errors.expect_error(PeerLost).saying(&["MTU"]).taking_under(SILENCE_LIMIT + 2 * SECOND);
+    }
+    impatient.all().outcomes().expect_error(Timeout).saying(&["MTU"]);
+}
+
+#[test]
+fn a_rank_that_a_firewall_makes_seem_dead_is_told_so() {
+    let Some(lab) = Lab::new(2) else { return };
+    let job = lab.start(&[0, 1], &[("LIVENESS_TIMEOUT", "4s")]);
+    keep_busy(&job, LARGE);
+    lab.hosts[1].shell(
+        "nft 'add table inet wall; add chain inet wall in { type filter hook input priority 0; }
+              add rule inet wall in tcp flags != rst reject with tcp reset'",
+    );
+    job.only(&[0]).outcomes().expect_error(PeerLost).blaming(&[1]).saying(&["exited"]);
+    lab.hosts[1].shell("nft flush ruleset");
+    job.only(&[1]).outcomes().expect_error(PeerLost).saying(&["is alive", "firewall"]);
+}
+
+#[test]
+fn a_rank_is_also_named_by_the_number_that_its_launcher_gave_it() {
+    let Some(lab) = Lab::new(1) else { return };
+    let launched = |rank| Process::spawn(&lab.hosts[0], &[("RANK", rank), ("RANKS", "8")]);
+    let job: Job = ["6", "7"].into_iter().map(launched).collect();
+    job.all().connect();
+    job[1].kill();
+    job.only(&[0]).run(Order::Call(LARGE)).saying(&["rank 1 (launched as number 7, host host0"]);
 }
 
 #[test]

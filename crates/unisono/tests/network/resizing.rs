@@ -134,6 +134,21 @@ fn a_cut_off_rank_that_returns_is_told_that_it_was_excluded() {
     }
 }
 
+/// Rank 0, which leads the shrink, reaches both.
+#[test]
+fn one_of_two_ranks_that_cannot_reach_each_other_is_left_out() {
+    let Some(lab) = Lab::new(4) else { return };
+    let job = lab.start(&[0, 1, 2, 3], QUICK_LIVENESS);
+    keep_busy(&job, Call::all_to_all(10_000));
+    lab.cut("eth0", &[1], &[2]);
+    job.all().outcomes().expect_error(PeerLost);
+    let outcomes = job.all().run(Order::Shrink);
+    let out: Vec<_> = (0..4).filter(|&rank| outcomes[rank].failure.is_some()).collect();
+    assert!(out == [1] || out == [2], "ranks {out:?} are out: {}", outcomes[0]);
+    assert!(outcomes[out[0]].failure.as_ref().is_some_and(|it| it.is(Excluded)));
+    job.except(&out).expect_working();
+}
+
 fn go_on_without(job: &Job, absent: usize, bring_back: impl FnOnce()) {
     let (others, returned) = (job.except(&[absent]), job.only(&[absent]));
     others.outcomes().expect_error(PeerLost).blaming(&[absent]);

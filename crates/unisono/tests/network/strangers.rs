@@ -65,6 +65,17 @@ fn a_rank_of_another_job_is_refused_and_takes_nobodys_place() {
     job.all().expect_working();
 }
 
+#[test]
+fn a_wrong_secret_is_still_named_after_rank_0_has_given_up() {
+    let Some(lab) = Lab::new(2) else { return };
+    let meeting = Meeting::At(format!("{}:5000", lab.hosts[0].address()));
+    let join = |rank| Order::Join { meeting: meeting.clone(), rank, ranks: 2 };
+    let first = lab.spawn(&[0], &[("TIMEOUT", "1s")]);
+    let stray = lab.spawn(&[1], &[("SECRET", "another"), ("TIMEOUT", "2s")]);
+    first[0].order(&join(0));
+    stray.all().run(join(1)).saying(&["refused", "another UNISONO_SECRET"]);
+}
+
 /// Both jobs have the same port and secret, as those of a launcher's defaults do.
 #[test]
 fn two_jobs_that_differ_only_in_rank_0s_host_stay_apart() {

@@ -2,7 +2,7 @@
 
 use std::thread::sleep;
 
-use crate::lab::{LAYOUTS, Lab, Process, SECOND};
+use crate::lab::{LAYOUTS, Lab, Process, SECOND, eventually};
 use crate::losses::QUICK_LIVENESS;
 use crate::rank::{Call, Order};
 
@@ -108,4 +108,26 @@ fn an_outage_of_half_the_liveness_timeout_is_survived() {
     lab.heal();
     sleep(4 * SECOND);
     job.all().expect_working();
+}
+
+#[test]
+fn the_timeline_shows_what_idle_and_stuck_ranks_did_last() {
+    let Some(lab) = Lab::new(1) else { return };
+    let job = lab.start(&[0, 0], &[("TRACE", "/tmp/%r.json")]);
+    job.all().run(Order::Call(Call::all_reduce(77))).expect_ok();
+    job[0].order(&Order::Call(Call::all_reduce(88)));
+    let shows = |rank, text| lab.hosts[0].shell(&format!("cat /tmp/{rank}.json")).contains(text);
+    eventually("the idle rank's call is written", || shows(1, "count 77"));
+    eventually("the wait is written", || shows(0, "still waiting for rank 1 in call 2"));
+}
+
+/// Its sender's data is not acknowledged either, but for want of room.
+#[test]
+fn a_receiver_may_be_later_than_lost_data_would_take_to_be_named() {
+    let Some(lab) = Lab::new(2) else { return };
+    let job = lab.start(&[0, 1], QUICK_LIVENESS);
+    job[0].order(&Order::Send { to: 1, count: 16 << 20 });
+    sleep(3 * SECOND);
+    job[1].order(&Order::Recv { from: 0, count: 16 << 20 });
+    job.all().outcomes().expect_ok();
 }
