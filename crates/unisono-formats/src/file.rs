@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use unisono_schedule::{Protocol, Schedule, Verdict, Violation};
 use unisono_types::{Error, Result};
 
-use crate::limits::check_own_name;
+use crate::reserved::check_own_name;
 
 /// A schedule, and the calls that it is meant for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -110,8 +110,9 @@ impl ScheduleFile {
         if check_own_name(&self.name).is_err() {
             self.name.insert_str(0, "imported-");
             let name = &self.name;
-            self.remarks
-                .push(format!("it is called `{name}`, since a built-in algorithm has its name"));
+            self.remarks.push(format!(
+                "it is called `{name}`, since its name is kept for built-in algorithms"
+            ));
         }
         self
     }

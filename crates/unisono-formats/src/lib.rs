@@ -7,6 +7,7 @@ mod kernel;
 mod limits;
 mod msccl;
 mod mscclpp;
+mod reserved;
 mod syccl;
 mod text;
 

@@ -1,8 +1,9 @@
 //! How large a file may be. Each limit is checked before the work that it bounds is done.
 
-use unisono_schedule::{Algorithm, Schedule};
+use unisono_schedule::Schedule;
 
 use crate::ScheduleFile;
+use crate::reserved::check_own_name;
 
 /// The longest file that is read. Whoever opens one need read only a byte more than this.
 pub const MAX_FILE_BYTES: usize = 256 << 20;
@@ -28,17 +29,6 @@ pub(crate) fn check_name(name: &str) -> Result<(), String> {
         Err("a name cannot hold control characters".into())
     } else {
         Ok(())
-    }
-}
-
-/// Calls are logged as `name/protocol`, where a schedule must not pass for a built-in algorithm.
-pub(crate) fn check_own_name(name: &str) -> Result<(), String> {
-    check_name(name)?;
-    match name.split('/').next().unwrap_or(name).parse::<Algorithm>() {
-        Ok(it) => {
-            Err(format!("`{it}` names a built-in algorithm; take another name, like `my-{it}`"))
-        }
-        Err(_) => Ok(()),
     }
 }
 

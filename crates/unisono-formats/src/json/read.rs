@@ -10,7 +10,7 @@ use unisono_types::{Collective, Error, Hosts, Rank, Result};
 use super::words::{Named, Phrase};
 use super::{CUSTOM, FORMAT, VERSION};
 use crate::text::{OnLine, Text, refuse};
-use crate::{Placements, ScheduleFile, limits};
+use crate::{Placements, ScheduleFile, limits, reserved};
 
 /// What every version starts with.
 #[derive(Deserialize)]
@@ -91,7 +91,7 @@ pub(crate) fn read(text: &Text) -> Result<ScheduleFile> {
     check_stamp(text)?;
     let top: Top = text.json(text.all())?;
     let name: String = text.json(top.name.get())?;
-    limits::check_own_name(&name).on_line(text.line_of(top.name.get()))?;
+    reserved::check_own_name(&name).on_line(text.line_of(top.name.get()))?;
     let mut placements = Placements { in_place: true, out_of_place: true };
     if let Some(raw) = top.placements.map(RawValue::get) {
         let listed: Vec<Placement> = text.json(raw)?;

@@ -194,7 +194,7 @@ fn no_file_passes_for_a_built_in_algorithm() {
     assert_refused(&named(Format::Json), "line 4: `ring` names a built-in algorithm");
     let foreign = accepted(&named(Format::Msccl));
     assert_eq!(foreign.name, "imported-ring");
-    assert!(foreign.remarks[0].contains("a built-in algorithm has its name"));
+    assert!(foreign.remarks[0].contains("kept for built-in algorithms"));
 }
 
 #[test]

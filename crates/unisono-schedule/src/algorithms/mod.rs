@@ -24,6 +24,8 @@ use crate::{Builder, Outline, Schedule, Share};
 
 named_enum! {
     /// A built-in way to perform collectives.
+    ///
+    /// The name of a new one starts with `unisono-`, since a user's schedule may have any other.
     pub enum Algorithm: "algorithm" {
         /// Every rank sends straight to every rank that needs its data.
         OnePhase = "one-phase",

@@ -41,7 +41,7 @@ enum Goal {
 
 impl Schedule {
     /// Starts an algorithm for `collective` on `ranks` ranks. Its name cannot be that of a built-in
-    /// algorithm, such as `ring`.
+    /// algorithm, such as `ring`, nor start with `unisono-`, as those of later ones will.
     pub fn builder(
         name: impl Into<String>,
         collective: Collective,
