@@ -23,5 +23,7 @@ pub use codec::{BLOCK_LEN, Codec, Memory};
 pub use frame::{Format, HEAD_BYTES, Input, Output, Scratch, Transcoding};
 pub use parameters::{Parameters, Value};
 pub use plugin::load_plugin;
-pub use registry::{Configured, Factory, Refusal, factory, names, register};
+pub use registry::{
+    Configured, Factory, Refusal, factory, factory_before_plugins, names, register,
+};
 pub use values::{Values, ValuesMut};

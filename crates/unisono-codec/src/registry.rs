@@ -19,7 +19,13 @@ const BUILT_IN: &[(&str, BuiltIn)] = &[
     ("taco", crate::taco::configure),
     ("zfp", crate::zfp::configure),
     ("dietgpu", crate::ans::configure),
+    #[cfg(test)]
+    ("later", crate::zfp::configure),
 ];
+
+/// The built-in codecs of the first release, which COCCL's files list as plugins. Users' codecs may
+/// have any other name, so this never grows, and a later built-in one gives way to them.
+const RESERVED: [&str; 4] = ["sdp4bit", "taco", "zfp", "dietgpu"];
 
 static REGISTERED: RwLock<Vec<(String, Factory)>> = RwLock::new(Vec::new());
 
@@ -31,7 +37,7 @@ pub fn register(name: &str, make: Factory) -> Result<()> {
         return Err(Error::invalid_argument(message));
     }
     let mut registered = REGISTERED.write().unwrap_or_else(PoisonError::into_inner);
-    if BUILT_IN.iter().any(|it| it.0 == name) || registered.iter().any(|it| it.0 == name) {
+    if RESERVED.contains(&name) || registered.iter().any(|it| it.0 == name) {
         return Err(Error::invalid_argument(format!("there is a codec `{name}` already")));
     }
     registered.push((name.into(), make));
@@ -41,15 +47,27 @@ pub fn register(name: &str, make: Factory) -> Result<()> {
 /// The names of the built-in codecs, and then of the registered ones.
 pub fn names() -> Vec<String> {
     let registered = REGISTERED.read().unwrap_or_else(PoisonError::into_inner);
-    let built_in = BUILT_IN.iter().map(|it| it.0.to_owned());
-    built_in.chain(registered.iter().map(|it| it.0.clone())).collect()
+    let own = registered.iter().map(|it| it.0.as_str()).filter(|it| built_in(it).is_none());
+    BUILT_IN.iter().map(|it| it.0).chain(own).map(String::from).collect()
 }
 
-/// The built-in or registered codec of this name.
+/// The registered or built-in codec of this name.
 pub fn factory(name: &str) -> Option<Factory> {
+    registered(name).or_else(|| built_in(name))
+}
+
+/// The same, if it is used even where a plugin has its name.
+pub fn factory_before_plugins(name: &str) -> Option<Factory> {
+    if RESERVED.contains(&name) { built_in(name) } else { registered(name) }
+}
+
+fn built_in(name: &str) -> Option<Factory> {
+    BUILT_IN.iter().find(|it| it.0 == name).map(|it| Arc::new(it.1) as Factory)
+}
+
+fn registered(name: &str) -> Option<Factory> {
     let registered = REGISTERED.read().unwrap_or_else(PoisonError::into_inner);
-    let built_in = BUILT_IN.iter().find(|it| it.0 == name).map(|it| Arc::new(it.1) as Factory);
-    built_in.or_else(|| Some(registered.iter().find(|it| it.0 == name)?.1.clone()))
+    registered.iter().find(|it| it.0 == name).map(|it| it.1.clone())
 }
 
 /// A codec that is ready for use. Two are equal if their descriptions are.
@@ -120,5 +138,32 @@ impl PartialEq for Configured {
 impl fmt::Debug for Configured {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.description)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_built_in_codecs_keep_their_names() {
+        for name in ["sdp4bit", "taco", "zfp", "dietgpu"] {
+            assert!(factory_before_plugins(name).is_some(), "{name}");
+            assert!(register(name, Arc::new(crate::ans::configure)).is_err(), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_later_built_in_codec_gives_way_to_a_users() {
+        let describe = |make: Option<Factory>| {
+            Configured::new("later", &make.unwrap(), Vec::new(), None).unwrap().description
+        };
+        assert_eq!(&*describe(factory("later")), "later(rate = 4)");
+        assert!(factory_before_plugins("later").is_none());
+
+        register("later", Arc::new(crate::ans::configure)).unwrap();
+        assert_eq!(&*describe(factory("later")), "later(probBits = 10)");
+        assert_eq!(&*describe(factory_before_plugins("later")), "later(probBits = 10)");
+        assert_eq!(names().iter().filter(|it| *it == "later").count(), 1);
     }
 }

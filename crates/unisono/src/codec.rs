@@ -49,6 +49,8 @@ use unisono_types::{Error, Result};
 
 /// Gives `name` to the codecs that `make` makes from a policy's `config` tables. Every process must
 /// do it before it makes a communicator whose policy has that name.
+///
+/// Only `sdp4bit`, `taco`, `zfp` and `dietgpu` are taken: later built-in codecs give way to yours.
 pub fn register(
     name: &str,
     make: impl Fn(&mut Parameters) -> Result<Box<dyn Codec>> + Send + Sync + 'static,

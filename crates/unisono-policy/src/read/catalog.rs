@@ -56,7 +56,7 @@ impl<'a> Catalog<'a> {
     /// The codec that `compressor` names, with the keys of `config`.
     pub(super) fn configure(&mut self, compressor: Field, config: &Table) -> Result<Configured> {
         let name = self.name(compressor)?;
-        let make = unisono_codec::factory(name).map_or_else(|| self.load(name, compressor), Ok)?;
+        let make = self.without_plugin(name).map_or_else(|| self.load(name, compressor), Ok)?;
         let configured = self.make(&make, compressor, config)?;
         for (key, remark) in configured.remarks.iter() {
             config.get(key).unwrap_or(compressor).remark(remark);
@@ -66,13 +66,30 @@ impl<'a> Catalog<'a> {
 
     /// Finds the faults of a codec that is not used, as far as that needs no plugin.
     pub(super) fn check(&mut self, compressor: Field, config: &Table) -> Result<()> {
-        let make = unisono_codec::factory(self.name(compressor)?);
+        let name = self.name(compressor)?;
+        let make = self.without_plugin(name);
         make.map_or(Ok(()), |make| self.make(&make, compressor, config).map(drop))
     }
 
     pub(super) fn remark_on_unused(&self) {
-        for Listed { name, field, .. } in self.listed.iter().filter(|it| !it.is_named_by_a_scope) {
-            field.remark(format_args!("listing `{name}` has no effect: no scope names it"));
+        for Listed { name, field, is_named_by_a_scope } in &self.listed {
+            let file = file_of(name);
+            let is_there = || self.folder.as_ref().is_some_and(|it| it.join(&file).exists());
+            if !is_named_by_a_scope {
+                field.remark(format_args!("listing `{name}` has no effect: no scope names it"));
+            } else if self.without_plugin(name).is_some() && is_there() {
+                field.remark(format_args!(
+                    "{file} is not loaded: a built-in or registered codec is called `{name}`"
+                ));
+            }
+        }
+    }
+
+    /// The codec of this name, unless that is a plugin.
+    fn without_plugin(&self, name: &str) -> Option<Factory> {
+        match self.listed.iter().any(|it| it.name == name) {
+            true => unisono_codec::factory_before_plugins(name),
+            false => unisono_codec::factory(name),
         }
     }
 
@@ -93,14 +110,16 @@ impl<'a> Catalog<'a> {
     }
 
     fn load(&self, name: &str, compressor: Field) -> Result<Factory> {
-        let file = format!("lib{name}.so");
+        let file = file_of(name);
         let loaded = match &self.folder {
             Some(folder) => load_plugin(&folder.join(file)).map_err(|error| error.to_string()),
             None => Err(format!("[compressor_plugins] has no `library_path` to find {file} in")),
         };
         loaded.map_err(|cause| {
-            let built_in = unisono_codec::names().join(", ");
-            compressor.refuse(format_args!("`{name}` is none of {built_in}, and {cause}"))
+            let mut others = unisono_codec::names();
+            others.retain(|it| it != name);
+            compressor
+                .refuse(format_args!("`{name}` is none of {}, and {cause}", others.join(", ")))
         })
     }
 
@@ -113,6 +132,10 @@ impl<'a> Catalog<'a> {
             },
         )
     }
+}
+
+fn file_of(name: &str) -> String {
+    format!("lib{name}.so")
 }
 
 fn parameter(field: Field) -> Result<Value> {

@@ -1,11 +1,12 @@
 //! Codecs that come from `library_path`.
 
+use std::fs;
 use std::process::Command;
 
 use unisono_policy::Purpose;
 use unisono_types::Collective;
 
-use crate::{assert_refused, read, read_in};
+use crate::{assert_refused, read, read_in, remarks};
 
 /// Its fifth line names the codec, and `more` starts at the sixth.
 fn file(name: &str, more: &str) -> String {
@@ -40,4 +41,17 @@ fn the_folder_matters_only_when_a_plugin_is_needed() {
     assert_refused(read(file("mine", "")), 5, &["none of sdp4bit, taco", "lib/libmine.so"]);
     assert_refused(read(file("mine", "").replace("library_path", "#")), 5, &["`library_path`"]);
     assert_refused(read(file("mine", "").replace("compressors", "#")), 5, &["list a plugin"]);
+}
+
+#[test]
+fn a_plugin_with_a_reserved_name_is_passed_over_with_a_remark() {
+    let folder = tempfile::tempdir().unwrap();
+    let read = || read_in(folder.path(), file("zfp", "")).unwrap();
+    assert_eq!(remarks(&read()), [""; 0]);
+    fs::create_dir(folder.path().join("lib")).unwrap();
+    fs::write(folder.path().join("lib/libzfp.so"), "").unwrap();
+    assert_eq!(
+        remarks(&read()),
+        ["2: libzfp.so is not loaded: a built-in or registered codec is called `zfp`"]
+    );
 }
