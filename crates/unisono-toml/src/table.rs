@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
-use unisono_types::{Error, Result};
+use unisono_types::{Error, Result, check_version};
 
 use crate::{Field, Source, advice};
 
@@ -26,12 +26,9 @@ impl<'a> Table<'a> {
     pub fn top(source: &'a Source, entries: &'a DeTable<'a>, newest: usize) -> Result<Self> {
         let top =
             Self { source, entries: Some(entries), offset: 0, name: String::new(), noun: None };
-        top.read("version", |field| match field.whole_number(1..=usize::MAX)? {
-            version if version <= newest => Ok(()),
-            newer => Err(field.refuse(format_args!(
-                "the file has format version {newer}, but this release reads up to version \
-                 {newest}; upgrade Unisono"
-            ))),
+        top.read("version", |field| {
+            let version = field.whole_number(1..=usize::MAX)?;
+            check_version(version as u64, newest as u64).map_err(|cause| field.refuse(cause))
         })?;
         Ok(top)
     }

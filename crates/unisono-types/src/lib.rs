@@ -11,6 +11,7 @@ mod names;
 mod op;
 pub mod plugin;
 mod size;
+mod version;
 
 pub use collective::{Collective, Counts};
 pub use element::{DataType, Element};
@@ -22,6 +23,7 @@ pub use hosts::Hosts;
 pub use names::parse_name;
 pub use op::{Op, Operator, Scalar};
 pub use size::parse_size;
+pub use version::check_version;
 
 /// A member's number in its communicator, from 0.
 pub type Rank = usize;

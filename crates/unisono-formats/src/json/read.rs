@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use unisono_schedule::{
     Channel, Chunk, IslandStep, Operand, Origin, Promise, Protocol, Schedule, Share, Step,
 };
-use unisono_types::{Collective, Error, Hosts, Rank, Result};
+use unisono_types::{Collective, Error, Hosts, Rank, Result, check_version};
 
 use super::words::{Named, Phrase};
 use super::{CUSTOM, FORMAT, VERSION};
@@ -117,11 +117,7 @@ fn check_stamp(text: &Text) -> Result<()> {
         let cause = format!("`format` must be \"{FORMAT}\", not {format}");
         return Err(refuse(text.line_of(format.get()), cause));
     }
-    if !(1..=VERSION).contains(&text.json(version.get())?) {
-        let cause = format!("this is version {version}, but this Unisono reads up to {VERSION}");
-        return Err(refuse(text.line_of(version.get()), cause));
-    }
-    Ok(())
+    check_version(text.json(version.get())?, VERSION).on_line(text.line_of(version.get()))
 }
 
 fn schedule(text: &Text, top: &Top) -> Result<(Schedule, Vec<Vec<usize>>)> {

@@ -91,7 +91,7 @@ fn slips_get_their_line_and_cause() {
         (
             r#""version": 1,"#,
             r#""version": 2, "new": 0,"#,
-            "line 3: this is version 2, but this Unisono reads up to 1",
+            "line 3: the file has format version 2, but this release reads up to version 1",
         ),
         ("shift", r"\u001b[2J", "line 4: a name cannot hold control characters"),
         (

@@ -1,7 +1,7 @@
 //! Sketches as JSON.
 
 use serde::Deserialize;
-use unisono_types::{Error, Fingerprint, Result};
+use unisono_types::{Error, Fingerprint, Result, check_version};
 
 use super::{Sketch, Sketches, SubDemand};
 
@@ -38,10 +38,10 @@ impl Sketches {
                 return Err(format!("this is not valid JSON: {cause}"));
             }
             Ok(Stamp { format: Some(format), version }) if format == FORMAT => {
-                if let Some(version) = version.filter(|it| *it != VERSION) {
-                    return Err(format!(
-                        "it has version {version}, but this Unisono reads {VERSION}"
-                    ));
+                if let Some(version) = version {
+                    let malformed =
+                        || format!("it has version {version}, which is no whole number");
+                    check_version(version.as_u64().ok_or_else(malformed)?, VERSION)?;
                 }
             }
             _ => return Err(foreign),
