@@ -77,6 +77,9 @@ typedef struct {
   uint64_t count;    /* Elements in one member's segment: at least 1. */
   const void *input; /* NULL where this member has none. */
   void *output;      /* Likewise. */
+  /* Zero; ignore it. Calls come in arrays, so later members go here and the size stays. A plugin is
+   * given only calls that are right without them, unless its table says that it knows them. */
+  uint64_t reserved[3];
 } UnisonoIslandCall;
 
 /* A rank's place in its island. It is valid until `join` returns, and only on that thread. */

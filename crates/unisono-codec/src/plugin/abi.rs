@@ -123,3 +123,6 @@ pub(super) struct Table {
     pub error_bound: Option<ErrorBound>,
     pub destroy: Option<Destroy>,
 }
+
+const _: () =
+    assert!(size_of::<Table>() == 64, "a longer table needs a loader that takes this one too");

@@ -58,7 +58,10 @@ pub(super) struct Call {
     pub count: u64,
     pub input: usize,
     pub output: usize,
+    pub reserved: [u64; 3],
 }
+
+const _: () = assert!(size_of::<Call>() == 64, "built plugins step through arrays of this size");
 
 #[repr(C)]
 pub(super) struct Seat {
@@ -94,3 +97,6 @@ pub(super) struct Table {
     pub abort: Option<End>,
     pub destroy: Option<End>,
 }
+
+const _: () =
+    assert!(size_of::<Table>() == 72, "a longer table needs a loader that takes this one too");

@@ -32,7 +32,7 @@ fn layouts() -> Vec<String> {
     [
         layout!(ErrorText = "UnisonoIslandError" { text }),
         layout!(Call = "UnisonoIslandCall" {
-            collective, data_type, operator, root, count, input, output
+            collective, data_type, operator, root, count, input, output, reserved
         }),
         layout!(Seat = "UnisonoIslandSeat" { size, member, members, device, context, all_gather }),
         layout!(Table = "UnisonoIslandPlugin" {

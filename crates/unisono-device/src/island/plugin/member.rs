@@ -68,7 +68,16 @@ impl Member {
             return Err(self.plugin.error(ErrorKind::Unsupported, what));
         };
         let (root, count) = (root as i32, count as u64);
-        Ok(abi::Call { collective, data_type, operator, root, count, input, output })
+        Ok(abi::Call {
+            collective,
+            data_type,
+            operator,
+            root,
+            count,
+            input,
+            output,
+            reserved: [0; 3],
+        })
     }
 
     fn unless_failed(
