@@ -7,6 +7,7 @@ use super::{Effort, Native, Outcome, Problem, Solver};
 
 /// The HiGHS library, on one thread. It notices a cancellation only between problems.
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct Highs;
 
 impl Solver for Highs {

@@ -74,6 +74,7 @@ impl std::fmt::Debug for Effort<'_> {
 
 /// Takes the [start](Problem::start) that the search has built greedily, and improves nothing.
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct Greedy;
 
 impl Solver for Greedy {

@@ -10,6 +10,7 @@ const SLICE: usize = 8;
 
 /// A simplex method with branch and bound, in Rust. The same problem and effort give the same answer.
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct Native;
 
 impl Solver for Native {

@@ -35,7 +35,8 @@ fn a_cancelled_search_keeps_its_best() {
                 }
             };
             let request = changed(Request::new(AllGather, GIB), |it| it.pieces = pieces);
-            let report = synthesize(&topology, &request, &Native, &observer).unwrap().report;
+            let report =
+                synthesize(&topology, &request, &Native::default(), &observer).unwrap().report;
             assert!(report.is_cancelled && best_us.get() == Some(report.time_us));
             assert_eq!(report.built_in.is_some(), reports > 0);
             report.time_us
@@ -58,7 +59,7 @@ fn any_solver_will_do_unless_it_lies() {
     let with = |solver: &dyn Solver| {
         synthesize(&topology, &request, solver, &|_| ControlFlow::Continue(()))
     };
-    let greedy = with(&Greedy).unwrap().report;
+    let greedy = with(&Greedy::default()).unwrap().report;
     assert!(greedy.algbw_gb_per_s > 0.95 * greedy.bound_gb_per_s);
 
     let calls = AtomicUsize::new(0);

@@ -20,7 +20,7 @@ fn known(name: &str) -> Topology {
 }
 
 fn attempt(topology: &Topology, request: &Request) -> Result<Synthesized> {
-    synthesize(topology, request, &Native, &|_| ControlFlow::Continue(()))
+    synthesize(topology, request, &Native::default(), &|_| ControlFlow::Continue(()))
 }
 
 #[track_caller]

@@ -60,7 +60,7 @@ impl Synthesis {
             name: None,
             codec: Assumptions::default(),
             sketch_file,
-            solver: Arc::new(Native),
+            solver: Arc::new(Native::default()),
             time_limit: None,
         }
     }
@@ -132,6 +132,8 @@ impl Synthesis {
     }
 
     /// What solves its linear programs; [`Native`] by default.
+    ///
+    /// The built-in solvers may gain options, so they are made as in `Greedy::default()`.
     pub fn solver(self, solver: impl Solver + 'static) -> Self {
         Self { solver: Arc::new(solver), ..self }
     }
@@ -140,10 +142,10 @@ impl Synthesis {
     /// `highs`, that name stands for the library and not for the program.
     pub fn solver_named(self, name: &str) -> Result<Self> {
         Ok(match &*name.trim().to_ascii_lowercase() {
-            "native" => self.solver(Native),
-            "greedy" => self.solver(Greedy),
+            "native" => self.solver(Native::default()),
+            "greedy" => self.solver(Greedy::default()),
             #[cfg(feature = "highs")]
-            "highs" => self.solver(super::Highs),
+            "highs" => self.solver(super::Highs::default()),
             _ => self.solver(OutsideSolver::new(name).map_err(|cause| {
                 Error::invalid_argument(format!("{cause}; there are also native and greedy"))
             })?),
