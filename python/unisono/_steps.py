@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, final
 
 from unisono._arguments import check_natural, check_optional_text, integer, listed, natural, pair
 from unisono._error import Error
@@ -14,11 +14,27 @@ if TYPE_CHECKING:
 Channel = Literal["packets", "bulk", "port", "switch"]
 
 
-class Place(NamedTuple):
-    """Where a step reads or writes, as seen from the rank that performs it."""
+@final
+class Place:
+    """Where a step reads or writes, as seen from the rank that performs it.
 
-    kind: Literal["input", "output", "scratch", "peer"]
-    number: int
+    Only `input`, `output`, `scratch` and `peer` make one. It can be compared and hashed.
+    """
+
+    __slots__ = ("_raw",)
+
+    def __init__(self, *, _raw: tuple[str, int]) -> None:
+        self._raw = _raw
+
+    def __eq__(self, other: object) -> bool:
+        return self._raw == other._raw if isinstance(other, Place) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._raw)
+
+    def __repr__(self) -> str:
+        kind, number = self._raw
+        return f"{kind}({number})"
 
 
 Places = Place | Iterable[Place]
@@ -26,22 +42,22 @@ Places = Place | Iterable[Place]
 
 def input(chunk: int) -> Place:
     """A chunk of this rank's input, which is only read: number `segment * pieces + piece`."""
-    return Place("input", natural("input", chunk))
+    return _place("input", chunk)
 
 
 def output(chunk: int) -> Place:
     """A chunk of this rank's output. Writing there rounds."""
-    return Place("output", natural("output", chunk))
+    return _place("output", chunk)
 
 
 def scratch(index: int) -> Place:
     """A private chunk, which holds a partial result without rounding it, until the stage ends."""
-    return Place("scratch", natural("scratch", index))
+    return _place("scratch", index)
 
 
 def peer(rank: int) -> Place:
     """The next message from `rank` (as a source) or to it (as a target). Sending never blocks."""
-    return Place("peer", natural("peer", rank))
+    return _place("peer", rank)
 
 
 class Steps:
@@ -158,15 +174,18 @@ class Steps:
         self._writer.next_stage()
 
 
-def _places(name: str, places: Places) -> list[Place]:
-    if isinstance(places, Place) or not isinstance(places, Iterable):
+def _place(kind: str, number: int) -> Place:
+    return Place(_raw=(kind, natural(kind, number)))
+
+
+def _places(name: str, places: Places) -> list[tuple[str, int]]:
+    if not isinstance(places, Iterable):
         places = [places]
     each = listed(name, places, "places")
     for place in each:
         if not isinstance(place, Place):
             raise Error(f"{place!r} is no place; use `input`, `output`, `scratch` or `peer`")
-        natural(place.kind, place.number)
-    return each
+    return [place._raw for place in each]
 
 
 def _options(channel: Channel | None, lane: int) -> Options:

@@ -132,6 +132,15 @@ def test_mistakes_are_named(collective, write, message):
         Schedule.build("wrong", collective, 2, write)
 
 
+def test_a_place_is_compared_and_shown_but_not_taken_apart():
+    assert len({input(1), input(np.int64(1)), input(2), output(1)}) == 3
+    assert input(1) != ("input", 1)
+    assert repr(peer(2)) == "peer(2)"
+    assert [name for name in dir(peer(2)) if not name.startswith("_")] == []
+    with pytest.raises(TypeError):
+        _kind, _number = peer(2)
+
+
 def test_islands_may_come_from_numpy():
     def write(r):
         assert r.island_count == 2
