@@ -20,7 +20,11 @@ pub(crate) fn load(bytes: &[u8]) -> Result<Topology, String> {
     })
 }
 
-pub(crate) fn shared(folder: &str) -> Option<PathBuf> {
+pub(crate) fn examples() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/topologies")
+}
+
+fn shared(folder: &str) -> Option<PathBuf> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(folder);
     if !path.is_dir() {
         unisono_stand_ins::skip(format_args!(
@@ -59,11 +63,10 @@ fn what_is_no_topology_is_refused() {
 
 #[test]
 fn the_sample_topologies_load_and_lose_nothing() {
-    let Some(folder) = shared("topologies") else { return };
     for (name, ranks, links) in
         [("dgx1", 8, 16), ("dgx-a100-x2", 16, 32), ("mi250-x2", 32, 88), ("mixed-8-4", 12, 21)]
     {
-        let path = folder.join(name).with_extension("toml");
+        let path = examples().join(name).with_extension("toml");
         let TopologyFile { topology, toml, .. } = TopologyFile::load(&path).unwrap();
         assert_eq!((topology.ranks(), topology.links().len()), (ranks, links));
         assert_eq!(toml.replace("version = 1\n", ""), fs::read_to_string(path).unwrap());

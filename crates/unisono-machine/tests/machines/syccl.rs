@@ -5,7 +5,7 @@ use unisono_machine::{SycclRequest, TopologyFile};
 use unisono_schedule::{Kind, Topology};
 use unisono_types::Collective;
 
-use crate::files::{load, shared};
+use crate::files::{examples, load};
 use crate::{count, link, notes, saved_and_simulated};
 
 /// Four hosts of eight GPUs and four NICs, under two leaves and a spine.
@@ -179,13 +179,12 @@ fn no_value_anywhere_makes_it_panic() {
 
 #[test]
 fn the_sample_configurations_load() {
-    let Some(folder) = shared("syccl") else { return };
     for (name, ranks, collective) in [
         ("a100-32-rails-alltoall", 32, Collective::AllToAll),
         ("h800-64-rails-allgather", 64, Collective::AllGather),
         ("h800-512-rails-allgather", 512, Collective::AllGather),
     ] {
-        let file = TopologyFile::load(&folder.join(name).with_extension("json")).unwrap();
+        let file = TopologyFile::load(&examples().join(name).with_extension("json")).unwrap();
         assert_eq!((file.topology.ranks(), file.topology.links().len()), (ranks, 3 * ranks));
         assert_eq!(file.syccl.unwrap().collective, collective);
         assert_eq!(Topology::from_toml(&file.toml, name).unwrap(), file.topology);
