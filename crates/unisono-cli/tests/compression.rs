@@ -103,7 +103,7 @@ fn what_is_tuned_is_stored_and_explained() {
     assert_eq!(fs::read(folder.path().join("policy.toml")).unwrap(), before);
     run("tune -o nowhere/tuning.json").failed_saying("its folder does not exist");
     run("explain all-reduce --size 1 --tuning absent.json")
-        .failed_saying("absent.json cannot be read");
+        .failed_saying("absent.json: No such file");
 }
 
 #[test]

@@ -25,6 +25,8 @@ pub struct Parameters {
     pub(crate) given: Vec<(String, Value)>,
     /// Each key that was asked for, with the value that it got.
     pub(crate) resolved: Vec<(String, Value)>,
+    /// Those of them that are not at their defaults.
+    pub(crate) changed: Vec<(String, Value)>,
     /// The key that the latest error is about.
     pub(crate) culprit: Option<String>,
     pub(crate) remarks: Vec<(String, String)>,
@@ -101,11 +103,15 @@ impl Parameters {
         expected: impl Display,
     ) -> Result<T> {
         let given = self.given.iter().find(|(name, _)| name == key);
-        let value = given.map_or(default, |(_, value)| value.clone());
+        let value = given.map_or(&default, |(_, value)| value).clone();
         let Some(read) = read(&value) else {
             return Err(self.refuse(key, format_args!("is {value}, but must be {expected}")));
         };
-        self.resolved.push((key.into(), spell(read.clone())));
+        let value = spell(read.clone());
+        if value != default {
+            self.changed.push((key.into(), value.clone()));
+        }
+        self.resolved.push((key.into(), value));
         Ok(read)
     }
 }

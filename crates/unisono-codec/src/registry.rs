@@ -77,6 +77,8 @@ pub struct Configured {
     pub name: Arc<str>,
     /// The name and every parameter, also those left at their defaults.
     pub description: Arc<str>,
+    /// The parameters that are not at their defaults. A codec that gains a key leaves these alone.
+    pub changed: Arc<[(String, Value)]>,
     /// What the user should know about some of its keys: each key, and a sentence.
     pub remarks: Arc<[(String, String)]>,
     /// The codec.
@@ -101,11 +103,17 @@ impl Configured {
         simd: Option<Simd>,
     ) -> Result<Self, Refusal> {
         let simd = simd.map(|simd| if simd.is_available() { simd } else { Simd::best() });
-        let mut parameters =
-            Parameters { given, resolved: Vec::new(), culprit: None, remarks: Vec::new(), simd };
+        let mut parameters = Parameters {
+            given,
+            resolved: Vec::new(),
+            changed: Vec::new(),
+            culprit: None,
+            remarks: Vec::new(),
+            simd,
+        };
         let unusable = |cause: Error| cause.about(format_args!("the codec {name} is unusable"));
         let made = make(&mut parameters).and_then(|codec| Pinned::new(codec).map_err(unusable));
-        let Parameters { given, resolved, culprit, remarks, .. } = parameters;
+        let Parameters { given, resolved, changed, culprit, remarks, .. } = parameters;
         let codec = made.map_err(|error| Refusal { key: culprit, error })?;
 
         let keys: Vec<_> = resolved.iter().map(|(key, _)| key.as_str()).collect();
@@ -123,6 +131,7 @@ impl Configured {
         Ok(Self {
             name: name.into(),
             description: format!("{name}({})", settings.join(", ")).into(),
+            changed: changed.into(),
             remarks: remarks.into(),
             codec: Arc::new(codec),
         })

@@ -63,7 +63,9 @@ pub fn register(
 pub fn check(codec: impl Codec) -> Result<()> {
     let name: Arc<str> = std::any::type_name_of_val(&codec).into();
     let (description, remarks, codec) = (name.clone(), [].into(), Arc::new(codec));
-    match conformance::faults(&Configured { name: name.clone(), description, remarks, codec }) {
+    let configured =
+        Configured { name: name.clone(), description, changed: [].into(), remarks, codec };
+    match conformance::faults(&configured) {
         faults if faults.is_empty() => Ok(()),
         faults => Err(error(format_args!("{name} breaks the contract:\n{}", faults.join("\n")))),
     }

@@ -252,9 +252,9 @@ fn choose(alternatives: &[Alternative]) -> (usize, Option<&'static str>) {
     };
     let replaces = |best: usize, next: usize| {
         let (old, new) = (estimates[best], estimates[next]);
-        let margin = MARGINS[usize::from(!(old.is_measured && new.is_measured))];
+        let margin = MARGINS[usize::from(!(old.rests_on_a_trial() && new.rests_on_a_trial()))];
         // The table was made from measurements too, so no prediction overrules it.
-        let is_credible = new.is_measured || alternatives[next].is_compressed();
+        let is_credible = new.rests_on_a_trial() || alternatives[next].is_compressed();
         if is_credible && new.us < margin * old.us { next } else { best }
     };
     match (1..estimates.len()).fold(0, replaces) {
@@ -275,8 +275,7 @@ impl fmt::Display for Explanation {
         for (index, Alternative { name, estimate, .. }) in self.alternatives.iter().enumerate() {
             let mark = if index == self.chosen { '*' } else { ' ' };
             match estimate {
-                Some(Estimate { us, is_measured }) => {
-                    let basis = if *is_measured { "measured" } else { "predicted" };
+                Some(Estimate { us, basis }) => {
                     writeln!(f, "{mark} {name:width$}  {us:>12.1} us  {basis}")?;
                 }
                 None if self.alternatives.len() > 1 => writeln!(f, "{mark} {name}")?,

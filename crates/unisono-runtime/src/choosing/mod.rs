@@ -49,7 +49,11 @@ impl Chooser {
         let sizes = policy.classifier.map_or(Ok(()), |it| check_sizes(it, comm.ranks(), job()));
         meeting.agree(sizes)?;
         let roles = Roles::new(policy, comm.ranks(), choices.role);
-        let mut profile = stored.and_then(|tuning| tuning.profile_of(&comm.cluster()).cloned());
+        let (stored, cluster) = (stored.as_deref(), comm.cluster());
+        let mut profile = stored.and_then(|tuning| tuning.profile_of(&cluster).cloned());
+        let gap = stored.and_then(|tuning| {
+            tuning.gap(&cluster, &membership.compression, membership.is_proxied())
+        });
         let may_apply = |&(purpose, collective): &_| {
             roles.may_have(purpose) && (collective == Collective::SendRecv || !choices.only_sends)
         };
@@ -68,10 +72,17 @@ impl Chooser {
                 "libraries run islands here, so only `inter` codecs apply; UNISONO_ISLAND_LIBRARY=none changes that"
             );
         }
-        if choices.measures(policy, !rules.is_empty())
-            && comm.ranks() > 1
-            && !profile.as_ref().is_some_and(|it| it.covers(&membership.compression))
-        {
+        let measures = choices.measures(policy, !rules.is_empty()) && comm.ranks() > 1;
+        match gap.as_ref().filter(|_| comm.rank() == 0) {
+            Some(gap) if measures => log!(
+                Tuning,
+                Warn,
+                "the tuning file lacks {gap}, so this communicator measures anew; `unisono tune` stores what it lacks"
+            ),
+            Some(gap) => log!(Tuning, Info, "the tuning file lacks {gap}"),
+            None => {}
+        }
+        if measures && (profile.is_none() || gap.is_some()) {
             profile = Some(comm.profile_briefly(&rules)?);
         }
         Ok(Some(Self { roles, model: profile.map(Model::new), known: Cache::default() }))

@@ -39,10 +39,7 @@ impl Supposition {
 
         let (stored, cluster) = (choices.stored()?, Cluster::new(&hosts, has_gpus, false));
         let profile = stored.as_ref().and_then(|tuning| tuning.profile_of(&cluster));
-        let gap = match profile {
-            Some(it) => (!it.covers(&compression)).then_some("one of the policy's codecs"),
-            None => stored.is_some().then_some("this shape of job"),
-        };
+        let gap = stored.as_ref().and_then(|it| it.gap(&cluster, &compression, hosts.count() > 1));
         let model = profile.cloned().map(Model::new);
 
         let ends = if self.is_backward { [last, 0] } else { [0, last] };
@@ -58,7 +55,7 @@ impl Supposition {
         };
         let mut explanation = situation.explain(query, (&roles, ends), has_gpus)?;
 
-        explanation.reasons.extend(gap.map(|gap| format!("The tuning file lacks {gap}.")));
+        explanation.reasons.extend(gap.iter().map(|gap| format!("The tuning file lacks {gap}.")));
         let measures = choices.measures(policy, policy.rules().any(|it| roles.may_have(it.0)));
         if measures && (model.is_none() || gap.is_some()) && explanation.alternatives().len() > 1 {
             let caveat = "A job would measure first, and may then choose another of these.";

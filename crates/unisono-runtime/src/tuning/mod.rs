@@ -1,5 +1,6 @@
 //! Measured tuning: what has been measured, how it is stored, and what it predicts.
 
+mod codec_key;
 mod model;
 mod profile;
 mod profiler;
@@ -10,12 +11,14 @@ use std::path::Path;
 
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
-use unisono_types::{Error, Hosts, Result};
+use unisono_types::{Error, Hosts, Result, check_version};
 
 pub(crate) use self::model::{Estimate, Model};
 pub(crate) use self::profile::{Cluster, Profile};
 pub use self::profiler::Progress;
+use crate::compression::Compression;
 
+const FORMAT: &str = "unisono-tuning";
 const VERSION: u64 = 1;
 
 /// Measurements for any number of shapes of job.
@@ -28,6 +31,7 @@ pub struct Tuning {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Stored<Profiles> {
+    format: String,
     version: u64,
     profiles: Profiles,
 }
@@ -35,38 +39,40 @@ struct Stored<Profiles> {
 impl Tuning {
     /// Reads a file that holds what [`Self::to_json`] made.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let (path, name) = (path.as_ref(), path.as_ref().display());
-        let refuse = |problem| Error::invalid_argument(format!("the tuning file {name} {problem}"));
-        let text = std::fs::read_to_string(path).map_err(|cause| {
-            let others = "UNISONO_TUNING also takes auto, measure and off";
-            refuse(format!("cannot be read: {cause}; `unisono tune` makes one, and {others}"))
+        let path = path.as_ref();
+        let text = unisono_machine::read_text(path).map_err(|cause| {
+            Error::invalid_argument(format!(
+                "{cause}; `unisono tune` makes a tuning file, and UNISONO_TUNING also takes auto, \
+                 measure and off"
+            ))
         })?;
-        Self::from_json(text.trim_start_matches('\u{feff}')).map_err(refuse)
+        Self::from_json(&text).map_err(|it| Error::invalid_argument(it).about(path.display()))
     }
 
     fn from_json(text: &str) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Stamp {
+            format: String,
             version: u64,
         }
-        let malformed = |cause| format!("is not one that `unisono tune` wrote: {cause}");
-        let Stamp { version } = serde_json::from_str(text).map_err(malformed)?;
-        if version != VERSION {
-            return Err(format!("has version {version}, but this Unisono reads version {VERSION}"));
+        let foreign = "this tuning file is not one that `unisono tune` wrote";
+        let malformed = |cause| format!("{foreign}: {cause}");
+        let Stamp { format, version } = serde_json::from_str(text).map_err(malformed)?;
+        if format != FORMAT {
+            return Err(format!("{foreign}: `format` must be {FORMAT:?}, not {format:?}"));
         }
+        check_version(version, VERSION)?;
         let Stored::<Vec<Profile>> { profiles, .. } =
             serde_json::from_str(text).map_err(malformed)?;
         match profiles.iter().position(|profile| !profile.is_plausible()) {
-            Some(index) => {
-                Err(format!("has a size, speed or time of 0 or less in profile {index}"))
-            }
+            Some(index) => Err(format!("profile {index} has a size, speed or time of 0 or less")),
             None => Ok(Self { profiles }),
         }
     }
 
     /// The stored form.
     pub fn to_json(&self) -> String {
-        let stored = Stored { version: VERSION, profiles: &self.profiles };
+        let stored = Stored { format: FORMAT.into(), version: VERSION, profiles: &self.profiles };
         serde_json::to_string_pretty(&stored).expect("it has only numbers, strings and lists")
             + "\n"
     }
@@ -85,6 +91,20 @@ impl Tuning {
 
     pub(crate) fn profile_of(&self, cluster: &Cluster) -> Option<&Profile> {
         self.profiles.iter().find(|profile| profile.cluster == *cluster)
+    }
+
+    /// What it has not measured of such a job. `is_proxied` is as for [`Compression::measurable`].
+    pub(crate) fn gap(
+        &self,
+        cluster: &Cluster,
+        compression: &Compression,
+        is_proxied: bool,
+    ) -> Option<String> {
+        let Some(profile) = self.profile_of(cluster) else {
+            return Some(format!("this shape of job ({cluster})"));
+        };
+        let (_, format) = compression.measurable(is_proxied).find(|it| !profile.knows(&it.1))?;
+        Some(format!("one of the policy's codecs, {}", format.configured.description))
     }
 
     /// Whether devices on these hosts were found to all-reduce faster without their vendor's library.

@@ -4,12 +4,14 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::fmt;
 
 use unisono_schedule::{
     Algorithm, CodecCost, Coding, Form, Link, Node, Schedule, Step, Topology, simulate_coded,
 };
 use unisono_types::{DataType, Hosts};
 
+use super::codec_key::CodecKey;
 use super::profile::{Line, Profile, Way};
 use crate::choosing::Situation;
 use crate::{Question, Treatment};
@@ -26,8 +28,32 @@ const EXPOSED: f64 = 0.1;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Estimate {
     pub(crate) us: f64,
-    /// It rests on a trial of the very same way.
-    pub(crate) is_measured: bool,
+    pub(crate) basis: Basis,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Basis {
+    /// A trial of the very same way and size.
+    Measured,
+    /// A trial of the very same way, with so many bytes.
+    Scaled(usize),
+    Predicted,
+}
+
+impl Estimate {
+    pub(crate) fn rests_on_a_trial(self) -> bool {
+        self.basis != Basis::Predicted
+    }
+}
+
+impl fmt::Display for Basis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Measured => f.write_str("measured"),
+            Self::Scaled(bytes) => write!(f, "scaled from a trial of {bytes} bytes"),
+            Self::Predicted => f.write_str("predicted"),
+        }
+    }
 }
 
 pub(crate) struct Model {
@@ -66,9 +92,13 @@ impl Model {
         Some(match nearest.filter(|trial| growth(trial.bytes) * REACH[0] >= 1.0) {
             Some(trial) => Estimate {
                 us: trial.us * predict(bytes) / predict(trial.bytes),
-                is_measured: growth(trial.bytes) <= REACH[1],
+                basis: match trial.bytes {
+                    tried if question.bytes == Some(tried) => Basis::Measured,
+                    tried if growth(tried) <= REACH[1] => Basis::Scaled(tried),
+                    _ => Basis::Predicted,
+                },
             },
-            None => Estimate { us: predict(bytes), is_measured: false },
+            None => Estimate { us: predict(bytes), basis: Basis::Predicted },
         })
     }
 
@@ -78,7 +108,7 @@ impl Model {
         algorithm: Algorithm,
         (situation, question, treatment): (&Situation<'_>, &Question, Treatment),
     ) -> Option<Cost> {
-        let cost_of = |codec: &Option<String>| match codec {
+        let cost_of = |codec: &Option<CodecKey>| match codec {
             None => Some(None),
             Some(codec) => {
                 let mut costs = self.profile.codecs.iter();
@@ -145,14 +175,13 @@ pub(super) fn way_of(
 ) -> (Way, Algorithm) {
     let usual = || situation.usual_algorithm(question, &situation.hosts_of(question));
     let algorithm = treatment.algorithm.unwrap_or_else(usual);
-    let describe =
-        |codec: u8| situation.compression.codecs[usize::from(codec)].description.to_string();
+    let key = |codec: u8| CodecKey::of(&situation.compression.codecs[usize::from(codec)]);
     let way = Way {
         collective: question.collective.name().into(),
         element_bytes: if question.data_type.size() == 2 { 2 } else { 4 },
         remote: question.is_remote,
         algorithm: algorithm.name().into(),
-        codecs: treatment.codecs.map(|codec| codec.map(describe)),
+        codecs: treatment.codecs.map(|codec| codec.map(key)),
         depth: treatment.depth.map(u8::from),
     };
     (way, algorithm)

@@ -1,9 +1,12 @@
 //! What has been measured on one shape of job. These are also the types of the stored file.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
+use unisono_codec::Format;
 use unisono_types::Hosts;
 
-use crate::compression::Compression;
+use super::codec_key::CodecKey;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -37,8 +40,7 @@ pub(super) struct Line {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct CodecCost {
-    /// With all its parameters.
-    pub(super) codec: String,
+    pub(super) codec: CodecKey,
     pub(super) element_bytes: usize,
     pub(super) ratio: f64,
     /// Raw bytes that are encoded and then decoded, while all ranks do the same.
@@ -64,7 +66,7 @@ pub(super) struct Way {
     pub(super) remote: bool,
     pub(super) algorithm: String,
     /// Within hosts, and between them.
-    pub(super) codecs: [Option<String>; 2],
+    pub(super) codecs: [Option<CodecKey>; 2],
     pub(super) depth: Option<u8>,
 }
 
@@ -75,11 +77,25 @@ impl Cluster {
     }
 }
 
+/// Such as `ranks 8+8, with devices`.
+impl fmt::Display for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let run = |run: &[usize]| match run {
+            [ranks, _, _, ..] => format!("{}x{ranks}", run.len()),
+            _ => run.iter().map(usize::to_string).collect::<Vec<_>>().join("+"),
+        };
+        let runs: Vec<_> = self.hosts.chunk_by(usize::eq).map(run).collect();
+        let devices = if self.devices { ", with devices" } else { "" };
+        let libraries = if self.libraries { ", run by libraries" } else { "" };
+        write!(f, "ranks {}{devices}{libraries}", runs.join("+"))
+    }
+}
+
 impl Profile {
-    /// Whether it knows the costs of all these codecs.
-    pub(crate) fn covers(&self, compression: &Compression) -> bool {
-        let is_known = |description: &str| self.codecs.iter().any(|cost| cost.codec == description);
-        compression.codecs.iter().all(|codec| is_known(&codec.description))
+    /// Whether it has the cost of this codec.
+    pub(super) fn knows(&self, format: &Format) -> bool {
+        let codec = CodecKey::of(&format.configured);
+        self.codecs.iter().any(|cost| cost.codec == codec)
     }
 
     /// By the geometric mean over the sizes at which both have tried a plain all-reduce.

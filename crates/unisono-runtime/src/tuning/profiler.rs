@@ -12,11 +12,12 @@ use unisono_schedule::Algorithm;
 use unisono_types::{Collective, DataType, Op, Rank, Result};
 
 use super::Tuning;
+use super::codec_key::CodecKey;
 use super::model::{Model, way_of};
 use super::profile::{Cluster, CodecCost, Line, Profile, Trial};
 use super::rig::Rig;
 
-use crate::compression::ratio;
+use crate::compression::{Compression, ratio};
 use crate::{Buffers, Call, Communicator, Question, Request, Treatment};
 
 /// Leaves room under two seconds for the last trial to take longer than it should.
@@ -112,6 +113,20 @@ impl Communicator {
             "rank {rank} has measured its links, its codecs and {trials} calls in {took:.2?}"
         );
         Ok(profile)
+    }
+}
+
+impl Compression {
+    /// The formats whose costs a profile has, each with its codec's place. `is_proxied` says that
+    /// GPUs have a proxy whatever the policy.
+    pub(super) fn measurable(&self, is_proxied: bool) -> impl Iterator<Item = (u8, Format)> {
+        let has_proxy = is_proxied || self.has_intra_gpu_codec();
+        let able = (0..).zip(&self.codecs).filter(move |(_, it)| {
+            !self.has_kernels || (has_proxy && it.codec.gpu_source().is_some())
+        });
+        able.flat_map(|(place, codec)| {
+            TYPES.into_iter().filter_map(move |it| Some((place, Format::new(codec, it)?)))
+        })
     }
 }
 
@@ -277,24 +292,17 @@ impl Profiler<'_> {
     fn codecs(&mut self) -> Result<Vec<CodecCost>> {
         let (compression, rank) = (&self.comm.membership.compression, self.comm.rank());
         let mut costs = Vec::new();
-        for (place, configured) in (0..).zip(&compression.codecs) {
-            let has_proxy = self.comm.membership.is_proxied() || compression.has_intra_gpu_codec();
-            let can_run =
-                !compression.has_kernels || (has_proxy && configured.codec.gpu_source().is_some());
-            for format in
-                TYPES.into_iter().filter_map(|it| Format::new(configured, it)).filter(|_| can_run)
-            {
-                let (algorithm, codecs) = (Some(Algorithm::OnePhase), [Some(place), None]);
-                let treatment = Treatment { algorithm, codecs, depth: None };
-                let calls =
-                    self.passing(Some([rank; 2]), (format.data_type, CODEC_BYTES), treatment)?;
-                costs.push(CodecCost {
-                    codec: configured.description.to_string(),
-                    element_bytes: format.data_type.size(),
-                    ratio: ratio(&format, self.comm.settings().simd())?,
-                    gb_per_s: CODEC_BYTES as f64 / self.time(&calls)? / 1e3,
-                });
-            }
+        for (place, format) in compression.measurable(self.comm.membership.is_proxied()) {
+            let (algorithm, codecs) = (Some(Algorithm::OnePhase), [Some(place), None]);
+            let treatment = Treatment { algorithm, codecs, depth: None };
+            let calls =
+                self.passing(Some([rank; 2]), (format.data_type, CODEC_BYTES), treatment)?;
+            costs.push(CodecCost {
+                codec: CodecKey::of(&format.configured),
+                element_bytes: format.data_type.size(),
+                ratio: ratio(&format, self.comm.settings().simd())?,
+                gb_per_s: CODEC_BYTES as f64 / self.time(&calls)? / 1e3,
+            });
         }
         Ok(costs)
     }

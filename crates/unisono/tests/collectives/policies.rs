@@ -303,7 +303,7 @@ pub(crate) fn tuning_is_agreed_and_stored(setup: Setup) {
             );
         }
         for (edit, phrase) in [
-            (("\"version\": 1", "\"version\": 2"), "has version 2"),
+            (("\"version\": 1", "\"version\": 2"), "has format version 2"),
             (("\"us\"", "\"ms\""), "`ms`"),
         ] {
             let file = file_with(&stored.replacen(edit.0, edit.1, 1));
