@@ -123,8 +123,10 @@ const TABLE: &[Row] = &[
     Row(&[Network],             UNCUT,        16,  64 * KIB,  HierarchicalDoubling, Bulk),
     Row(&[Network],             EVERY,        16,  4 * KIB,   HierarchicalSmall,    Bulk),
     Row(&[Network],             EVERY,        16,  ANY,       Hierarchical,         Bulk),
-    Row(&[Network],             UNCUT,        32,  256 * KIB, HierarchicalDoubling, Bulk),
+    Row(&[Network],             UNCUT,        64,  256 * KIB, HierarchicalDoubling, Bulk),
     Row(&[Network],             EVERY,        32,  ANY,       Hierarchical,         Bulk),
+    Row(&[Network],             &[AllReduce], ANY, MIB,       HierarchicalDoubling, Bulk),
+    Row(&[Network],             EVERY,        64,  ANY,       Hierarchical,         Bulk),
     Row(&[Network],             UNCUT,        ANY, MIB,       HierarchicalDoubling, Bulk),
     Row(&[Network],             EVERY,        ANY, ANY,       Hierarchical,         Bulk),
 ];
