@@ -275,7 +275,8 @@ mod tests {
         };
         assert_eq!(choose(&settings, hosts(8), 8), HierarchicalSmall);
         assert_eq!(choose(&settings, hosts(9), 8), HierarchicalDoubling);
-        assert_eq!(choose(&settings, hosts(64), MIB), Hierarchical);
+        assert_eq!(choose(&settings, hosts(32), MIB), Hierarchical);
+        assert_eq!(choose(&settings, hosts(33), MIB), HierarchicalDoubling);
         assert_eq!(choose(&settings, hosts(512), MIB), HierarchicalDoubling);
         assert_eq!(choose(&settings, hosts(512).with_libraries(), MIB), Hierarchical);
         settings.protocol = Some(Port);
